@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c allocators/*.c shared/*.c cuda/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/memory/conformance/")
 target_sources(onloan PRIVATE ${sources})
 target_include_directories(onloan PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 add_subdirectory(conformance)

@@ -1,5 +1,5 @@
 # An object library, so that the embedded-interpreter suites link the very same code.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(onloan_bindings OBJECT ${sources})
 target_include_directories(onloan_bindings PUBLIC include)
 target_compile_definitions(onloan_bindings PRIVATE OL_VERSION="${PROJECT_VERSION}")

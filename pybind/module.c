@@ -2,9 +2,9 @@
 #define OL_DEFINE_NUMPY_API
 #include "pybind/module.h"
 
-#include "pybind/dtypes.h"
-#include "pybind/places.h"
-#include "pybind/variable.h"
+#include "pybind/support/dtypes.h"
+#include "pybind/support/places.h"
+#include "pybind/variable/variable.h"
 
 static ol_py_part *parts;
 

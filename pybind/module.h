@@ -2,7 +2,7 @@
 #ifndef OL_PYBIND_MODULE_H
 #define OL_PYBIND_MODULE_H
 
-#include "pybind/core.h"
+#include "pybind/support/core.h"
 
 PyMODINIT_FUNC PyInit__core(void);
 

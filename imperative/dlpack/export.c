@@ -1,7 +1,7 @@
 #include "imperative/dlpack/export.h"
 
-#include "imperative/copy.h"
-#include "imperative/device/exchange.h"
+#include "imperative/copy/copy.h"
+#include "imperative/cuda/exchange.h"
 
 typedef struct export_record {
   union {

@@ -1,7 +1,7 @@
 #include "imperative/dlpack/import.h"
 
 #include "imperative/dlpack/export.h"
-#include "memory/loan.h"
+#include "memory/core/borrow.h"
 
 #include <inttypes.h>
 #include <string.h>

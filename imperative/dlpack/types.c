@@ -1,6 +1,6 @@
 #include "imperative/dlpack/types.h"
 
-#include "imperative/device/exchange.h"
+#include "imperative/cuda/exchange.h"
 #include "memory/cuda/driver.h"
 
 static OL_COLD ol_status refuse_dtype(DLDataType type) {

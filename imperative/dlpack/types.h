@@ -2,7 +2,7 @@
 #ifndef OL_IMPERATIVE_DLPACK_TYPES_H
 #define OL_IMPERATIVE_DLPACK_TYPES_H
 
-#include "imperative/tensor.h"
+#include "imperative/tensor/tensor.h"
 
 #include <dlpack/dlpack.h>
 #include <onloan/dlpack.h>

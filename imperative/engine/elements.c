@@ -1,5 +1,5 @@
 // Chooses how to copy a layout.
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 #include "imperative/engine/plan.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef OL_IMPERATIVE_ENGINE_FLOATS_H
 #define OL_IMPERATIVE_ENGINE_FLOATS_H
 
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 #include "imperative/engine/isa.h"
 
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #include <onloan/execution.h>
 #include <stdbool.h>

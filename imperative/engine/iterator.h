@@ -7,7 +7,7 @@
 #define OL_IMPERATIVE_ENGINE_ITERATOR_H
 
 #include "imperative/engine/parallel.h"
-#include "imperative/shape.h"
+#include "imperative/tensor/shape.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "imperative/engine/parallel.h"
 
 #include "imperative/engine/workers.h"
-#include "memory/host.h"
+#include "memory/core/hooks.h"
 
 static _Atomic int chosen_threads; // 0 until the user chooses
 

@@ -5,7 +5,7 @@
 #ifndef OL_IMPERATIVE_ENGINE_PARALLEL_H
 #define OL_IMPERATIVE_ENGINE_PARALLEL_H
 
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #include <onloan/execution.h>
 

@@ -1,7 +1,7 @@
 // Gathering by pattern. The destination's innermost axes visit the source in a short pattern that
 // repeats at a fixed step: BGR to RGB, planes to pixels, one channel of each pixel, a small step.
-#include "imperative/engine/picks.h"
 #include "imperative/engine/plan.h"
+#include "imperative/engine/shuffle_masks.h"
 
 enum {
   MAX_PERIOD = 192,

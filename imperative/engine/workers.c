@@ -1,8 +1,8 @@
 #include "imperative/engine/workers.h"
 
-#include "memory/fork.h"
-#include "memory/thread.h"
-#include "memory/wait.h"
+#include "memory/core/thread_state.h"
+#include "memory/os/fork.h"
+#include "memory/os/wait.h"
 
 #include <fenv.h>
 #include <onloan/execution.h>

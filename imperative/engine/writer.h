@@ -3,8 +3,8 @@
 #ifndef OL_IMPERATIVE_ENGINE_WRITER_H
 #define OL_IMPERATIVE_ENGINE_WRITER_H
 
-#include "imperative/engine/convert.h"
-#include "memory/compiler.h"
+#include "imperative/engine/converter.h"
+#include "memory/util/compiler.h"
 
 enum { OL_BATCH_BYTES = 4096 };
 

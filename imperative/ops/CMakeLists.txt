@@ -1,6 +1,6 @@
 # The operators and their gradients. A target of their own, so that users of the allocators need
 # no BLAS.
-file(GLOB sources CONFIGURE_DEPENDS *.c graph/*.c elementwise/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../autograd/*.c elementwise/*.c)
 add_library(onloan_ops STATIC ${sources})
 add_library(onloan::ops ALIAS onloan_ops)
 set_target_properties(onloan_ops PROPERTIES EXPORT_NAME ops)

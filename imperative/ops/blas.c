@@ -1,7 +1,7 @@
 #include "imperative/ops/blas.h"
 
-#include "memory/compiler.h"
-#include "memory/fork.h"
+#include "memory/os/fork.h"
+#include "memory/util/compiler.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "imperative/ops/dtypes.h"
 
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // Reads by integer arrays. The indices are checked as they become private byte offsets, which
 // the copy and the gradient then follow.
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/engine/iterator.h"
 #include "imperative/ops/broadcast.h"
 #include "imperative/ops/dtypes.h"

@@ -1,10 +1,10 @@
 // The shapes, dtypes and gradient of matmul.
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 #include "imperative/ops/blas.h"
 #include "imperative/ops/broadcast.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/products.h"
-#include "imperative/promotion.h"
+#include "imperative/tensor/promotion.h"
 
 #include <onloan/network.h>
 #include <onloan/view.h>

@@ -21,7 +21,7 @@
 #ifndef OL_IMPERATIVE_OPS_OPERATOR_H
 #define OL_IMPERATIVE_OPS_OPERATOR_H
 
-#include "imperative/ops/graph/node.h"
+#include "imperative/autograd/node.h"
 
 // A context that records nothing.
 extern const ol_context ol_untraced;

@@ -1,6 +1,6 @@
 #include "imperative/ops/products.h"
 
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/ops/blas.h"
 
 #include <stdlib.h>

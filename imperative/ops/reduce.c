@@ -3,7 +3,7 @@
 // axis, and the same on any number of threads.
 #include "imperative/ops/reduce.h"
 
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/engine/iterator.h"
 #include "imperative/ops/loops/lanes.h"
 

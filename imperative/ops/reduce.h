@@ -3,7 +3,7 @@
 #define OL_IMPERATIVE_OPS_REDUCE_H
 
 #include "imperative/ops/loops/folds.h"
-#include "imperative/tensor.h"
+#include "imperative/tensor/tensor.h"
 
 typedef struct ol_fold {
   ol_fold_kind kind;

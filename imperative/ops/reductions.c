@@ -1,8 +1,8 @@
 // The dtypes, shapes and gradients of sum, mean, max, min and argmax.
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/reduce.h"
-#include "imperative/promotion.h"
+#include "imperative/tensor/promotion.h"
 
 #include <onloan/elementwise.h>
 #include <onloan/reductions.h>

@@ -1,6 +1,6 @@
 #include "imperative/ops/rowwise.h"
 
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 #include "imperative/ops/operator.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #define OL_IMPERATIVE_OPS_ROWWISE_H
 
 #include "imperative/ops/loops/rows.h"
-#include "imperative/tensor.h"
+#include "imperative/tensor/tensor.h"
 
 typedef struct ol_row_job {
   ol_row_kind kind;

@@ -1,6 +1,6 @@
 // The borrower for a pointer plus a callback.
-#include "memory/allocation.h"
-#include "memory/loan.h"
+#include "memory/core/allocation.h"
+#include "memory/core/borrow.h"
 
 typedef struct callback_loan {
   ol_loan loan;

@@ -4,8 +4,8 @@
 #define OL_MEMORY_ALLOCATORS_COUNTING_H
 
 #include "memory/allocators/decorator.h"
-#include "memory/allocators/tally.h"
-#include "memory/host.h"
+#include "memory/allocators/sharded_counter.h"
+#include "memory/core/hooks.h"
 
 // The bytes in use, and the limit on them. All the chains of a place share one.
 typedef struct ol_account {

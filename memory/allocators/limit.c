@@ -1,6 +1,6 @@
 // The limit decorator: caps the bytes in use, and frees what it can before any request fails.
 #include "memory/allocators/counting.h"
-#include "memory/queue.h"
+#include "memory/async/queue.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "memory/allocators/poison.h"
 
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #if OL_ASAN
 #include <sanitizer/asan_interface.h>

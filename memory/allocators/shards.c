@@ -1,7 +1,7 @@
 #include "memory/allocators/shards.h"
 
 #include "memory/allocators/decorator.h"
-#include "memory/fork.h"
+#include "memory/os/fork.h"
 
 #include <stdlib.h>
 #include <string.h>

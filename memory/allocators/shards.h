@@ -3,8 +3,8 @@
 #ifndef OL_MEMORY_ALLOCATORS_SHARDS_H
 #define OL_MEMORY_ALLOCATORS_SHARDS_H
 
-#include "memory/allocators/list.h"
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
+#include "memory/util/list.h"
 
 #include <pthread.h>
 

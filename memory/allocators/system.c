@@ -1,6 +1,6 @@
 // Aligned host memory: small blocks from the C library, large ones as mappings of their own.
 #include "memory/allocators/decorator.h"
-#include "memory/allocators/pages.h"
+#include "memory/os/pages.h"
 
 #include <stdlib.h>
 #include <string.h>

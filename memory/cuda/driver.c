@@ -1,8 +1,8 @@
 #include "memory/cuda/driver.h"
 
-#include "memory/fork.h"
-#include "memory/host.h"
-#include "memory/queue.h"
+#include "memory/async/queue.h"
+#include "memory/core/hooks.h"
+#include "memory/os/fork.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef OL_MEMORY_CUDA_DRIVER_H
 #define OL_MEMORY_CUDA_DRIVER_H
 
-#include "memory/compiler.h"
 #include "memory/cuda/api.h"
+#include "memory/util/compiler.h"
 
 #include <onloan/place.h>
 

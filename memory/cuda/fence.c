@@ -1,7 +1,7 @@
 #include "memory/cuda/fence.h"
 
+#include "memory/core/hooks.h"
 #include "memory/cuda/driver.h"
-#include "memory/host.h"
 
 #include <time.h>
 

@@ -3,10 +3,10 @@
 #include "memory/cuda/pinned.h"
 
 #include "memory/allocators/decorator.h"
-#include "memory/allocators/pages.h"
+#include "memory/core/source.h"
 #include "memory/cuda/driver.h"
-#include "memory/fork.h"
-#include "memory/source.h"
+#include "memory/os/fork.h"
+#include "memory/os/pages.h"
 
 #include <search.h>
 #include <stdlib.h>

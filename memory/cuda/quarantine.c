@@ -1,10 +1,10 @@
 #include "memory/cuda/quarantine.h"
 
 #include "memory/allocators/counting.h"
+#include "memory/core/object_cache.h"
+#include "memory/core/statistics.h"
 #include "memory/cuda/fence.h"
-#include "memory/fork.h"
-#include "memory/record.h"
-#include "memory/statistics.h"
+#include "memory/os/fork.h"
 
 enum {
   LEAST_WEIGHT = 4 << 10,   // of a block, so that tiny ones add up too

@@ -1,6 +1,6 @@
 #include "memory/shared/segments.h"
 
-#include "memory/statistics.h"
+#include "memory/core/statistics.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #ifndef OL_MEMORY_SHARED_SEGMENTS_H
 #define OL_MEMORY_SHARED_SEGMENTS_H
 
-#include "memory/allocators/list.h"
 #include "memory/shared/store.h"
+#include "memory/util/list.h"
 
 typedef struct ol_segment {
   ol_link link;   // in `shelf`

@@ -2,8 +2,8 @@
 #ifndef OL_IMPERATIVE_ENGINE_LOOPS_CASTS_H
 #define OL_IMPERATIVE_ENGINE_LOOPS_CASTS_H
 
-#include "imperative/dtype.h"
 #include "imperative/engine/isa.h"
+#include "imperative/tensor/dtype.h"
 
 #include <stdint.h>
 

@@ -4,7 +4,7 @@
 #define OL_IMPERATIVE_ENGINE_LOOPS_VECTOR_H
 
 #include "imperative/engine/isa.h"
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #ifdef __SSE2__
 #include <immintrin.h>

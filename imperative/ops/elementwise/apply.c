@@ -1,5 +1,5 @@
 // Elementwise operators that make a new tensor, and their gradients.
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/ops/elementwise/call.h"
 #include "imperative/ops/operator.h"
 

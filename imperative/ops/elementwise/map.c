@@ -2,7 +2,7 @@
 // a buffer, one tile at a time.
 #include "imperative/ops/elementwise/map.h"
 
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 #include "imperative/engine/writer.h"
 
 enum {

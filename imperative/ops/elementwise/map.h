@@ -4,7 +4,7 @@
 
 #include "imperative/engine/iterator.h"
 #include "imperative/ops/loops/elementwise.h"
-#include "imperative/tensor.h"
+#include "imperative/tensor/tensor.h"
 
 typedef struct ol_map {
   ol_element_loop *loop;

@@ -1,9 +1,9 @@
 // The rules of shapes and dtypes.
-#include "imperative/engine/convert.h"
+#include "imperative/engine/converter.h"
 #include "imperative/ops/broadcast.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/elementwise/call.h"
-#include "imperative/promotion.h"
+#include "imperative/tensor/promotion.h"
 
 static OL_COLD ol_status refuse_shapes(const ol_call *call) {
   ol_shape_string shapes[3];

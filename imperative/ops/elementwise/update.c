@@ -1,9 +1,9 @@
 // Elementwise operators that write into a tensor.
-#include "imperative/copy.h"
+#include "imperative/copy/copy.h"
 #include "imperative/ops/elementwise/call.h"
 #include "imperative/ops/operator.h"
 #include "imperative/ops/traced.h"
-#include "imperative/overlap.h"
+#include "imperative/tensor/overlap.h"
 
 // NumPy's "same_kind" rule casts to the same rank or a higher one.
 static int rank_of_kind(ol_dtype dtype) {

@@ -2,8 +2,8 @@
 #ifndef OL_IMPERATIVE_OPS_LOOPS_FOLDS_H
 #define OL_IMPERATIVE_OPS_LOOPS_FOLDS_H
 
-#include "imperative/dtype.h"
 #include "imperative/engine/isa.h"
+#include "imperative/tensor/dtype.h"
 
 #include <stdint.h>
 

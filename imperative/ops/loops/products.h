@@ -3,8 +3,8 @@
 #ifndef OL_IMPERATIVE_OPS_LOOPS_PRODUCTS_H
 #define OL_IMPERATIVE_OPS_LOOPS_PRODUCTS_H
 
-#include "imperative/dtype.h"
 #include "imperative/engine/isa.h"
+#include "imperative/tensor/dtype.h"
 
 #include <stdint.h>
 

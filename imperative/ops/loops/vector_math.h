@@ -7,7 +7,7 @@
 #define OL_IMPERATIVE_OPS_LOOPS_VECTOR_MATH_H
 
 #include "imperative/engine/isa.h"
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // CPUPlace's chain among threads that come, go, trim and fork.
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <malloc.h>

@@ -1,5 +1,5 @@
 // Proves the conformance kit on an allocator that can be given one flaw at a time.
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <onloan/conformance.h>

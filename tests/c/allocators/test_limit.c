@@ -1,5 +1,5 @@
 // The limit, fault injection and the facade.
-#include "memory/host.h"
+#include "memory/core/hooks.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <onloan/allocation.h>

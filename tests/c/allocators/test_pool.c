@@ -1,7 +1,7 @@
 // The pool's policies: what it reuses, what it keeps and what it gives back.
-#include "memory/allocators/pages.h"
 #include "memory/allocators/poison.h"
-#include "memory/allocators/pool.h"
+#include "memory/allocators/pool/pool.h"
+#include "memory/os/pages.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <stdio.h>

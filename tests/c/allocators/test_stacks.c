@@ -1,5 +1,5 @@
 // Runs the conformance kit on every allocator alone, on every pair, and on the facade's chain.
-#include "memory/compiler.h"
+#include "memory/util/compiler.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <onloan/conformance_cunit.h>

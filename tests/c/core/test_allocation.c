@@ -1,7 +1,7 @@
 // Allocations, the callback borrower, the gate's counts and statistics.
 #include "tests/support/suite.h"
 
-#include "memory/gate.h"
+#include "memory/async/gate.h"
 
 #include <onloan/statistics.h>
 #include <pthread.h>

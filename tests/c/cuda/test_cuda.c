@@ -1,6 +1,6 @@
 // The CUDA places through the C API, on whichever libcuda.so.1 the loader finds.
+#include "memory/core/source.h"
 #include "memory/cuda/driver.h"
-#include "memory/source.h"
 #include "tests/support/suite.h"
 
 #include <dlfcn.h>

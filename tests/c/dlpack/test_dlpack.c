@@ -1,7 +1,7 @@
 // Tensors to and from DLPack's structs, without Python.
 #include "tests/support/suite.h"
 
-#include "memory/gate.h"
+#include "memory/async/gate.h"
 
 #include <dlpack/dlpack.h>
 #include <onloan/decorators.h>

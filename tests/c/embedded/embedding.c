@@ -1,7 +1,7 @@
 #include "tests/c/embedded/embedding.h"
 
 #include "pybind/module.h"
-#include "pybind/variable.h"
+#include "pybind/variable/variable.h"
 
 void embedding_start(void) {
   PyImport_AppendInittab("onloan._core", PyInit__core);

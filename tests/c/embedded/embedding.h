@@ -2,7 +2,7 @@
 #ifndef OL_TESTS_EMBEDDING_H
 #define OL_TESTS_EMBEDDING_H
 
-#include "pybind/core.h"
+#include "pybind/support/core.h"
 
 // Starts Python with `np` and `ol` in __main__, or ends the process. The caller then has the GIL.
 void embedding_start(void);

@@ -2,7 +2,7 @@
 #include "tests/c/embedded/embedding.h"
 #include "tests/support/suite.h"
 
-#include "pybind/numpy_allocator.h"
+#include "pybind/numpy_allocator/numpy_allocator.h"
 
 #include <onloan/statistics.h>
 #include <onloan/view.h>

@@ -1,6 +1,6 @@
 #include "tests/c/exhaustion/scarce_heap.h"
 
-#include "memory/record.h"
+#include "memory/core/object_cache.h"
 
 #include <errno.h>
 #include <onloan/facade.h>

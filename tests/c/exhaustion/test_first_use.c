@@ -1,6 +1,6 @@
 // Fails each request to the heap in turn while a new process makes its first C calls, which also
 // build the thread's state and the place's chain.
-#include "memory/thread.h"
+#include "memory/core/thread_state.h"
 #include "tests/c/allocators/fixtures.h"
 #include "tests/c/exhaustion/scarce_heap.h"
 

@@ -2,7 +2,7 @@
 // while the kit's other threads free blocks.
 #include "tests/c/embedded/embedding.h"
 
-#include "pybind/numpy_allocator.h"
+#include "pybind/numpy_allocator/numpy_allocator.h"
 #include "tests/support/suite.h"
 
 #include <onloan/conformance_cunit.h>

@@ -4,7 +4,7 @@
 #ifndef OL_TESTS_CUDA_DOUBLE_H
 #define OL_TESTS_CUDA_DOUBLE_H
 
-#include "imperative/device/kernel.h"
+#include "imperative/cuda/kernel.h"
 
 #include <pthread.h>
 

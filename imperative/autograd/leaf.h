@@ -1,0 +1,25 @@
+// What leaves collect.
+#ifndef OL_IMPERATIVE_AUTOGRAD_LEAF_H
+#define OL_IMPERATIVE_AUTOGRAD_LEAF_H
+
+#include "imperative/autograd/node.h"
+
+// Whether the caller's reference is the only way to the memory, which the tensor fills in C order.
+static inline bool ol_is_private(const ol_tensor *tensor) {
+  const ol_allocation *allocation = tensor->allocation;
+  return tensor->references == 1 && allocation->counts == OL_ONE_REFERENCE && !allocation->flags &&
+         !tensor->readonly && !ol_node_of(tensor) && allocation->place.kind == OL_PLACE_CPU &&
+         (size_t)ol_nbytes(tensor) == allocation->block.size && ol_tensor_is_contiguous(tensor);
+}
+
+// Replaces `*gradient` with a private copy, unless it is private already.
+OL_CHECKED ol_status ol_make_private(ol_tensor **gradient);
+
+// Does all of ol_leaf_collect that needs memory, and changes no leaf.
+OL_CHECKED ol_status ol_leaf_prepare(ol_node *leaf, ol_tensor **gradient);
+
+// Adds `*gradient`, which has the leaf's shape and dtype. It may be replaced, and stays the
+// caller's to release.
+OL_CHECKED ol_status ol_leaf_collect(ol_node *leaf, ol_tensor **gradient);
+
+#endif

@@ -1,0 +1,54 @@
+#include "imperative/autograd/node.h"
+
+static size_t node_size(int ndim) { return sizeof(ol_node) + sizeof(int64_t) * (size_t)ndim; }
+
+static void release_link(ol_graph_link *link) { ol_node_release((ol_node *)link); }
+
+ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step) {
+  static _Atomic int64_t created;
+  ol_node *node = ol_record_create(node_size(tensor->ndim));
+  if (!node) return NULL;
+  const int64_t serial = atomic_fetch_add_explicit(&created, 1, memory_order_relaxed) + 1;
+  *node = (ol_node){.link = {release_link},
+                    .references = 1,
+                    .dtype = tensor->dtype,
+                    .ndim = tensor->ndim,
+                    .order = step ? serial : -serial,
+                    .step = step};
+  for (int axis = 0; axis < tensor->ndim; axis++) node->shape[axis] = tensor->shape[axis];
+  return node;
+}
+
+// A sole holder has nobody to race with, and saves the locked instruction.
+static bool was_last(_Atomic uint32_t *references) {
+  return ol_load_acquire(references) == 1 ||
+         atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+}
+
+// Returns the node's reference to its step if that is now the caller's to release.
+static ol_step *drop_node(ol_node *node) {
+  if (!node || !was_last(&node->references)) return NULL;
+  ol_step *step = node->step;
+  ol_tensor *gradient = node->gradient;
+  ol_record_free(node, node_size(node->ndim));
+  ol_tensor_release(gradient);
+  return step;
+}
+
+static ol_step *drop_step(ol_step *step, ol_step *dead) {
+  if (!step || !was_last(&step->references)) return dead;
+  step->next_dead = dead;
+  return step;
+}
+
+void ol_step_release(ol_step *step) {
+  for (ol_step *dead = drop_step(step, NULL); dead;) {
+    step = dead;
+    dead = step->next_dead;
+    for (int i = 0; i < step->input_count; i++) dead = drop_step(drop_node(step->inputs[i]), dead);
+    for (int i = 0; i < step->saved_count; i++) ol_saved_release(&step->saved[i]);
+    ol_record_free(step, step->record_size);
+  }
+}
+
+void ol_node_release(ol_node *node) { ol_step_release(drop_node(node)); }

@@ -1,0 +1,67 @@
+// The graph. A tensor that has ever needed a gradient points to a node, and the node of a result
+// points to the step that made it. Nothing in the graph points back to such a tensor.
+#ifndef OL_IMPERATIVE_AUTOGRAD_NODE_H
+#define OL_IMPERATIVE_AUTOGRAD_NODE_H
+
+#include "imperative/autograd/saved.h"
+
+#include <onloan/gradient.h>
+
+typedef struct ol_node ol_node;
+
+// One recorded call. It is counted apart from its node, since one backward may free it while
+// another is running it.
+typedef struct ol_step {
+  _Atomic uint32_t references;
+  int input_count, saved_count;
+  bool is_view; // its result follows its input's memory, so it stays valid after a backward
+  size_t record_size;
+  const char *name;
+  ol_gradient_function *gradient;
+  void *parameters; // these two lie in the same record
+  ol_saved *saved;
+  struct ol_step *next_dead;
+  ol_node *inputs[]; // NULL where no gradient is needed
+} ol_step;
+
+struct ol_node {
+  ol_graph_link link;
+  _Atomic uint32_t references;
+  _Atomic bool stopped;
+  uint8_t dtype, ndim;
+  int64_t order;       // unique; above that of every input, and negative for a leaf
+  ol_step *step;       // under ol_graph_lock; NULL for a leaf, and once backward has freed it
+  ol_tensor *gradient; // under ol_graph_lock; what a leaf has collected
+  int64_t shape[];
+};
+
+static inline ol_node *ol_node_of(const ol_tensor *tensor) {
+  return (ol_node *)ol_load_acquire(&((ol_tensor *)tensor)->graph);
+}
+
+static inline bool ol_node_is_leaf(const ol_node *node) { return node->order < 0; }
+
+// Takes NULL.
+static inline bool ol_needs_gradient(const ol_tensor *tensor) {
+  ol_node *node = tensor ? ol_node_of(tensor) : NULL;
+  return node && !ol_load_relaxed(&node->stopped);
+}
+
+static inline bool ol_is_differentiable(ol_dtype dtype) {
+  return dtype == OL_FLOAT32 || dtype == OL_FLOAT64 || dtype == OL_FLOAT16 || dtype == OL_BFLOAT16;
+}
+
+// A node for `tensor` with one reference, which takes over the one to `step`; NULL makes a leaf.
+// On a NULL result, memory is exhausted and the step is still the caller's.
+ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step);
+
+static inline ol_node *ol_node_retain(ol_node *node) {
+  atomic_fetch_add_explicit(&node->references, 1, memory_order_relaxed);
+  return node;
+}
+
+// Neither recurses, however long the chain that it frees. Both take NULL.
+void ol_node_release(ol_node *node);
+void ol_step_release(ol_step *step);
+
+#endif

@@ -1,0 +1,20 @@
+// Copies of values, for reading only.
+#ifndef OL_IMPERATIVE_AUTOGRAD_SNAPSHOT_H
+#define OL_IMPERATIVE_AUTOGRAD_SNAPSHOT_H
+
+#include "imperative/tensor/tensor.h"
+
+static inline ol_extent ol_extent_of(const ol_tensor *value) {
+  ol_extent extent;
+  ol_measure_extent(ol_itemsize(value), value->ndim, value->shape, ol_strides(value), &extent);
+  return extent;
+}
+
+// Copies the fewest bytes that hold the values. A layout without gaps is kept as it is, so a
+// transposed, reversed or windowed value costs one straight copy.
+OL_CHECKED ol_status ol_snapshot(const ol_tensor *value, const char *reason, ol_tensor **result);
+
+// Whether the two have the same shape, dtype and bits. The caller has passed the gate.
+bool ol_snapshot_matches(const ol_tensor *snapshot, const ol_tensor *value);
+
+#endif

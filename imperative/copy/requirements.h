@@ -1,0 +1,14 @@
+// Requirements, for sources that may be raw.
+#ifndef OL_IMPERATIVE_COPY_REQUIREMENTS_H
+#define OL_IMPERATIVE_COPY_REQUIREMENTS_H
+
+#include <onloan/requirements.h>
+
+// ol_tensor_require, but leaves `substitute` alone if the source itself will do.
+OL_CHECKED ol_status ol_tensor_meet(const ol_tensor *source, const ol_requirements *wanted,
+                                    ol_tensor **substitute);
+
+// What makes a raw tensor raw, as a static string.
+const char *ol_tensor_oddity(const ol_tensor *raw);
+
+#endif

@@ -1,0 +1,26 @@
+// Moves: copies that a device does alone, without the copy engine.
+#ifndef OL_IMPERATIVE_CUDA_MOVE_H
+#define OL_IMPERATIVE_CUDA_MOVE_H
+
+#include "imperative/tensor/shape.h"
+#include "memory/cuda/stream_context.h"
+
+// A copy of adjacent bytes.
+typedef struct ol_byte_run {
+  ol_cu_address to, from;
+  size_t size;
+} ol_byte_run;
+
+// Whether the copy is one such run, as it is between equal layouts without gaps.
+bool ol_find_byte_run(const ol_strided *destination, const ol_strided *source, ol_byte_run *run);
+
+// Whether a device can turn elements of one dtype into the other, where `device` is the side in its
+// memory and the other is aligned.
+bool ol_can_move(ol_dtype to, ol_dtype from, const ol_strided *device);
+
+// Queues the move on a lane that the caller holds. The two have one shape, don't overlap, and lie
+// in the lane's device or its ring; for a byte run, any pinned memory will do.
+OL_CHECKED ol_status ol_move(const ol_lane *lane, const ol_strided *destination,
+                             const ol_strided *source);
+
+#endif

@@ -1,0 +1,12 @@
+// Turns a list of source offsets into the vector shuffles that gather them.
+#ifndef OL_IMPERATIVE_ENGINE_SHUFFLE_MASKS_H
+#define OL_IMPERATIVE_ENGINE_SHUFFLE_MASKS_H
+
+#include "imperative/engine/loops/moves.h"
+
+// Writes the picks that put `count` elements of `size` bytes next to each other, and returns how
+// many. Returns 0 if that takes more than `limit`. Each pick loads from a byte that is wanted.
+int64_t ol_plan_picks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
+                      ol_pick *picks, int64_t limit);
+
+#endif

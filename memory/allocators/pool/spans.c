@@ -1,0 +1,149 @@
+// When the pool grows, and when it gives memory back.
+#include "memory/allocators/poison.h"
+#include "memory/allocators/pool/pool.h"
+#include "memory/os/pages.h"
+
+#include <stdlib.h>
+
+enum {
+  MIB = 1 << 20,
+  LARGEST_SHARED_CHUNK = 1024 * MIB,
+  PEAK_SLACK = 16 * MIB,
+  WORTH_A_SWEEP = 4 * MIB,
+  ROOM_WORTH_A_SWEEP = 10 * MIB, // more than one thread's cache has
+  FREELY_SPLIT = 64 * MIB,
+  SPLIT_RATIO = 8,
+};
+
+// The most that the pool should hold. It goes by the peak too, so that holes which fit nothing
+// don't raise the process's own peak.
+static size_t allowance(const ol_pool *pool) {
+  const ol_heap *heap = &pool->heap;
+  const size_t cache = ol_smaller(pool->options.cache_size, OL_LARGEST_REQUEST) + heap->in_use;
+  const size_t bound = ol_smaller(pool->ceiling, heap->held - heap->cached + cache);
+  if (!heap->is_pageable) return bound;
+  return ol_smaller(bound, pool->peak_in_use + pool->peak_in_use / 4 + PEAK_SLACK);
+}
+
+static OL_COLD void return_chunks(ol_pool *pool, ol_chunk *chunk) {
+  while (chunk) {
+    ol_chunk *next = chunk->next_unused;
+    if (pool->poisons) ol_unpoison(chunk->block.data, chunk->block.size, false);
+    ol_free(pool->decorator.beneath, &chunk->block);
+    free(chunk);
+    chunk = next;
+  }
+}
+
+void ol_pool_unlock(ol_pool *pool) {
+  ol_heap *heap = &pool->heap;
+  pool->peak_in_use = ol_larger(pool->peak_in_use, heap->in_use);
+  const size_t allowed = allowance(pool);
+  if (OL_UNLIKELY(heap->held > allowed)) ol_heap_purge(heap, heap->held - allowed);
+  pool->least_cached = ol_smaller(pool->least_cached, heap->cached);
+  pool->most_cached = ol_larger(pool->most_cached, heap->cached);
+  if (heap->held != pool->reported && pool->options.on_reserve)
+    pool->options.on_reserve(pool->options.context, (int64_t)(heap->held - pool->reported));
+  pool->reported = heap->held;
+  const bool needs_sweep = heap->cached >= WORTH_A_SWEEP || pool->cache_room >= ROOM_WORTH_A_SWEEP;
+  ol_chunk *unused = heap->unused;
+  heap->unused = NULL;
+  ol_shards_unlock(&pool->caches);
+  if (OL_UNLIKELY(unused)) return_chunks(pool, unused);
+  if (needs_sweep) ol_chore_schedule(&pool->sweep);
+}
+
+// What stayed in the cache for a whole period was not needed. A busy pool keeps as much of that as
+// its cache swung, since it is then not idle memory but holes, which move about.
+void ol_pool_sweep(ol_chore *chore, bool is_last) {
+  ol_pool *pool = (ol_pool *)((char *)chore - offsetof(ol_pool, sweep));
+  ol_heap *heap = &pool->heap;
+  (void)ol_fence_all_threads(); // a process's first takes milliseconds, so not under the lock
+  ol_shards_lock(&pool->caches);
+  const size_t swing = pool->most_cached - pool->least_cached;
+  const size_t unneeded = pool->least_cached - ol_smaller(pool->least_cached, swing);
+  const bool is_idle = is_last || (heap->cached && !swing);
+  ol_pool_collect_caches(pool);
+  ol_heap_purge(heap, is_idle ? SIZE_MAX : unneeded);
+  pool->least_cached = pool->most_cached = heap->cached;
+  pool->peak_in_use = ol_smaller(pool->peak_in_use, heap->held);
+  ol_pool_unlock(pool);
+}
+
+void ol_pool_set_ceiling(ol_allocator *allocator, size_t bytes) {
+  ol_pool *pool = (ol_pool *)allocator;
+  ol_shards_lock(&pool->caches);
+  pool->ceiling = bytes;
+  if (pool->heap.held > bytes) ol_pool_collect_caches(pool);
+  ol_pool_unlock(pool);
+}
+
+// Untouched pages cost nothing, so pageable chunks double, and leave few seams that spans can't
+// merge across. Poison would touch their shadow.
+static size_t preferred_chunk_size(const ol_pool *pool, ol_tier tier, size_t size) {
+  static const size_t first_pageable[OL_TIER_COUNT] = {MIB, (size_t)32 * MIB, (size_t)128 * MIB};
+  static const size_t fixed[OL_TIER_COUNT] = {OL_HUGE_PAGE, (size_t)2 * OL_HUGE_PAGE, 0};
+  const ol_heap *heap = &pool->heap;
+  const size_t doubled = ol_smaller(heap->tiers[tier].chunk_bytes, LARGEST_SHARED_CHUNK);
+  const size_t usual =
+      heap->is_pageable && !pool->poisons ? ol_larger(first_pageable[tier], doubled) : fixed[tier];
+  const size_t preferred = size > usual ? ol_round_up(size, OL_HUGE_PAGE) : usual;
+  return heap->is_pageable || heap->held + preferred <= pool->ceiling ? preferred : size;
+}
+
+// Asks the allocator beneath with the lock let go.
+static ol_status add_chunk(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
+                           ol_span **span) {
+  ol_heap *heap = &pool->heap;
+  const ol_request for_chunk = {.size = size,
+                                .alignment = ol_larger(request->alignment, pool->chunk_alignment),
+                                .stream = request->stream,
+                                .zeroed = heap->is_pageable,
+                                .no_finalizers = request->no_finalizers};
+  if (!heap->is_pageable && heap->held + size > pool->ceiling)
+    ol_heap_purge(heap, heap->held + size - pool->ceiling);
+  ol_pool_unlock(pool);
+  ol_block block;
+  const ol_status status = ol_allocate(pool->decorator.beneath, &for_chunk, &block);
+  ol_shards_lock(&pool->caches);
+  if (status != OL_OK) return status;
+  *span = ol_heap_add(heap, tier, &block, request->alignment > pool->chunk_alignment);
+  if (*span) {
+    if (pool->poisons) ol_poison(block.data, block.size);
+    return OL_OK;
+  }
+  ol_shards_unlock(&pool->caches);
+  ol_free(pool->decorator.beneath, &block);
+  ol_shards_lock(&pool->caches);
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's records");
+}
+
+// A chunk that only goes back whole must not be pinned by a block far smaller than itself.
+static bool would_pin(const ol_pool *pool, const ol_span *span, size_t size) {
+  return !pool->heap.is_pageable && span->cached > FREELY_SPLIT &&
+         span->cached / SPLIT_RATIO > size;
+}
+
+static OL_COLD ol_status grow(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
+                              ol_span **span) {
+  const bool is_dedicated = request->alignment > pool->chunk_alignment;
+  const size_t preferred = is_dedicated ? size : preferred_chunk_size(pool, tier, size);
+  const ol_status status = add_chunk(pool, tier, preferred, request, span);
+  if (status != OL_ERROR_MEMORY) return status;
+  ol_pool_collect_caches(pool);
+  *span = is_dedicated ? NULL : ol_heap_find(&pool->heap, tier, size);
+  if (*span) return OL_OK;
+  ol_heap_purge(&pool->heap, SIZE_MAX);
+  return add_chunk(pool, tier, size, request, span);
+}
+
+ol_status ol_pool_take_span(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
+                            ol_span **span, ol_range *stale) {
+  ol_heap *heap = &pool->heap;
+  *span = request->alignment > pool->chunk_alignment ? NULL : ol_heap_find(heap, tier, size);
+  if (OL_UNLIKELY(!*span || would_pin(pool, *span, size)))
+    OL_TRY(grow(pool, tier, size, request, span));
+  if (stale) *stale = ol_heap_stale_part(heap, *span, size);
+  if (OL_LIKELY(ol_heap_take(heap, *span, size))) return OL_OK;
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's records");
+}

@@ -1,0 +1,54 @@
+// The access gate, which every use of an allocation's bytes passes.
+#ifndef OL_MEMORY_ASYNC_GATE_H
+#define OL_MEMORY_ASYNC_GATE_H
+
+#include "memory/async/work.h"
+#include "memory/core/allocation.h"
+
+// Set by the gradient code: copies the values saved from a watched allocation, and clears its flag.
+extern ol_status (*ol_protect_saved_values)(ol_allocation *allocation);
+
+// For public calls. A mode that is none of the four would slip past the check for read-only memory.
+static inline OL_CHECKED ol_status ol_gate_check(const ol_allocation *allocation,
+                                                 ol_access_mode mode) {
+  if (OL_UNLIKELY(!allocation)) return ol_fail(OL_ERROR_VALUE, "there is no allocation, only NULL");
+  if (OL_LIKELY((unsigned)mode <= OL_READ_UNTRUSTED)) return OL_OK;
+  return ol_fail(OL_ERROR_VALUE, "%d is not an access mode", (int)mode);
+}
+
+// Runs that hook if a use in `mode` could change a saved value.
+OL_CHECKED ol_status ol_gate_protect(ol_allocation *allocation, ol_access_mode mode);
+
+OL_CHECKED ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mode mode);
+
+// For a use that ends before the onloan call that makes it returns, and so needs no count.
+// May let go of the GIL.
+static inline OL_CHECKED ol_status ol_gate_pass(ol_allocation *allocation, ol_access_mode mode) {
+  const uint32_t obstacles =
+      OL_ALLOCATION_FAILED | OL_ALLOCATION_STREAMED | (mode == OL_READ ? 0 : OL_ALLOCATION_WATCHED);
+  // Work marks a failure before it gives up its claim, so look at the claims first.
+  if (OL_LIKELY(!ol_work_may_touch(allocation) && !ol_allocation_has(allocation, obstacles)))
+    return OL_OK;
+  return ol_gate_pass_slowly(allocation, mode);
+}
+
+// For a use that the gate will never hear the end of. It orders its own streams.
+OL_CHECKED ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode);
+
+// ol_allocation_acquire for a caller that orders its own streams.
+OL_CHECKED ol_status ol_gate_acquire_for_streams(ol_allocation *allocation, ol_access_mode mode,
+                                                 ol_access *access);
+
+// Whether an export or an escaped address could write the bytes without passing the gate.
+static inline bool ol_gate_has_outside_writers(const ol_allocation *allocation) {
+  return allocation->counts >= OL_ONE_WRITER ||
+         ol_allocation_has(allocation, OL_ALLOCATION_ESCAPED);
+}
+
+// Whether anyone at all could read or write the bytes without passing the gate.
+static inline bool ol_gate_is_exposed(const ol_allocation *allocation) {
+  return ol_gate_has_outside_writers(allocation) || allocation->readers ||
+         ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
+}
+
+#endif

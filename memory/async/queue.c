@@ -1,0 +1,174 @@
+#include "memory/async/queue.h"
+
+#include "memory/os/fork.h"
+#include "memory/os/wait.h"
+
+enum { IDLE_MILLISECONDS = 200 };
+
+// The backlog at which callers wait. Two jobs always fit, so that the queue's thread never starves.
+enum { FEWEST_JOBS = 2, MOST_JOBS = 1024, MOST_BYTES = 256 << 20 };
+
+// All under ol_work_lock.
+static pthread_cond_t wake = PTHREAD_COND_INITIALIZER, settled = PTHREAD_COND_INITIALIZER;
+static struct {
+  ol_work *first, *last;       // ready to run
+  size_t unfinished;           // ready, running or blocked
+  size_t bytes, running_bytes; // of those, and of the one that runs
+  uint64_t turns;              // that have ended
+  uint64_t horizon;            // while settling, newer jobs don't start
+  int settlers;
+  bool has_thread, running, guards_exit;
+} queue;
+
+static OL_THREAD_LOCAL bool is_queue_thread;
+
+// The link to the first job that may start, or to NULL.
+static ol_work **find_startable(ol_work **previous) {
+  ol_work **link = &queue.first;
+  *previous = NULL;
+  while (*link && queue.settlers && (*link)->ticket >= queue.horizon) {
+    *previous = *link;
+    link = &(*link)->next;
+  }
+  return link;
+}
+
+static ol_work *take_job(void) {
+  ol_work *previous = NULL;
+  ol_work **link = find_startable(&previous);
+  ol_work *work = *link;
+  if (!work) return NULL;
+  *link = work->next;
+  if (queue.last == work) queue.last = previous;
+  return work;
+}
+
+static void run_job(ol_work *work) {
+  ol_status status = ol_work_begin(work);
+  if (status == OL_OK) status = work->job.run(work->job.context);
+  // The claims outlive this, so no lender's code runs here to replace the message.
+  work->job.discard(work->job.context);
+  ol_work_finish(work, status == OL_OK ? NULL : ol_last_error());
+}
+
+static void end_turn(void) {
+  queue.running = false;
+  queue.unfinished--;
+  queue.bytes -= queue.running_bytes;
+  queue.turns++;
+  pthread_cond_broadcast(&settled);
+}
+
+static void *serve(void *unused) {
+  (void)unused;
+  is_queue_thread = true;
+  pthread_mutex_lock(&ol_work_lock);
+  for (;;) {
+    ol_work *work = take_job();
+    if (work) {
+      queue.running = true;
+      queue.running_bytes = work->job.bytes;
+      pthread_mutex_unlock(&ol_work_lock);
+      run_job(work);
+      if (!is_queue_thread) return NULL;
+      pthread_mutex_lock(&ol_work_lock);
+      end_turn();
+    } else if (!ol_wait_briefly(&wake, &ol_work_lock, IDLE_MILLISECONDS) && !queue.unfinished) {
+      break;
+    }
+  }
+  queue.has_thread = false;
+  pthread_mutex_unlock(&ol_work_lock);
+  return NULL;
+}
+
+void ol_queue_step_aside(void) {
+  if (!is_queue_thread) return;
+  pthread_mutex_lock(&ol_work_lock);
+  const bool more_jobs = queue.unfinished > 1;
+  if (!more_jobs || ol_thread_start(serve, NULL) == OL_OK) {
+    queue.has_thread = more_jobs;
+    is_queue_thread = false;
+    end_turn();
+  }
+  pthread_mutex_unlock(&ol_work_lock);
+}
+
+static void settle_at_exit(void) {
+  ol_queue_settle();
+  ol_queue_resume();
+}
+
+// Whatever is left waits for a caller's work, which may be this very thread's to finish.
+static bool waiting_is_futile(void) { return is_queue_thread || (!queue.running && !queue.first); }
+
+static bool has_room(void *unused) {
+  (void)unused;
+  return queue.unfinished < FEWEST_JOBS ||
+         (queue.unfinished < MOST_JOBS && queue.bytes < MOST_BYTES) || waiting_is_futile();
+}
+
+ol_status ol_queue_await_room(void) {
+  return ol_wait_until(&settled, &ol_work_lock, has_room, NULL);
+}
+
+static bool has_had_turns(void *context) {
+  uint64_t *last_turn = context;
+  if (*last_turn == UINT64_MAX) *last_turn = queue.turns + queue.unfinished;
+  return queue.turns >= *last_turn || waiting_is_futile();
+}
+
+ol_status ol_queue_await_backlog(void) {
+  uint64_t last_turn = UINT64_MAX;
+  return ol_wait_until(&settled, &ol_work_lock, has_had_turns, &last_turn);
+}
+
+ol_status ol_queue_expect_job(size_t bytes) {
+  if (!queue.has_thread) OL_TRY(ol_thread_start(serve, NULL));
+  if (!queue.guards_exit) queue.guards_exit = atexit(settle_at_exit) == 0;
+  queue.has_thread = true;
+  queue.unfinished++;
+  queue.bytes += bytes;
+  return OL_OK;
+}
+
+void ol_queue_push(ol_work *work) {
+  work->next = NULL;
+  *(queue.last ? &queue.last->next : &queue.first) = work;
+  queue.last = work;
+  pthread_cond_signal(&wake);
+}
+
+void ol_queue_settle(void) {
+  pthread_mutex_lock(&ol_work_lock);
+  queue.settlers++;
+  queue.horizon = ol_next_ticket;
+  ol_work *previous = NULL;
+  pthread_cond_signal(&wake);
+  while (!is_queue_thread && (queue.running || *find_startable(&previous)))
+    pthread_cond_wait(&settled, &ol_work_lock);
+  pthread_mutex_unlock(&ol_work_lock);
+}
+
+void ol_queue_resume(void) {
+  pthread_mutex_lock(&ol_work_lock);
+  queue.settlers--;
+  pthread_cond_signal(&wake);
+  pthread_mutex_unlock(&ol_work_lock);
+}
+
+static void reset_in_child(void) {
+  queue.first = queue.last = NULL;
+  queue.settlers = 0;
+  queue.has_thread = queue.running = is_queue_thread;
+  queue.unfinished = is_queue_thread;
+  queue.bytes = queue.running_bytes = 0;
+  pthread_cond_init(&wake, NULL);
+  pthread_cond_init(&settled, NULL);
+}
+
+OL_AT_LOAD void guard_queue_at_fork(void) {
+  static ol_fork_handler handler = {
+      .prepare = ol_queue_settle, .parent = ol_queue_resume, .child = reset_in_child};
+  ol_fork_register(OL_FORK_QUEUE, &handler);
+}

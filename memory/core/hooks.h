@@ -1,0 +1,61 @@
+// The host table: all that the C layers need from an interpreter. Without one, the hooks do
+// nothing.
+#ifndef OL_MEMORY_CORE_HOOKS_H
+#define OL_MEMORY_CORE_HOOKS_H
+
+#include "memory/util/compiler.h"
+
+#include <onloan/place.h>
+#include <stddef.h>
+
+struct ol_loan;
+
+typedef enum ol_event_kind {
+  OL_EVENT_ALLOCATE,
+  OL_EVENT_FREE,
+  OL_EVENT_RESERVE,
+  OL_EVENT_UNRESERVE,
+  OL_EVENT_BORROW,
+  OL_EVENT_GIVE_BACK,
+  OL_EVENT_COPY,
+} ol_event_kind;
+
+typedef struct ol_event {
+  ol_event_kind kind;
+  ol_place place;
+  const void *identity; // pairs the start of a block or a borrow with its end
+  size_t size;
+  const char *reason; // a static string: why a copy that nobody asked for was made; else NULL
+} ol_event;
+
+// Every hook may be called from any thread.
+typedef struct ol_host {
+  // Whether the calling thread may run a hosted lender's code now.
+  bool (*is_attached)(void);
+  // Ends the loan with ol_loan_end. The calling thread is attached.
+  void (*end_loan)(struct ol_loan *loan);
+  // Queues the loan for `end_loan` on an attached thread. Runs no foreign code and never waits.
+  void (*hand_over)(struct ol_loan *loan);
+  // Ends the loans that were handed over, if the calling thread is attached.
+  void (*drain)(void);
+  // Lets other host threads run. Returns NULL if the calling thread wasn't attached.
+  void *(*enter_wait)(void);
+  // Takes what `enter_wait` returned. Hold no lock here: it waits for the GIL.
+  void (*leave_wait)(void *token);
+  // Whether a wait should end with OL_ERROR_HOST. The calling thread is attached.
+  bool (*is_interrupted)(void);
+  // Called while ol_observing is set, possibly under an allocator's lock. Runs no foreign code.
+  void (*observe)(const ol_event *event);
+} ol_host;
+
+// The host fills this in once, before any other thread can use onloan.
+extern ol_host ol_the_host;
+extern _Atomic bool ol_observing;
+
+static inline void ol_observe(ol_event_kind kind, ol_place place, const void *identity, size_t size,
+                              const char *reason) {
+  if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)))
+    ol_the_host.observe(&(ol_event){kind, place, identity, size, reason});
+}
+
+#endif

@@ -1,0 +1,87 @@
+#include "memory/core/thread_state.h"
+
+#include "memory/os/fork.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+OL_THREAD_LOCAL ol_thread *ol_this_thread;
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t exit_key;
+static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+static ol_thread shared_state; // counts for threads that could get no state of their own
+static ol_thread *_Atomic all_threads = &shared_state;
+static ol_thread *idle_threads;
+
+static void retire(void *state) {
+  ol_thread *thread = state;
+  ol_this_thread = NULL;
+  // CPython may end a daemon thread in the middle of a release.
+  thread->release_depth = 0;
+  thread->message[0] = '\0';
+  pthread_mutex_lock(&registry_lock);
+  thread->next_idle = idle_threads;
+  idle_threads = thread;
+  pthread_mutex_unlock(&registry_lock);
+}
+
+static void create_exit_key(void) { pthread_key_create(&exit_key, retire); }
+
+OL_COLD ol_thread *ol_thread_adopt(void) {
+  pthread_once(&exit_key_once, create_exit_key);
+  pthread_mutex_lock(&registry_lock);
+  ol_thread *thread = idle_threads;
+  if (thread) {
+    idle_threads = thread->next_idle;
+  } else {
+    thread = aligned_alloc(_Alignof(ol_thread), sizeof *thread);
+    if (thread) {
+      memset(thread, 0, sizeof *thread);
+      thread->next = all_threads;
+      all_threads = thread;
+    }
+  }
+  pthread_mutex_unlock(&registry_lock);
+  pthread_setspecific(exit_key, thread);
+  ol_this_thread = thread;
+  return thread;
+}
+
+void ol_counter_add_shared(ol_place place, ol_counter counter, int64_t amount) {
+  shared_state.counters[ol_place_index(place)][counter] += amount;
+}
+
+int64_t ol_counter_total(ol_place place, ol_counter counter) {
+  int64_t total = 0;
+  for (ol_thread *thread = all_threads; thread; thread = thread->next)
+    total += ol_load_acquire(&thread->counters[ol_place_index(place)][counter]);
+  // A sum taken while others run can see a subtraction without its addition.
+  return total < 0 ? 0 : total;
+}
+
+ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument, pthread_t *thread) {
+  sigset_t blocked, previous;
+  sigfillset(&blocked);
+  sigdelset(&blocked, SIGSEGV);
+  sigdelset(&blocked, SIGBUS);
+  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+  const int error = pthread_create(thread, NULL, run, argument);
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  if (error) return ol_fail(OL_ERROR_RUNTIME, "can't start a thread: %s", strerror(error));
+  return OL_OK;
+}
+
+ol_status ol_thread_start(void *(*run)(void *), void *argument) {
+  pthread_t thread;
+  OL_TRY(ol_thread_start_joinable(run, argument, &thread));
+  pthread_detach(thread);
+  return OL_OK;
+}
+
+OL_AT_LOAD void guard_registry_at_fork(void) {
+  static ol_fork_handler handler = {.mutex = &registry_lock};
+  ol_fork_register(OL_FORK_THREADS, &handler);
+}

@@ -1,0 +1,65 @@
+// What each thread keeps to itself, so that hot paths share no cache line and take no lock.
+#ifndef OL_MEMORY_CORE_THREAD_STATE_H
+#define OL_MEMORY_CORE_THREAD_STATE_H
+
+#include "memory/core/place.h"
+#include "memory/util/compiler.h"
+
+#include <pthread.h>
+
+typedef enum ol_counter {
+  OL_COUNTER_BORROWED,
+  OL_COUNTER_LIVE_BORROWS,
+  OL_COUNTER_COPIED,
+  OL_COUNTER_PENDING_RELEASES,
+  OL_COUNTER_COUNT,
+} ol_counter;
+
+enum { OL_RECORD_CLASSES = 16, OL_MESSAGE_CAPACITY = 1024 };
+
+typedef struct ol_record_list {
+  void *first;
+  uint32_t length;
+} ol_record_list;
+
+// When a thread ends, its state passes to a later thread with the counters as they stand.
+typedef struct ol_thread {
+  _Alignas(64) ol_record_list spare_records[OL_RECORD_CLASSES];
+  int release_depth; // how many lenders' callbacks are on this thread's stack
+  struct ol_loan *postponed_loans;
+  _Atomic int64_t counters[OL_PLACE_COUNT]
+                          [OL_COUNTER_COUNT]; // this thread's share; may be negative
+  struct ol_thread *next, *next_idle;
+  char message[OL_MESSAGE_CAPACITY];
+} ol_thread;
+
+extern OL_THREAD_LOCAL ol_thread *ol_this_thread;
+ol_thread *ol_thread_adopt(void);
+
+// NULL only if a new thread finds the heap exhausted.
+static inline ol_thread *ol_thread_current(void) {
+  return OL_LIKELY(ol_this_thread) ? ol_this_thread : ol_thread_adopt();
+}
+
+void ol_counter_add_shared(ol_place place, ol_counter counter, int64_t amount);
+
+static inline void ol_counter_add(ol_place place, ol_counter counter, int64_t amount) {
+  ol_thread *thread = ol_thread_current();
+  if (OL_UNLIKELY(!thread)) {
+    ol_counter_add_shared(place, counter, amount);
+    return;
+  }
+  _Atomic int64_t *share = &thread->counters[ol_place_index(place)][counter];
+  ol_store_release(share, ol_load_relaxed(share) + amount);
+}
+
+int64_t ol_counter_total(ol_place place, ol_counter counter);
+
+// Starts a thread that receives no asynchronous signals.
+OL_CHECKED ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument,
+                                              pthread_t *thread);
+
+// The same, detached.
+OL_CHECKED ol_status ol_thread_start(void *(*run)(void *), void *argument);
+
+#endif

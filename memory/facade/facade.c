@@ -1,0 +1,172 @@
+// Maps each place to its chain, which is built on first use:
+//
+//   limit and statistics -> guard, if ONLOAN_DEBUG is set -> pool -> source
+//
+// SharedPlace has no pool, and only CPUPlace has a guard. The CUDA places have a quarantine
+// instead.
+#include "memory/allocators/counting.h"
+#include "memory/allocators/pool/pool.h"
+#include "memory/core/source.h"
+#include "memory/core/statistics.h"
+#include "memory/cuda/quarantine.h"
+#include "memory/os/fork.h"
+
+#include <onloan/facade.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEVICE_ALIGNMENT = 256, DEVICE_CACHE_SIZE = 1 << 30 };
+
+// Chains live for ever, since blocks go back through the chain that gave them.
+typedef struct chain {
+  ol_counting top;
+  struct chain *next;
+} chain;
+
+typedef struct place_state {
+  chain *_Atomic current; // NULL until the place is first used
+  chain standard;         // followed by those of installed allocators
+  ol_allocator *pool;
+} place_state;
+
+static place_state places[OL_PLACE_COUNT];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static ol_allocator *base_of(const chain *self) { return self->top.decorator.beneath; }
+
+static ol_status find_source(ol_place place, ol_allocator **source) {
+  OL_TRY(ol_place_check(place));
+  if (place.kind == OL_PLACE_SHARED) return ol_shared_source(source);
+  if (place.kind != OL_PLACE_CPU) return ol_cuda_source(place, source);
+  *source = ol_system_allocator();
+  return OL_OK;
+}
+
+static void count_reserved(void *context, int64_t change) {
+  const int index = (int)((place_state *)context - places);
+  ol_gauge_add(&ol_reserved[index], change);
+  ol_observe(change > 0 ? OL_EVENT_RESERVE : OL_EVENT_UNRESERVE, ol_place_at(index), context,
+             (size_t)llabs(change), NULL);
+}
+
+static ol_status create_pool(ol_place place, ol_allocator *source, place_state *state) {
+  ol_pool_options options = {
+      .memory = OL_MEMORY_PAGEABLE, .on_reserve = count_reserved, .context = state};
+  if (place.kind != OL_PLACE_CPU) {
+    options.memory = ol_place_is_host(place) ? OL_MEMORY_HOST : OL_MEMORY_DEVICE;
+    options.alignment = DEVICE_ALIGNMENT;
+    options.cache_size = DEVICE_CACHE_SIZE;
+  }
+  OL_TRY(ol_pool_create(source, &options, &state->pool));
+  ol_pool_set_ceiling(state->pool, ol_place_account(place)->limit);
+  return OL_OK;
+}
+
+static bool wants_guard(ol_place place) {
+  const char *setting = getenv("ONLOAN_DEBUG");
+  return place.kind == OL_PLACE_CPU && setting && *setting && strcmp(setting, "0") != 0;
+}
+
+// Under the lock.
+static ol_status build_chain(ol_place place, ol_allocator *source, place_state *state) {
+  if (place.kind != OL_PLACE_SHARED && !state->pool) OL_TRY(create_pool(place, source, state));
+  ol_allocator *base = state->pool ? state->pool : source;
+  if (place.kind >= OL_PLACE_CUDA_PINNED) base = ol_quarantine_of(place, base);
+  if (wants_guard(place))
+    OL_TRY(ol_guard_create(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
+  state->standard.top =
+      (base == state->pool ? ol_shortcut_of : ol_limit_of)(ol_place_account(place), base);
+  state->current = &state->standard;
+  return OL_OK;
+}
+
+static __attribute__((noinline)) ol_status open_place(ol_place place, place_state **state) {
+  ol_allocator *source = NULL;
+  OL_TRY(find_source(place, &source));
+  *state = &places[ol_place_index(place)];
+  if ((*state)->current) return OL_OK;
+  pthread_mutex_lock(&lock);
+  const ol_status status = (*state)->current ? OL_OK : build_chain(place, source, *state);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+ol_status ol_place_allocator(ol_place place, ol_allocator **allocator) {
+  chain *current = ol_load_acquire(&places[OL_PLACE_CPU].current);
+  if (OL_UNLIKELY(!current || !ol_place_equal(place, ol_cpu_place()))) {
+    place_state *state = NULL;
+    OL_TRY(open_place(place, &state));
+    current = state->current;
+  }
+  *allocator = &current->top.decorator.allocator;
+  return OL_OK;
+}
+
+ol_status ol_place_default(ol_place place, ol_allocator **allocator) {
+  place_state *state = NULL;
+  OL_TRY(open_place(place, &state));
+  *allocator = base_of(&state->standard);
+  return OL_OK;
+}
+
+// Under the lock.
+static ol_status switch_chain(ol_place place, place_state *state, ol_allocator *base) {
+  chain *found = &state->standard;
+  while (found && base_of(found) != base) found = found->next;
+  if (!found) {
+    found = malloc(sizeof *found);
+    if (!found) return ol_fail(OL_ERROR_MEMORY, "out of memory for a chain of allocators");
+    *found = (chain){ol_limit_of(ol_place_account(place), base), state->standard.next};
+    state->standard.next = found;
+  }
+  state->current = found;
+  return OL_OK;
+}
+
+ol_status ol_place_install(ol_place place, ol_allocator *allocator) {
+  place_state *state = NULL;
+  OL_TRY(open_place(place, &state));
+  pthread_mutex_lock(&lock);
+  const ol_status status =
+      switch_chain(place, state, allocator ? allocator : base_of(&state->standard));
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+ol_status ol_place_set_limit(ol_place place, size_t bytes) {
+  place_state *state = NULL;
+  OL_TRY(open_place(place, &state));
+  ol_account *account = ol_place_account(place);
+  account->limit = bytes;
+  // Of two threads that race here, the later one must leave the ceiling at the limit.
+  do {
+    bytes = account->limit;
+    if (state->pool) ol_pool_set_ceiling(state->pool, bytes);
+  } while (bytes != account->limit);
+  return OL_OK;
+}
+
+static void empty_cache(ol_place place) {
+  place_state *state = &places[ol_place_index(place)];
+  const chain *current = state->current;
+  ol_allocator *source = NULL;
+  // A forked child can't use its parent's devices, not even to free their memory.
+  if (!current || find_source(place, &source) != OL_OK) return;
+  ol_allocator_trim(base_of(current));
+  if (current != &state->standard) ol_allocator_trim(base_of(&state->standard));
+}
+
+ol_status ol_place_empty_cache(ol_place place) {
+  OL_TRY(ol_place_check(place));
+  empty_cache(place);
+  return OL_OK;
+}
+
+void ol_empty_caches(void) {
+  for (int index = 0; index < OL_PLACE_COUNT; index++) empty_cache(ol_place_at(index));
+}
+
+OL_AT_LOAD void guard_facade_at_fork(void) {
+  static ol_fork_handler handler = {.mutex = &lock};
+  ol_fork_register(OL_FORK_FACADE, &handler);
+}

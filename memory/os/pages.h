@@ -1,0 +1,25 @@
+// The allocators' calls to the operating system. All work from any thread.
+#ifndef OL_MEMORY_OS_PAGES_H
+#define OL_MEMORY_OS_PAGES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { OL_HUGE_PAGE = 2 << 20 };
+
+size_t ol_page_size(void);
+
+// Untouched pages that read as zeros, or NULL.
+void *ol_pages_map(size_t size, size_t alignment);
+void ol_pages_unmap(void *data, size_t size);
+
+// Makes a range of private anonymous memory read as zeros, by giving its pages back.
+void ol_pages_discard(void *data, size_t size);
+
+// Fails when the process has too many mappings.
+bool ol_pages_protect(void *data, size_t size, bool accessible);
+
+// Acts as a full fence on every thread of the process. False where the system can't do that.
+bool ol_fence_all_threads(void);
+
+#endif

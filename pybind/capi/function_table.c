@@ -1,0 +1,77 @@
+// What extensions call: the functions of <onloan/python.h>, and the table that holds every other.
+#include "pybind/convert/to_variable.h"
+#include "pybind/numpy_allocator/numpy_allocator.h"
+#include "pybind/runtime/scope.h"
+#include "pybind/variable/exports.h"
+#include "pybind/variable/variable.h"
+
+#include "imperative/copy/requirements.h"
+#include "imperative/ops/operator.h"
+#include "imperative/ops/traced.h"
+
+#include <onloan/function_table.h>
+
+static ol_tensor *source_of(PyObject *value, const ol_requirements *wanted) {
+  if (OL_LIKELY(PyArray_Check(value)))
+    return ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
+  if (wanted->writable || wanted->copy == OL_COPY_NEVER) {
+    const ol_py_wish shared = {.dtype = OL_DTYPE_ANY, .stays = true, .copy = OL_COPY_NEVER};
+    return ol_py_as_tensor(value, &shared);
+  }
+  const bool is_dtype = (unsigned)wanted->dtype < OL_DTYPE_COUNT;
+  return ol_py_as_source(value, is_dtype ? wanted->dtype : OL_DTYPE_ANY);
+}
+
+// So that the result of a call that has raised can be passed straight on.
+static OL_COLD void *refuse_null(const char *function) {
+  if (!PyErr_Occurred()) PyErr_Format(PyExc_ValueError, "%s was given NULL", function);
+  return NULL;
+}
+
+// Takes over the copy. An extension's operator must not lose its input's gradient to it.
+static ol_status pass_gradient_on(const ol_tensor *source, ol_tensor *copy, ol_tensor **result) {
+  const ol_context context = ol_py_context();
+  return ol_deliver(ol_trace_copy(&context, source, copy), copy, result);
+}
+
+ol_tensor *ol_tensor_from_python(PyObject *value, const ol_requirements *requirements) {
+  if (OL_UNLIKELY(!value)) return refuse_null(__func__);
+  const ol_requirements any = ol_any_tensor();
+  if (!requirements) requirements = &any;
+  ol_tensor *source = source_of(value, requirements), *substitute = NULL;
+  if (OL_UNLIKELY(!source)) return NULL;
+  const ol_status status = ol_tensor_meet(source, requirements, &substitute);
+  if (OL_LIKELY(status == OL_OK && !substitute)) return source;
+  ol_tensor *result = NULL;
+  ol_py_check(status == OL_OK ? pass_gradient_on(source, substitute, &result) : status);
+  ol_tensor_release(source);
+  return result;
+}
+
+PyObject *ol_tensor_to_variable(ol_tensor *tensor) {
+  return tensor ? ol_py_wrap(ol_tensor_retain(tensor)) : refuse_null(__func__);
+}
+
+PyObject *ol_tensor_to_ndarray(const ol_tensor *tensor) {
+  return tensor ? ol_py_to_array(tensor, true) : refuse_null(__func__);
+}
+
+PyObject *ol_python_raise(ol_status status) { return ol_py_raise(status); }
+
+ol_context ol_python_context(void) { return ol_py_context(); }
+
+static int publish_table(PyObject *module) {
+#define OL_ADDRESS(result, name, parameters, arguments) name,
+#define OL_PROCEDURE_ADDRESS(name, parameters, arguments) name,
+  static ol_function_table table = {OL_ABI_VERSION, sizeof table, ol_set_error,
+                                    OL_FUNCTION_TABLE(OL_ADDRESS, OL_PROCEDURE_ADDRESS)};
+  PyObject *capsule = PyCapsule_New(&table, OL_TABLE_CAPSULE, NULL);
+  const int result = PyModule_AddObjectRef(module, "_C_API", capsule);
+  Py_XDECREF(capsule);
+  return result;
+}
+
+OL_AT_LOAD void register_function_table(void) {
+  static ol_py_part part = {.setup = publish_table};
+  ol_py_register(&part);
+}

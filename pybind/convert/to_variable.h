@@ -1,0 +1,32 @@
+// Python values as tensors. Each function that returns a tensor gives the caller one reference.
+#ifndef OL_PYBIND_CONVERT_TO_VARIABLE_H
+#define OL_PYBIND_CONVERT_TO_VARIABLE_H
+
+#include "pybind/support/core.h"
+
+#include <onloan/requirements.h>
+
+typedef struct ol_py_wish {
+  ol_dtype dtype; // may be OL_DTYPE_ANY
+  ol_place place;
+  bool place_is_default; // then CPUPlace is content with a tensor on any host place
+  bool stays;            // a Variable or DLPack tensor stays where it is, whatever `place` says
+  ol_copy_rule copy;
+  bool freeze, non_blocking;
+} ol_py_wish;
+
+// What to_variable does. A Variable that needs no copy gives its own tensor, graph and all.
+ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_wish *wish);
+
+// The value wherever and however it lies, so possibly a raw tensor: for the source of a copy.
+// Python numbers that don't fit the dtype they are `bound_for` raise; that may be OL_DTYPE_ANY.
+ol_tensor *ol_py_as_source(PyObject *value, ol_dtype bound_for);
+
+// A new tensor with the source's values. `reason` is NULL for a copy that was asked for.
+ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, const char *reason,
+                         bool non_blocking);
+
+// `destination[...] = value`
+int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking);
+
+#endif

@@ -1,0 +1,22 @@
+// DLPack objects as the rest of the extension meets them.
+#ifndef OL_PYBIND_DLPACK_DLPACK_H
+#define OL_PYBIND_DLPACK_DLPACK_H
+
+#include "pybind/support/core.h"
+
+#include <onloan/dlpack.h>
+
+// For to_variable, on a value that is neither an ndarray nor a Variable. Returns 1 with a tensor on
+// the producer's memory, which may be raw; 0 if `value` is no producer or refuses DLPack; or -1.
+// With `never_copy`, a producer that could only hand out a copy counts as refusing.
+int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor);
+
+// A Variable on the struct's memory, or on a copy if that is unaligned. Takes over the struct only
+// on success.
+PyObject *ol_py_variable_from_dlpack(struct DLManagedTensorVersioned *managed);
+
+// For the capsule that np.from_dlpack leaves as an array's base. Sets `array` if NumPy exported the
+// memory, or `allocation` if onloan did; the capsule keeps either alive. Never fails.
+void ol_py_look_inside_capsule(PyObject *capsule, PyObject **array, ol_allocation **allocation);
+
+#endif

@@ -1,0 +1,85 @@
+// Variable's exchange table, through which C consumers skip the capsule.
+#include "pybind/dlpack/dlpack.h"
+#include "pybind/dlpack/producers.h"
+#include "pybind/variable/variable.h"
+
+#include "imperative/cuda/exchange.h"
+#include "imperative/dlpack/export.h"
+
+static ol_status create_like(const DLTensor *prototype, DLManagedTensorVersioned **managed) {
+  ol_place place;
+  ol_dtype dtype = OL_DTYPE_ANY;
+  ol_tensor *tensor = NULL;
+  OL_TRY(ol_place_from_dlpack((int32_t)prototype->device.device_type, prototype->device.device_id,
+                              &place));
+  OL_TRY(ol_dtype_from_dlpack(prototype->dtype, &dtype));
+  OL_TRY(ol_tensor_create(place, dtype, prototype->ndim, prototype->shape, &tensor));
+  const ol_status status = ol_tensor_to_dlpack(tensor, NULL, managed);
+  ol_tensor_release(tensor);
+  return status;
+}
+
+// Any thread.
+static int allocate(DLTensor *prototype, DLManagedTensorVersioned **managed, void *error_context,
+                    void (*set_error)(void *context, const char *kind, const char *message)) {
+  *managed = NULL;
+  const ol_status status = create_like(prototype, managed);
+  if (status == OL_OK) return 0;
+  set_error(error_context, status == OL_ERROR_MEMORY ? "MemoryError" : "BufferError",
+            ol_last_error());
+  return -1;
+}
+
+static ol_status current_stream(ol_place place, void **stream) {
+  *stream = NULL;
+  return ol_place_is_host(place) ? OL_OK : ol_device_stream(place, stream);
+}
+
+static ol_status lend(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
+  void *stream = NULL;
+  OL_TRY(ol_dlpack_refuse_reversed(tensor));
+  OL_TRY(current_stream(tensor->allocation->place, &stream));
+  const ol_dlpack_request request = {.copy = OL_COPY_NEVER, .stream = (intptr_t)stream};
+  return ol_tensor_to_dlpack(tensor, &request, managed);
+}
+
+static int from_object(void *object, DLManagedTensorVersioned **managed) {
+  if (OL_LIKELY(ol_py_is_variable(object))) return ol_py_check(lend(ol_py_tensor(object), managed));
+  PyErr_Format(PyExc_TypeError, "expected a Variable, not a %s", Py_TYPE(object)->tp_name);
+  return -1;
+}
+
+// After a failure tvm-ffi calls the deleter itself, so the struct is taken only on success.
+static int to_object(DLManagedTensorVersioned *managed, void **object) {
+  *object = ol_py_variable_from_dlpack(managed);
+  return *object ? 0 : -1;
+}
+
+static int work_stream(DLDeviceType device_type, int32_t device_id, void **stream) {
+  ol_place place;
+  if (ol_py_check(ol_place_from_dlpack((int32_t)device_type, device_id, &place)) < 0) return -1;
+  return ol_py_check(current_stream(place, stream));
+}
+
+// The non-owning entry is optional, and is left out: it can't say read-only, and the gate would
+// never hear of the end of such a use.
+static DLPackExchangeAPI table = {.header = {.version = {OL_DLPACK_MAJOR, OL_DLPACK_MINOR}},
+                                  .managed_tensor_allocator = allocate,
+                                  .managed_tensor_from_py_object_no_sync = from_object,
+                                  .managed_tensor_to_py_object_no_sync = to_object,
+                                  .current_work_stream = work_stream};
+
+static int publish_table(PyObject *Py_UNUSED(module)) {
+  PyObject *capsule = PyCapsule_New(&table, OL_PY_EXCHANGE_CAPSULE, NULL);
+  if (!capsule) return -1;
+  const int result =
+      PyDict_SetItemString(ol_py_variable_type->tp_dict, OL_PY_EXCHANGE_ATTRIBUTE, capsule);
+  Py_DECREF(capsule);
+  PyType_Modified(ol_py_variable_type);
+  return result;
+}
+
+OL_AT_LOAD void register_exchange_table(void) {
+  static ol_py_part part = {.setup = publish_table};
+  ol_py_register(&part);
+}

@@ -1,0 +1,165 @@
+// A Variable as a DLPack producer, through capsules.
+#include "pybind/dlpack/capsule.h"
+#include "pybind/runtime/deferred_release.h"
+#include "pybind/variable/variable.h"
+
+#include "imperative/cuda/exchange.h"
+#include "imperative/dlpack/export.h"
+
+static PyObject *our_major; // CPython keeps one object for each small integer
+
+static OL_COLD int refuse_pair(PyObject *value, const char *what) {
+  PyErr_Format(PyExc_TypeError, "%s must be None or a tuple of two integers, not %R", what, value);
+  return -1;
+}
+
+static inline int parse_pair(PyObject *value, const char *what, int64_t *pair) {
+  if (OL_UNLIKELY(!PyTuple_Check(value) || PyTuple_GET_SIZE(value) != 2))
+    return refuse_pair(value, what);
+  for (int i = 0; i < 2; i++) {
+    PyObject *item = PyTuple_GET_ITEM(value, i);
+    if (OL_UNLIKELY(item == Py_None)) return refuse_pair(value, what);
+    if (ol_py_parse_integer(item, &pair[i]) < 0) return -1;
+  }
+  return 0;
+}
+
+// Leaves `legacy` alone if `value` is NULL. None is how a consumer says that it knows no versions.
+static inline int parse_max_version(PyObject *value, bool *legacy) {
+  int64_t version[2] = {0};
+  if (ol_py_is_given(value) && parse_pair(value, "max_version", version) < 0) return -1;
+  if (value) *legacy = version[0] < OL_DLPACK_MAJOR;
+  return 0;
+}
+
+static int parse_dl_device(PyObject *value, ol_place *place) {
+  int64_t device[2] = {0};
+  if (parse_pair(value, "dl_device", device) < 0) return -1;
+  if (device[0] == (int32_t)device[0] && device[1] == (int32_t)device[1]) {
+    if (ol_py_check(ol_place_from_dlpack((int32_t)device[0], (int32_t)device[1], place)) < 0)
+      return -1;
+    const DLDevice found = ol_place_to_dlpack(*place);
+    if (device[0] == found.device_type && device[1] == found.device_id) return 0;
+  }
+  PyErr_Format(PyExc_BufferError, "can't export to DLPack device %R: there is none such here",
+               value);
+  return -1;
+}
+
+static inline int parse_stream(PyObject *value, ol_place from, ol_place to, intptr_t *stream) {
+  int64_t number = OL_LEGACY_STREAM;
+  if (OL_UNLIKELY(ol_py_is_given(value))) {
+    if (ol_place_to_dlpack(from).device_type == kDLCPU &&
+        ol_place_to_dlpack(to).device_type == kDLCPU) {
+      PyErr_Format(PyExc_ValueError, "stream must be None on the CPU, not %R", value);
+      return -1;
+    }
+    if (ol_py_parse_integer(value, &number) < 0) return -1;
+    if (number == 0 || number < OL_NO_STREAM) {
+      PyErr_Format(PyExc_ValueError,
+                   "stream %R is not allowed on CUDA: pass None or 1 for the legacy default "
+                   "stream, 2 for the per-thread one, -1 for no ordering, or a stream's handle",
+                   value);
+      return -1;
+    }
+  }
+  *stream = (intptr_t)number;
+  return 0;
+}
+
+static inline PyObject *export_capsule(PyObject *self, const ol_dlpack_request *request,
+                                       bool legacy) {
+  ol_dlpack managed;
+  if (ol_py_check(ol_dlpack_export(ol_py_tensor(self), request, legacy, &managed)) < 0) return NULL;
+  if (OL_UNLIKELY(ol_py_has_handovers())) ol_py_drain_handovers();
+  return ol_py_create_capsule(managed);
+}
+
+// NumPy's call, which is worth answering before any parsing.
+static inline bool is_plain_request(ol_py_signature *signature, PyObject *const *args,
+                                    Py_ssize_t nargs, PyObject *kwnames) {
+  if (nargs || !kwnames || PyTuple_GET_SIZE(kwnames) != 3) return false;
+  for (int i = 0; i < 3; i++)
+    if (PyTuple_GET_ITEM(kwnames, i) != ol_load_relaxed(&signature->interned[i])) return false;
+  PyObject *version = args[2];
+  return args[0] == Py_None && args[1] == Py_None && PyTuple_CheckExact(version) &&
+         PyTuple_GET_SIZE(version) == 2 && PyTuple_GET_ITEM(version, 0) == our_major &&
+         PyLong_CheckExact(PyTuple_GET_ITEM(version, 1));
+}
+
+static PyObject *dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames) {
+  static ol_py_signature signature = {"__dlpack__", {"dl_device", "copy", "max_version", "stream"}};
+  static const ol_dlpack_request plain = {.stream = OL_LEGACY_STREAM};
+  if (is_plain_request(&signature, args, nargs, kwnames))
+    return export_capsule(self, &plain, false);
+  PyObject *values[4] = {0};
+  const ol_place own = ol_py_tensor(self)->allocation->place;
+  ol_place place = own;
+  ol_dlpack_request request = {0};
+  bool legacy = true;
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0) return NULL;
+  if (ol_py_is_given(values[0])) {
+    if (parse_dl_device(values[0], &place) < 0) return NULL;
+    request.place = &place;
+  }
+  if (ol_py_parse_copy(values[1], &request.copy) < 0 || parse_max_version(values[2], &legacy) < 0 ||
+      parse_stream(values[3], own, place, &request.stream) < 0)
+    return NULL;
+  return export_capsule(self, &request, legacy);
+}
+
+static PyObject *dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  const DLDevice device = ol_place_to_dlpack(ol_py_tensor(self)->allocation->place);
+  return Py_BuildValue("(ii)", (int)device.device_type, device.device_id);
+}
+
+static PyObject *export_for(ol_dlpack_use use, ol_py_signature *signature, PyObject *self,
+                            PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  PyObject *max_version = NULL;
+  bool legacy = false;
+  if (ol_py_parse(signature, args, nargs, kwnames, &max_version) < 0 ||
+      parse_max_version(max_version, &legacy) < 0)
+    return NULL;
+  PyObject *capsule = export_capsule(self, &(ol_dlpack_request){.use = use}, legacy);
+  if (capsule && ol_py_complete_handovers() < 0) Py_CLEAR(capsule);
+  return capsule;
+}
+
+static PyObject *to_dlpack_for_read(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                    PyObject *kwnames) {
+  static ol_py_signature signature = {"to_dlpack_for_read", {"max_version"}, .positional = 1};
+  return export_for(OL_DLPACK_FOR_READ, &signature, self, args, nargs, kwnames);
+}
+
+static PyObject *to_dlpack_for_write(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                     PyObject *kwnames) {
+  static ol_py_signature signature = {"to_dlpack_for_write", {"max_version"}, .positional = 1};
+  return export_for(OL_DLPACK_FOR_WRITE, &signature, self, args, nargs, kwnames);
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  our_major = PyLong_FromLong(OL_DLPACK_MAJOR);
+  return our_major ? 0 : -1;
+}
+
+OL_AT_LOAD void register_dlpack_exports(void) {
+  static PyMethodDef methods[] = {
+      {"__dlpack__", OL_PY_FUNCTION(dlpack), OL_PY_KEYWORDS,
+       "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
+       "A DLPack capsule on the same memory, once pending work on it is over.\n\n"
+       "Unless `copy` is False, negative strides give a read-only copy, and so does read-only\n"
+       "memory in a legacy capsule."},
+      {"__dlpack_device__", dlpack_device, METH_NOARGS,
+       "__dlpack_device__($self, /)\n--\n\nDLPack's device type and device id for the place."},
+      {"to_dlpack_for_read", OL_PY_FUNCTION(to_dlpack_for_read), OL_PY_KEYWORDS,
+       "to_dlpack_for_read($self, /, max_version=(1, 3))\n--\n\n"
+       "Wait for pending writes, and return a DLPack capsule that is flagged read-only."},
+      {"to_dlpack_for_write", OL_PY_FUNCTION(to_dlpack_for_write), OL_PY_KEYWORDS,
+       "to_dlpack_for_write($self, /, max_version=(1, 3))\n--\n\n"
+       "Wait for pending reads and writes, and return a DLPack capsule on the same memory.\n\n"
+       "Raises BufferError if the Variable is read-only or has negative strides."},
+      {0}};
+  static ol_py_part part = {.methods = methods, .setup = setup};
+  ol_py_register(&part);
+}

@@ -1,0 +1,186 @@
+#include "pybind/dlpack/producers.h"
+
+#include "pybind/support/locks.h"
+
+enum { MAX_KNOWN_TYPES = 16, MAX_OLDER_TABLES = 16 };
+
+static struct {
+  PyObject *table, *dlpack, *torch_function, *requires_grad, *stop_gradient, *is_conj, *is_neg,
+      *storage;
+} names;
+
+// The tables of torch and Paddle skip checks that their `__dlpack__` makes, so onloan makes them.
+typedef struct producer {
+  PyTypeObject *type;
+  const DLPackExchangeAPI *table;
+  bool has_requires_grad, has_stop_gradient, has_is_conj, has_is_neg;
+} producer;
+
+// Entries never change once they are counted, and each holds its type for ever.
+static producer known[MAX_KNOWN_TYPES];
+static _Atomic size_t known_count;
+
+// The public look-up makes an exception for a miss, which is what nearly every value gives.
+static inline bool defines(PyTypeObject *type, PyObject *name) {
+  return _PyType_Lookup(type, name) != NULL;
+}
+
+// How far up the ancestors `name` is first defined, or PY_SSIZE_T_MAX.
+static Py_ssize_t find_definition(PyTypeObject *type, PyObject *name) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(type->tp_mro); i++) {
+    PyObject *members = ((PyTypeObject *)PyTuple_GET_ITEM(type->tp_mro, i))->tp_dict;
+    if (members && PyDict_Contains(members, name) > 0) return i;
+  }
+  return PY_SSIZE_T_MAX;
+}
+
+// A subclass that changes how it is exported has no say in the table that it inherits.
+static bool overrides_table(PyTypeObject *type) {
+  const Py_ssize_t depth = find_definition(type, names.table);
+  if (find_definition(type, names.dlpack) < depth) return true;
+  if (find_definition(type, names.torch_function) >= depth) return false;
+  // torch.nn.Parameter only switches the hook off, by naming a built-in function.
+  PyObject *hook = PyObject_GetAttr((PyObject *)type, names.torch_function);
+  const bool is_off = hook && PyCFunction_Check(hook);
+  if (!hook) PyErr_Clear();
+  Py_XDECREF(hook);
+  return !is_off;
+}
+
+static const DLPackExchangeAPI *find_table(PyTypeObject *type) {
+  if (overrides_table(type)) return NULL;
+  PyObject *capsule = PyObject_GetAttr((PyObject *)type, names.table);
+  const DLPackExchangeAPIHeader *header =
+      capsule ? PyCapsule_GetPointer(capsule, OL_PY_EXCHANGE_CAPSULE) : NULL;
+  if (!header) PyErr_Clear();
+  Py_XDECREF(capsule);
+  for (int age = 0; header && age < MAX_OLDER_TABLES; age++, header = header->prev_api) {
+    if (header->version.major != OL_DLPACK_MAJOR) continue;
+    const DLPackExchangeAPI *table = (const DLPackExchangeAPI *)header;
+    return table->managed_tensor_from_py_object_no_sync ? table : NULL;
+  }
+  return NULL;
+}
+
+static OL_COLD producer study(PyTypeObject *type) {
+  producer found = {type, find_table(type)};
+  if (!found.table) return found;
+  found.has_requires_grad = defines(type, names.requires_grad);
+  found.has_stop_gradient = defines(type, names.stop_gradient);
+  found.has_is_conj = defines(type, names.is_conj);
+  found.has_is_neg = defines(type, names.is_neg);
+  ol_py_lock(OL_PY_PRODUCERS);
+  if (known_count < MAX_KNOWN_TYPES) {
+    Py_INCREF(type);
+    known[known_count] = found;
+    known_count++;
+  }
+  ol_py_unlock(OL_PY_PRODUCERS);
+  return found;
+}
+
+static inline producer producer_of(PyTypeObject *type) {
+  const size_t count = ol_load_acquire(&known_count);
+  for (size_t i = 0; i < count; i++)
+    if (known[i].type == type) return known[i];
+  return defines(type, names.table) ? study(type) : (producer){0};
+}
+
+// Takes over the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
+static inline int answers(PyObject *answer, bool truth) {
+  const int result = answer ? PyObject_IsTrue(answer) : -1;
+  Py_XDECREF(answer);
+  return result < 0 ? -1 : result == truth;
+}
+
+// Returns 1 if the memory alone would misrepresent the value.
+static int has_hidden_state(PyObject *value, const producer *kind, const DLTensor *tensor) {
+  int found = 0;
+  if (kind->has_requires_grad) found = answers(PyObject_GetAttr(value, names.requires_grad), true);
+  if (!found && kind->has_stop_gradient)
+    found = answers(PyObject_GetAttr(value, names.stop_gradient), false);
+  if (!found && kind->has_is_conj && tensor->dtype.code == kDLComplex)
+    found = answers(PyObject_CallMethodNoArgs(value, names.is_conj), true);
+  if (!found && kind->has_is_neg)
+    found = answers(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+  return found;
+}
+
+int ol_py_export_through_table(PyObject *value, ol_dlpack *managed) {
+  const producer kind = producer_of(Py_TYPE(value));
+  *managed = (ol_dlpack){0};
+  if (!kind.table) return 0;
+  if (kind.table->managed_tensor_from_py_object_no_sync(value, &managed->versioned) != 0) {
+    // The refusal should be the one that `__dlpack__` gives.
+    if (!PyErr_Occurred()) return 0;
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || !defines(kind.type, names.dlpack)) return -1;
+    PyErr_Clear();
+    return 0;
+  }
+  if (!ol_dlpack_is_readable(*managed)) return 1;
+  const int hidden = has_hidden_state(value, &kind, &managed->versioned->dl_tensor);
+  if (OL_LIKELY(!hidden)) return 1;
+  ol_py_discard_dlpack(*managed);
+  return hidden < 0 ? -1 : 0;
+}
+
+void ol_py_discard_dlpack(ol_dlpack managed) {
+  PyObject *type = NULL, *value = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &value, &traceback);
+  ol_dlpack_delete(managed);
+  PyErr_Restore(type, value, traceback);
+}
+
+bool ol_py_offers_capsules(PyObject *value) {
+  return defines(Py_TYPE(value), names.dlpack) || PyObject_HasAttr(value, names.dlpack);
+}
+
+// A proxy that forwards `__dlpack__` forwards other methods too.
+static inline bool has_method(PyObject *value, PyObject *name) {
+  if (defines(Py_TYPE(value), name)) return true;
+  return !defines(Py_TYPE(value), names.dlpack) && PyObject_HasAttr(value, name);
+}
+
+static OL_COLD int refuse_hollow(PyObject *storage) {
+  const int is_real = answers(PyObject_CallMethod(storage, "data_ptr", NULL), true);
+  if (is_real > 0) return 0;
+  if (is_real < 0 && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return -1;
+  PyErr_SetString(PyExc_BufferError, "the tensor's storage has no memory: it was freed, or it only "
+                                     "stands in for one during a transform");
+  return -1;
+}
+
+int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storage) {
+  if (!has_method(value, names.storage)) return 0;
+  *storage = PyObject_CallMethodNoArgs(value, names.storage);
+  if (!*storage) return -1;
+  // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
+  const bool is_suspect = view->size && (uintptr_t)view->data < (uintptr_t)1 << 40;
+  return OL_UNLIKELY(is_suspect) ? refuse_hollow(*storage) : 0;
+}
+
+int ol_py_refuse_negated(PyObject *value) {
+  if (!has_method(value, names.is_neg)) return 0;
+  const int negated = answers(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+  if (negated > 0)
+    PyErr_SetString(PyExc_BufferError, "DLPack would lose the sign of this lazily negated view; "
+                                       "pass its .resolve_neg() instead");
+  return negated ? -1 : 0;
+}
+
+static int intern_names(PyObject *Py_UNUSED(module)) {
+  names.table = PyUnicode_InternFromString(OL_PY_EXCHANGE_ATTRIBUTE);
+  names.dlpack = PyUnicode_InternFromString("__dlpack__");
+  names.torch_function = PyUnicode_InternFromString("__torch_function__");
+  names.requires_grad = PyUnicode_InternFromString("requires_grad");
+  names.stop_gradient = PyUnicode_InternFromString("stop_gradient");
+  names.is_conj = PyUnicode_InternFromString("is_conj");
+  names.is_neg = PyUnicode_InternFromString("is_neg");
+  names.storage = PyUnicode_InternFromString("untyped_storage");
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+OL_AT_LOAD void register_producers(void) {
+  static ol_py_part part = {.setup = intern_names};
+  ol_py_register(&part);
+}

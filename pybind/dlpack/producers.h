@@ -1,0 +1,31 @@
+// What a producer's type tells a consumer: its exchange table, and the states of its tensors that
+// DLPack would lose.
+#ifndef OL_PYBIND_DLPACK_PRODUCERS_H
+#define OL_PYBIND_DLPACK_PRODUCERS_H
+
+#include "pybind/support/core.h"
+
+#include "imperative/dlpack/types.h"
+
+#define OL_PY_EXCHANGE_ATTRIBUTE "__dlpack_c_exchange_api__"
+#define OL_PY_EXCHANGE_CAPSULE "dlpack_exchange_api"
+
+// Whether the value has `__dlpack__`. Never fails.
+bool ol_py_offers_capsules(PyObject *value);
+
+// Exports through the exchange table. Returns 1; or 0 if only `__dlpack__` can say whether and how
+// the value is exported; or -1.
+int ol_py_export_through_table(PyObject *value, ol_dlpack *managed);
+
+// Calls the deleter, which may run Python code, with any pending exception set aside.
+void ol_py_discard_dlpack(ol_dlpack managed);
+
+// Sets `storage` to a new reference to the producer's storage, if it has one. torch's struct holds
+// the tensor alone, which lets go of its memory on `tensor.data = other`, as in `module.half()`.
+// Fails, with that reference still set, if the storage has no memory for `view`.
+int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storage);
+
+// Raises BufferError for a view whose memory holds the negatives of its values.
+int ol_py_refuse_negated(PyObject *value);
+
+#endif

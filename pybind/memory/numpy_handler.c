@@ -1,0 +1,141 @@
+// NEP 49 handlers, which give NumPy's own arrays their memory from a place's allocators.
+// NumPy calls them with or without the GIL, and in the midst of changing an array.
+#include "pybind/memory/block_table.h"
+#include "pybind/runtime/scope.h"
+#include "pybind/support/places.h"
+
+#include <onloan/facade.h>
+
+// They live for ever, since each array frees through the handler that made it.
+static struct host_place {
+  ol_place place;
+  PyDataMem_Handler handler;
+  PyObject *capsule;
+} host_places[OL_PLACE_CUDA];
+
+// Small arrays come and go too often for the table's lock, so they try a slot of their own first.
+enum { SLOT_COUNT = 4096, LARGEST_SMALL_ARRAY = 1023 };
+
+static struct slot {
+  _Alignas(32) void *_Atomic data; // NULL if free; only the block's owner reads the rest
+  size_t size;
+  void *token;
+  ol_allocator *allocator;
+} slots[SLOT_COUNT];
+
+static inline struct slot *slot_for(const void *data) {
+  return &slots[(uintptr_t)data / OL_DEFAULT_ALIGNMENT % SLOT_COUNT];
+}
+
+// Where there is a GIL, NumPy holds it when it allocates a small array: its own cache needs that.
+static inline bool claim(struct slot *slot, void *data) {
+  void *occupant = ol_load_acquire(&slot->data);
+  if (occupant) return false;
+#ifdef Py_GIL_DISABLED
+  return atomic_compare_exchange_strong(&slot->data, &occupant, data);
+#else
+  ol_store_relaxed(&slot->data, data);
+  return true;
+#endif
+}
+
+static inline bool remember(const ol_owned_block *owned, bool is_new_array) {
+  struct slot *slot = slot_for(owned->block.data);
+  if (!is_new_array || owned->block.size > LARGEST_SMALL_ARRAY || !claim(slot, owned->block.data))
+    return ol_block_table_add(owned);
+  slot->size = owned->block.size;
+  slot->token = owned->block.token;
+  slot->allocator = owned->allocator;
+  return true;
+}
+
+static inline bool recall(void *data, bool forgets, ol_owned_block *owned) {
+  struct slot *slot = slot_for(data);
+  if (!data || ol_load_relaxed(&slot->data) != data)
+    return ol_block_table_find(data, forgets, owned);
+  *owned = (ol_owned_block){{data, slot->size, slot->token}, slot->allocator};
+  if (forgets) ol_store_release(&slot->data, NULL);
+  return true;
+}
+
+OL_INLINE void *obtain(void *context, size_t size, bool zeroed, bool is_new_array) {
+  const ol_request request = {
+      .size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed, .no_finalizers = true};
+  ol_owned_block owned;
+  if (ol_place_allocator(*(const ol_place *)context, &owned.allocator) != OL_OK ||
+      ol_allocate(owned.allocator, &request, &owned.block) != OL_OK)
+    return NULL;
+  if (OL_LIKELY(remember(&owned, is_new_array))) return owned.block.data;
+  ol_free(owned.allocator, &owned.block);
+  return NULL;
+}
+
+static void *allocate(void *context, size_t size) { return obtain(context, size, false, true); }
+
+static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
+  size_t size = 0;
+  return __builtin_mul_overflow(count, itemsize, &size) ? NULL : obtain(context, size, true, true);
+}
+
+// The size that NumPy passes is only its guess.
+static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)) {
+  ol_owned_block owned;
+  if (recall(data, true, &owned)) ol_free(owned.allocator, &owned.block);
+}
+
+// NumPy's text readers grow an array in fixed steps, which must not copy it each time.
+static void *reallocate(void *context, void *data, size_t size) {
+  ol_owned_block old;
+  if (!recall(data, false, &old)) return data ? NULL : obtain(context, size, false, false);
+  const size_t capacity = old.block.size, roomy = capacity + capacity / 4;
+  if (size <= capacity && size >= capacity - capacity / 4) return data;
+  void *moved = size > capacity && size < roomy ? obtain(context, roomy, false, false) : NULL;
+  if (!moved) moved = obtain(context, size, false, false);
+  if (!moved) return size <= capacity ? data : NULL;
+  memcpy(moved, data, size < capacity ? size : capacity);
+  release(context, data, capacity);
+  return moved;
+}
+
+static PyObject *numpy_handler(PyObject *Py_UNUSED(module), PyObject *argument) {
+  ol_place place = ol_py_context().place;
+  if (!ol_place_is_host(place)) place = ol_cpu_place();
+  if (ol_py_parse_place(argument, &place) < 0) return NULL;
+  if (!ol_place_is_host(place))
+    return PyErr_Format(PyExc_ValueError, "NumPy can't read memory on %s; try CUDAPinnedPlace()",
+                        ol_place_name(place));
+  // The handler could only report an unusable place as a lack of memory.
+  ol_allocator *allocator = NULL;
+  if (ol_py_check(ol_place_allocator(place, &allocator)) < 0) return NULL;
+  return Py_NewRef(host_places[place.kind].capsule);
+}
+
+static PyObject *swap_numpy_handler(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  return PyCapsule_GetPointer(capsule, "mem_handler") ? PyDataMem_SetHandler(capsule) : NULL;
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  for (ol_place_kind kind = OL_PLACE_CPU; kind < OL_PLACE_CUDA; kind++) {
+    struct host_place *self = &host_places[kind];
+    self->place = ol_place_of(kind, 0);
+    self->handler = (PyDataMem_Handler){
+        .version = 1, .allocator = {&self->place, allocate, allocate_zeros, reallocate, release}};
+    PyOS_snprintf(self->handler.name, sizeof self->handler.name, "onloan.%s",
+                  ol_place_name(self->place));
+    self->capsule = PyCapsule_New(&self->handler, "mem_handler", NULL);
+    if (!self->capsule) return -1;
+  }
+  return 0;
+}
+
+OL_AT_LOAD void register_numpy_handler(void) {
+  static PyMethodDef functions[] = {
+      {"numpy_handler", numpy_handler, METH_O,
+       "numpy_handler($module, place, /)\n--\n\nThe NEP 49 handler of a host place."},
+      {"swap_numpy_handler", swap_numpy_handler, METH_O,
+       "swap_numpy_handler($module, handler, /)\n--\n\n"
+       "Give the running thread or task this handler, and return the one it had."},
+      {0}};
+  static ol_py_part part = {.inner_functions = functions, .setup = setup};
+  ol_py_register(&part);
+}

@@ -1,0 +1,112 @@
+// The compiled part of onloan._handles.
+#include "pybind/memory/shared.h"
+
+#include "pybind/methods/pickle.h"
+#include "pybind/variable/variable.h"
+
+#include "memory/shared/handles.h"
+
+#include <onloan/facade.h>
+
+// A Variable on its way. Both ends are on one machine, so it travels as it lies in memory.
+typedef struct parcel {
+  ol_shared_handle handle;
+  int64_t offset;
+  int16_t dtype, ndim;
+  int32_t readonly;
+  int64_t lengths[2 * OL_MAX_RANK]; // the shape, then the strides
+} parcel;
+
+static Py_ssize_t size_of(const parcel *self) {
+  return (Py_ssize_t)(offsetof(parcel, lengths) + 2 * sizeof(int64_t) * (size_t)self->ndim);
+}
+
+int ol_py_enable_handles(void) {
+  static _Atomic bool is_enabled;
+  if (is_enabled) return 0;
+  // With the place open, empty_cache reaches it in a process that only receives.
+  ol_allocator *allocator = NULL;
+  if (ol_py_check(ol_place_allocator(ol_place_of(OL_PLACE_SHARED, 0), &allocator)) < 0) return -1;
+  PyObject *module = PyImport_ImportModule("onloan._handles");
+  if (!module) return -1;
+  Py_DECREF(module);
+  is_enabled = true;
+  return 0;
+}
+
+static PyObject *found_family(PyObject *Py_UNUSED(module), PyObject *args) {
+  int elder = 0;
+  if (!PyArg_ParseTuple(args, "i:found_family", &elder)) return NULL;
+  ol_shared_found_family(elder);
+  Py_RETURN_NONE;
+}
+
+static ol_status pack(const ol_tensor *tensor, uint64_t channel, parcel *self) {
+  // The receiver can't wait for this process's pending work.
+  OL_TRY(ol_tensor_pass(tensor, tensor->readonly ? OL_READ : OL_WRITE));
+  const ol_block *block = &tensor->allocation->block;
+  self->offset = tensor->data - (char *)block->data;
+  self->dtype = tensor->dtype;
+  self->ndim = tensor->ndim;
+  self->readonly = tensor->readonly;
+  memcpy(self->lengths, tensor->shape, 2 * sizeof(int64_t) * tensor->ndim);
+  return ol_shared_send(block->data, block->size, channel, &self->handle);
+}
+
+static PyObject *send_shared(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *variable = NULL;
+  unsigned long long channel = 0;
+  int parent = 0;
+  if (!PyArg_ParseTuple(args, "O!Ki:send_shared", ol_py_variable_type, &variable, &channel,
+                        &parent))
+    return NULL;
+  PyObject *traits = ol_py_traits_of(variable);
+  parcel self;
+  if (!traits || ol_py_check(pack(ol_py_tensor(variable), channel, &self)) < 0) {
+    Py_XDECREF(traits);
+    return NULL;
+  }
+  const bool is_safe = !parent || ol_shared_outlives_sender(&self.handle, parent);
+  return Py_BuildValue("(y#N)N", &self, size_of(&self), traits, PyBool_FromLong(is_safe));
+}
+
+static ol_status unpack(const char *bytes, Py_ssize_t size, ol_tensor **tensor) {
+  parcel self = {.ndim = -1};
+  if ((size_t)size <= sizeof self) memcpy(&self, bytes, (size_t)size);
+  if (self.ndim < 0 || size != size_of(&self))
+    return ol_fail(OL_ERROR_VALUE, "these %zd bytes are no handle to shared memory", size);
+  ol_allocation *allocation = NULL;
+  OL_TRY(ol_shared_receive(&self.handle, &allocation));
+  const ol_layout layout = {self.dtype,          self.ndim,
+                            self.lengths,        self.lengths + self.ndim,
+                            (size_t)self.offset, self.readonly};
+  const ol_status status = ol_tensor_wrap(allocation, &layout, tensor);
+  ol_allocation_release(allocation);
+  return status;
+}
+
+static PyObject *receive_shared(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *bytes = NULL;
+  Py_ssize_t size = 0;
+  PyObject *traits = NULL;
+  ol_tensor *tensor = NULL;
+  if (!PyArg_ParseTuple(args, "y#O:receive_shared", &bytes, &size, &traits) ||
+      ol_py_enable_handles() < 0 || ol_py_check(unpack(bytes, size, &tensor)) < 0)
+    return NULL;
+  return ol_py_wrap_with_traits(tensor, traits);
+}
+
+OL_AT_LOAD void register_shared_place(void) {
+  static PyMethodDef functions[] = {
+      {"found_family", found_family, METH_VARARGS,
+       "found_family($module, elder, /)\n--\n\n"
+       "Open the store of the process `elder`, or a new one, for this process and its children."},
+      {"send_shared", send_shared, METH_VARARGS,
+       "send_shared($module, variable, channel, parent, /)\n--\n\n"
+       "The arguments for receive_shared, and whether they are good even if this process ends."},
+      {"receive_shared", receive_shared, METH_VARARGS,
+       "receive_shared($module, parcel, traits, /)\n--\n\nThe Variable that a handle stands for."},
+      {0}};
+  static ol_py_part part = {.inner_functions = functions};
+  ol_py_register(&part);
+}

@@ -1,0 +1,106 @@
+// Copies of a Variable, and into one.
+#include "pybind/convert/to_variable.h"
+#include "pybind/ops/operands.h"
+#include "pybind/support/arguments.h"
+#include "pybind/support/dtypes.h"
+#include "pybind/support/places.h"
+
+#include "imperative/copy/copy.h"
+#include "imperative/copy/queued.h"
+#include "imperative/ops/traced.h"
+
+ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, const char *reason,
+                         bool non_blocking) {
+  ol_tensor *copy = NULL;
+  ol_status status = non_blocking ? ol_tensor_convert_queued(source, dtype, place, reason, &copy)
+                                  : ol_tensor_convert_unasked(source, dtype, place, reason, &copy);
+  if (status == OL_OK && ol_needs_gradient(source)) {
+    const ol_context context = ol_py_context();
+    status = ol_trace_copy(&context, source, copy);
+  }
+  if (ol_py_check(status) == 0) return copy;
+  ol_tensor_release(copy);
+  return NULL;
+}
+
+int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking) {
+  ol_tensor *source = ol_py_as_source(value, destination->dtype);
+  if (!source) return -1;
+  const ol_context *context = ol_py_context_for(2, (const ol_tensor *const[]){destination, source});
+  ol_status status = ol_check_write(context, "assignment", destination, source);
+  if (status == OL_OK)
+    status = (non_blocking ? ol_tensor_copy_queued : ol_tensor_copy)(destination, source);
+  const int result = ol_py_check(status);
+  ol_tensor_release(source);
+  return result;
+}
+
+static PyObject *convert_on_same_place(PyObject *self, ol_dtype dtype) {
+  ol_tensor *tensor = ol_py_tensor(self);
+  return ol_py_wrap(ol_py_copy_of(tensor, dtype, ol_tensor_place(tensor), NULL, false));
+}
+
+static PyObject *clone_variable(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  return convert_on_same_place(self, OL_DTYPE_ANY);
+}
+
+static PyObject *contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  return ol_tensor_is_contiguous(ol_py_tensor(self)) ? Py_NewRef(self) : clone_variable(self, NULL);
+}
+
+static PyObject *astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames) {
+  static ol_py_signature signature = {"astype", {"dtype"}, .required = 1, .positional = 1};
+  PyObject *values[1] = {0};
+  ol_dtype dtype = OL_DTYPE_ANY;
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      ol_py_parse_dtype(values[0], &dtype) < 0)
+    return NULL;
+  return convert_on_same_place(self, dtype);
+}
+
+static PyObject *to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  static ol_py_signature signature = {
+      "to", {"place", "non_blocking"}, .required = 1, .positional = 1};
+  PyObject *values[2] = {0};
+  ol_tensor *tensor = ol_py_tensor(self);
+  ol_place place = ol_tensor_place(tensor);
+  bool non_blocking = false;
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      ol_py_parse_place(values[0], &place) < 0 || ol_py_parse_flag(values[1], &non_blocking) < 0)
+    return NULL;
+  if (ol_place_equal(place, ol_tensor_place(tensor))) return Py_NewRef(self);
+  return ol_py_wrap(ol_py_copy_of(tensor, OL_DTYPE_ANY, place, NULL, non_blocking));
+}
+
+static PyObject *copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames) {
+  static ol_py_signature signature = {
+      "copy_", {"src", "non_blocking"}, .required = 1, .positional = 1};
+  PyObject *values[2] = {0};
+  bool non_blocking = false;
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      ol_py_parse_flag(values[1], &non_blocking) < 0 ||
+      ol_py_assign(ol_py_tensor(self), values[0], non_blocking) < 0)
+    return NULL;
+  return Py_NewRef(self);
+}
+
+OL_AT_LOAD void register_copies(void) {
+  static PyMethodDef methods[] = {
+      {"clone", clone_variable, METH_NOARGS, "clone($self, /)\n--\n\nA writable copy in C order."},
+      {"contiguous", contiguous, METH_NOARGS,
+       "contiguous($self, /)\n--\n\nThe Variable itself if it is in C order, or else a clone."},
+      {"astype", OL_PY_FUNCTION(astype), OL_PY_KEYWORDS,
+       "astype($self, /, dtype)\n--\n\nA copy in C order, converted to `dtype`."},
+      {"to", OL_PY_FUNCTION(to), OL_PY_KEYWORDS,
+       "to($self, /, place, *, non_blocking=False)\n--\n\n"
+       "The Variable itself if it is on `place`, or else a copy there."},
+      {"copy_", OL_PY_FUNCTION(copy_from), OL_PY_KEYWORDS,
+       "copy_($self, /, src, *, non_blocking=False)\n--\n\n"
+       "Convert and broadcast `src` into the Variable, and return the Variable.\n\n"
+       "With `non_blocking`, the copy is queued if that is safe, and later uses wait for it."},
+      {0}};
+  static ol_py_part part = {.methods = methods};
+  ol_py_register(&part);
+}

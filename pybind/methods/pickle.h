@@ -1,0 +1,13 @@
+// What pickles, copies and handles keep of a Variable besides its elements.
+#ifndef OL_PYBIND_METHODS_PICKLE_H
+#define OL_PYBIND_METHODS_PICKLE_H
+
+#include "pybind/support/core.h"
+
+// The tuple (name, stop_gradient).
+PyObject *ol_py_traits_of(PyObject *variable);
+
+// ol_py_wrap of a new tensor, which then takes on `traits`.
+PyObject *ol_py_wrap_with_traits(ol_tensor *tensor, PyObject *traits);
+
+#endif

@@ -1,0 +1,23 @@
+// Counted freezes of an array's writeable flag.
+#ifndef OL_PYBIND_NUMPY_ALLOCATOR_FREEZE_H
+#define OL_PYBIND_NUMPY_ALLOCATOR_FREEZE_H
+
+#include "pybind/support/core.h"
+
+typedef struct ol_py_freeze ol_py_freeze;
+
+// Clears the flag, without keeping the array alive. Gives NULL for an array that is read-only in
+// its own right.
+int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze);
+
+// The last thaw of an array sets the flag again. Never fails.
+void ol_py_thaw(ol_py_freeze *freeze);
+
+int ol_py_was_writable(PyArrayObject *array);
+
+// The flag as it would be without freezes: 1, 0, or -1 on failure.
+static inline int ol_py_is_writable(PyArrayObject *array) {
+  return OL_LIKELY(PyArray_ISWRITEABLE(array)) ? 1 : ol_py_was_writable(array);
+}
+
+#endif

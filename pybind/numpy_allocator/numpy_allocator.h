@@ -1,0 +1,49 @@
+// NumpyAllocator: the borrower of NumPy's buffers.
+#ifndef OL_PYBIND_NUMPY_ALLOCATOR_NUMPY_ALLOCATOR_H
+#define OL_PYBIND_NUMPY_ALLOCATOR_NUMPY_ALLOCATOR_H
+
+#include "pybind/numpy_allocator/freeze.h"
+#include "pybind/numpy_allocator/pins.h"
+
+#include "memory/core/borrow.h"
+#include "memory/core/source.h"
+
+// The token of each of its blocks.
+typedef struct ol_py_array_loan {
+  ol_loan loan;
+  PyObject *owner; // the array that was borrowed; NULL if `parent` owns the memory
+  ol_py_pins pins;
+  ol_py_freeze *freeze;
+  ol_access parent;            // on the allocation that the array was exported from, if any
+  struct ol_py_keeper *keeper; // while Variables report the references above to the collector
+} ol_py_array_loan;
+
+// `allocate` makes an ndarray and borrows it, so it fails on a thread that isn't attached. `free`
+// works on any thread and never waits for the GIL.
+ol_allocator *ol_numpy_allocator(void);
+
+// A tensor on the array's memory, raw if its layout is odd. `place` is a host place that the memory
+// is on. Refuses masked arrays and unsupported dtypes; a failure changes nothing.
+ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
+
+// `wanted` if that is the shared or pinned place and `data` lies in its memory; otherwise CPUPlace.
+static inline ol_place ol_py_place_to_borrow_on(const void *data, ol_place wanted) {
+  const bool is_there = (wanted.kind == OL_PLACE_SHARED && ol_shared_source_holds(data)) ||
+                        (wanted.kind == OL_PLACE_CUDA_PINNED && ol_pinned_source_holds(data));
+  return is_there ? wanted : ol_cpu_place();
+}
+
+// Raises TypeError if `value` is a masked array.
+int ol_py_refuse_masked(PyObject *value);
+
+// An array's elements, valid until Python code runs.
+static inline ol_strided ol_py_array_elements(PyArrayObject *array, ol_dtype dtype) {
+  return (ol_strided){PyArray_DATA(array),
+                      dtype,
+                      !PyArray_ISNOTSWAPPED(array),
+                      PyArray_NDIM(array),
+                      (const int64_t *)PyArray_DIMS(array),
+                      (const int64_t *)PyArray_STRIDES(array)};
+}
+
+#endif

@@ -1,0 +1,223 @@
+// The elementwise functions, methods and Python operators.
+#include "pybind/ops/elementwise.h"
+
+#include "pybind/convert/to_variable.h"
+#include "pybind/support/arguments.h"
+
+#include "imperative/ops/elementwise/table.h"
+
+static PyObject *apply_into(ol_elementwise op, const ol_py_operands *operands, PyObject *out) {
+  if (!ol_py_is_variable(out) && !PyArray_Check(out))
+    return PyErr_Format(PyExc_TypeError, "%s: out must be a Variable or an ndarray, not %s",
+                        ol_definitions[op].name, Py_TYPE(out)->tp_name);
+  const ol_py_wish wish = {
+      .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true, .copy = OL_COPY_NEVER};
+  ol_tensor *destination = ol_py_as_tensor(out, &wish);
+  if (!destination) return NULL;
+  const ol_context context = ol_py_context();
+  const int failed = ol_py_check(
+      ol_apply_into(&context, op, ol_definitions[op].arity, operands->tensors, destination));
+  ol_tensor_drop(destination);
+  return failed ? NULL : Py_NewRef(out);
+}
+
+static PyObject *apply_to_new(ol_elementwise op, int count, const ol_tensor *const *tensors) {
+  ol_tensor *result = NULL;
+  return ol_py_result(ol_apply(ol_py_context_for(count, tensors), op, count, tensors, &result),
+                      &result);
+}
+
+PyObject *ol_py_apply(ol_elementwise op, PyObject *const *values, PyObject *out) {
+  const int count = ol_definitions[op].arity;
+  ol_py_operands operands;
+  PyObject *result = NULL;
+  if (ol_py_take_operands(op, count, values, &operands) == 0)
+    result = out ? apply_into(op, &operands, out) : apply_to_new(op, count, operands.tensors);
+  ol_py_release_operands(&operands);
+  return result;
+}
+
+static PyObject *binary(ol_elementwise op, PyObject *a, PyObject *b) {
+  if (OL_LIKELY(ol_py_is_variable(a) && ol_py_is_variable(b)))
+    return apply_to_new(op, 2, (const ol_tensor *const[]){ol_py_tensor(a), ol_py_tensor(b)});
+  if (!ol_py_is_operand(a) || !ol_py_is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
+  return ol_py_apply(op, (PyObject *const[]){a, b}, NULL);
+}
+
+static PyObject *update(ol_elementwise op, PyObject *self, const ol_tensor *const *tensors) {
+  ol_tensor *result = NULL;
+  if (ol_py_check(ol_update(ol_py_context_for(2, tensors), op, ol_py_tensor(self), tensors[1],
+                            &result)) < 0)
+    return NULL;
+  if (result != ol_py_tensor(self)) return ol_py_wrap(result);
+  ol_tensor_drop(result);
+  return Py_NewRef(self);
+}
+
+static PyObject *in_place(ol_elementwise op, PyObject *self, PyObject *value) {
+  if (!ol_py_is_operand(value)) Py_RETURN_NOTIMPLEMENTED;
+  ol_py_operands operands;
+  PyObject *result = NULL;
+  if (ol_py_take_operands(op, 2, (PyObject *const[]){self, value}, &operands) == 0)
+    result = update(op, self, operands.tensors);
+  ol_py_release_operands(&operands);
+  return result;
+}
+
+// X(the slots' name, operator)
+#define ARITHMETIC(X)                                                                              \
+  X(add, OL_ADD)                                                                                   \
+  X(subtract, OL_SUBTRACT)                                                                         \
+  X(multiply, OL_MULTIPLY)                                                                         \
+  X(true_divide, OL_DIVIDE)                                                                        \
+  X(and, OL_BITWISE_AND)                                                                           \
+  X(or, OL_BITWISE_OR)                                                                             \
+  X(xor, OL_BITWISE_XOR)
+
+#define DEFINE_SLOTS(name, op)                                                                     \
+  static PyObject *slot_##name(PyObject *a, PyObject *b) { return binary(op, a, b); }              \
+  static PyObject *slot_inplace_##name(PyObject *a, PyObject *b) { return in_place(op, a, b); }
+ARITHMETIC(DEFINE_SLOTS)
+
+static PyObject *slot_power(PyObject *a, PyObject *b, PyObject *modulus) {
+  return modulus == Py_None ? binary(OL_POWER, a, b) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *slot_inplace_power(PyObject *a, PyObject *b, PyObject *modulus) {
+  return modulus == Py_None ? in_place(OL_POWER, a, b) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *slot_negative(PyObject *self) { return ol_py_apply(OL_NEGATIVE, &self, NULL); }
+static PyObject *slot_absolute(PyObject *self) { return ol_py_apply(OL_ABS, &self, NULL); }
+static PyObject *slot_invert(PyObject *self) { return ol_py_apply(OL_INVERT, &self, NULL); }
+static PyObject *slot_positive(PyObject *self) { return PyObject_CallMethod(self, "clone", NULL); }
+
+static PyObject *compare(PyObject *self, PyObject *other, int relation) {
+  static const ol_elementwise ops[] = {[Py_LT] = OL_LESS,    [Py_LE] = OL_LESS_EQUAL,
+                                       [Py_EQ] = OL_EQUAL,   [Py_NE] = OL_NOT_EQUAL,
+                                       [Py_GT] = OL_GREATER, [Py_GE] = OL_GREATER_EQUAL};
+  return binary(ops[relation], self, other);
+}
+
+static int contains(PyObject *self, PyObject *value) {
+  if (!ol_py_is_operand(value)) return 0;
+  PyObject *equal = binary(OL_EQUAL, self, value);
+  if (!equal) return -1;
+  const ol_tensor *truths = ol_py_tensor(equal); // new, so without gaps
+  const bool found = truths->size && memchr(truths->data, 1, (size_t)truths->size);
+  Py_DECREF(equal);
+  return found;
+}
+
+// X(name, operator, description)
+#define UNARY(X)                                                                                   \
+  X(negative, OL_NEGATIVE, "-x")                                                                   \
+  X(abs, OL_ABS, "The absolute value")                                                             \
+  X(sqrt, OL_SQRT, "The square root")                                                              \
+  X(exp, OL_EXP, "e ** x")                                                                         \
+  X(log, OL_LOG, "The natural logarithm")                                                          \
+  X(tanh, OL_TANH, "The hyperbolic tangent")                                                       \
+  X(relu, OL_RELU, "maximum(x, 0)")                                                                \
+  X(sigmoid, OL_SIGMOID, "1 / (1 + exp(-x))")                                                      \
+  X(gelu, OL_GELU, "x * (1 + erf(x / sqrt(2))) / 2")                                               \
+  X(invert, OL_INVERT, "~x")
+#define BINARY(X)                                                                                  \
+  X(add, OL_ADD, "x1 + x2")                                                                        \
+  X(subtract, OL_SUBTRACT, "x1 - x2")                                                              \
+  X(multiply, OL_MULTIPLY, "x1 * x2")                                                              \
+  X(divide, OL_DIVIDE, "x1 / x2")                                                                  \
+  X(power, OL_POWER, "x1 ** x2")                                                                   \
+  X(maximum, OL_MAXIMUM, "The larger value, or NaN if either is")                                  \
+  X(minimum, OL_MINIMUM, "The smaller value, or NaN if either is")                                 \
+  X(bitwise_and, OL_BITWISE_AND, "x1 & x2")                                                        \
+  X(bitwise_or, OL_BITWISE_OR, "x1 | x2")                                                          \
+  X(bitwise_xor, OL_BITWISE_XOR, "x1 ^ x2")                                                        \
+  X(equal, OL_EQUAL, "x1 == x2")                                                                   \
+  X(not_equal, OL_NOT_EQUAL, "x1 != x2")                                                           \
+  X(less, OL_LESS, "x1 < x2")                                                                      \
+  X(less_equal, OL_LESS_EQUAL, "x1 <= x2")                                                         \
+  X(greater, OL_GREATER, "x1 > x2")                                                                \
+  X(greater_equal, OL_GREATER_EQUAL, "x1 >= x2")
+
+// The operands come first in the signature, and then `out` if there is one. `self` may be NULL.
+static PyObject *call(ol_elementwise op, ol_py_signature *signature, PyObject *self,
+                      PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  PyObject *values[4] = {self};
+  if (ol_py_parse(signature, args, nargs, kwnames, values + (self != NULL)) < 0) return NULL;
+  PyObject *out = values[ol_definitions[op].arity];
+  return ol_py_apply(op, values, ol_py_is_given(out) ? out : NULL);
+}
+
+#define DEFINE_FUNCTION(name, op, ...)                                                             \
+  static PyObject *function_##name(PyObject *Py_UNUSED(module), PyObject *const *args,             \
+                                   Py_ssize_t nargs, PyObject *kwnames) {                          \
+    static ol_py_signature signature = {#name, __VA_ARGS__};                                       \
+    return call(op, &signature, NULL, args, nargs, kwnames);                                       \
+  }
+#define DEFINE_UNARY(name, op, description)                                                        \
+  DEFINE_FUNCTION(name, op, {"x", "out"}, 1, 2, 1)                                                 \
+  static PyObject *method_##name(PyObject *self, PyObject *Py_UNUSED(ignored)) {                   \
+    return ol_py_apply(op, &self, NULL);                                                           \
+  }
+#define DEFINE_BINARY(name, op, description) DEFINE_FUNCTION(name, op, {"x1", "x2", "out"}, 2, 3, 2)
+UNARY(DEFINE_UNARY)
+BINARY(DEFINE_BINARY)
+DEFINE_FUNCTION(where, OL_WHERE, {"condition", "x", "y"}, 3, 3, 3)
+
+// NumPy has two names for each bound.
+static PyObject *function_clip(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
+                               PyObject *kwnames) {
+  static ol_py_signature signature = {
+      "clip", {"x", "min", "max", "out", "a_min", "a_max"}, 1, 4, 1};
+  PyObject *values[6] = {0};
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0) return NULL;
+  for (int bound = 1; bound <= 2; bound++) {
+    if (values[bound] && values[bound + 3])
+      return PyErr_Format(PyExc_TypeError, "clip() got both '%s' and '%s'", signature.names[bound],
+                          signature.names[bound + 3]);
+    if (!values[bound]) values[bound] = values[bound + 3];
+  }
+  return ol_py_apply(OL_CLIP, values, ol_py_is_given(values[3]) ? values[3] : NULL);
+}
+
+static PyObject *method_clip(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                             PyObject *kwnames) {
+  static ol_py_signature signature = {"clip", {"min", "max", "out"}, .positional = 3};
+  return call(OL_CLIP, &signature, self, args, nargs, kwnames);
+}
+
+#define FUNCTION(name, parameters, description)                                                    \
+  {#name, OL_PY_FUNCTION(function_##name), OL_PY_KEYWORDS,                                         \
+   #name "($module, " parameters ")\n--\n\n" description ", element by element."},
+#define UNARY_FUNCTION(name, op, description) FUNCTION(name, "x, /, out=None", description)
+#define BINARY_FUNCTION(name, op, description) FUNCTION(name, "x1, x2, /, out=None", description)
+#define METHOD(name, op, description)                                                              \
+  {#name, method_##name, METH_NOARGS,                                                              \
+   #name "($self, /)\n--\n\n" description ", element by element."},
+#define SLOTS(name, op) {Py_nb_##name, slot_##name}, {Py_nb_inplace_##name, slot_inplace_##name},
+
+// clang-format off
+OL_AT_LOAD void register_operators(void) {
+  static PyMethodDef functions[] = {
+      UNARY(UNARY_FUNCTION)
+      BINARY(BINARY_FUNCTION)
+      FUNCTION(clip, "x, /, min=None, max=None, out=None, *, a_min=None, a_max=None",
+               "minimum(maximum(x, min), max), where either bound may be None")
+      FUNCTION(where, "condition, x, y, /", "x where the condition holds and y elsewhere")
+      {0}};
+  static PyMethodDef methods[] = {
+      UNARY(METHOD)
+      {"clip", OL_PY_FUNCTION(method_clip), OL_PY_KEYWORDS,
+       "clip($self, /, min=None, max=None, out=None)\n--\n\nThe values, limited to the bounds."},
+      {0}};
+  static PyType_Slot slots[] = {
+      ARITHMETIC(SLOTS)
+      SLOTS(power, OL_POWER)
+      {Py_nb_negative, slot_negative}, {Py_nb_positive, slot_positive},
+      {Py_nb_absolute, slot_absolute}, {Py_nb_invert, slot_invert},
+      {Py_tp_richcompare, compare}, {Py_sq_contains, contains},
+      {0}};
+  static ol_py_part part = {.functions = functions, .methods = methods, .slots = slots};
+  ol_py_register(&part);
+}
+// clang-format on

@@ -1,0 +1,10 @@
+// Elementwise operators on Python values.
+#ifndef OL_PYBIND_OPS_ELEMENTWISE_H
+#define OL_PYBIND_OPS_ELEMENTWISE_H
+
+#include "pybind/ops/operands.h"
+
+// `values` are as many as the operator takes. Returns a new Variable, or `out` unless that is NULL.
+PyObject *ol_py_apply(ol_elementwise op, PyObject *const *values, PyObject *out);
+
+#endif

@@ -1,0 +1,141 @@
+// matmul, softmax, log_softmax, layer_norm and cross_entropy.
+#include "pybind/ops/network.h"
+
+#include "pybind/ops/operands.h"
+#include "pybind/ops/results.h"
+
+#include <onloan/network.h>
+#include <onloan/traced.h>
+
+typedef ol_status binary_operator(const ol_context *, const ol_tensor *, const ol_tensor *,
+                                  ol_tensor **);
+typedef ol_status axis_operator(const ol_context *, const ol_tensor *, int64_t, ol_tensor **);
+
+static PyObject *apply_binary(binary_operator *operate, PyObject *first, PyObject *second) {
+  ol_tensor *a = ol_py_operand(first), *b = a ? ol_py_operand(second) : NULL, *made = NULL;
+  const ol_context context = ol_py_context();
+  PyObject *result = b ? ol_py_result(operate(&context, a, b, &made), &made) : NULL;
+  ol_tensor_release(a);
+  ol_tensor_release(b);
+  return result;
+}
+
+PyObject *ol_py_matmul(PyObject *a, PyObject *b, PyObject *out) {
+  return ol_py_deliver("matmul", apply_binary(ol_matmul, a, b), out);
+}
+
+static PyObject *matmul(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                        PyObject *kwnames) {
+  static ol_py_signature signatures[] = {{"matmul", {"x", "y", "out"}, 2, 3, 2},
+                                         {"matmul", {"y", "out"}, 1, 2, 1}};
+  PyObject *values[3] = {0};
+  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0) return NULL;
+  return ol_py_matmul(values[0], values[1], values[2]);
+}
+
+static PyObject *matmul_operator(PyObject *a, PyObject *b) {
+  if (!ol_py_is_operand(a) || !ol_py_is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
+  return ol_py_matmul(a, b, NULL);
+}
+
+static PyObject *matmul_in_place(PyObject *self, PyObject *other) {
+  PyObject *product = matmul_operator(self, other);
+  if (!product || product == Py_NotImplemented) return product;
+  const ol_context context = ol_py_context();
+  const ol_tensor *target = ol_py_tensor(self), *value = ol_py_tensor(product);
+  if (ol_py_check_kind("matmul", value->dtype, target->dtype) < 0) {
+    Py_DECREF(product);
+    return NULL;
+  }
+  if (!ol_rebinds(&context, target, value) ||
+      !ol_same_shape(value->ndim, value->shape, target->ndim, target->shape))
+    return ol_py_copy_out("matmul", product, self);
+  if (value->dtype == target->dtype) return product;
+  ol_tensor *cast = NULL;
+  Py_SETREF(product,
+            ol_py_result(ol_convert(&context, value, target->dtype, ol_cpu_place(), &cast), &cast));
+  return product;
+}
+
+static PyObject *along_axis(axis_operator *operate, ol_py_signature *signatures, PyObject *self,
+                            PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  PyObject *values[2] = {0};
+  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0) return NULL;
+  const Py_ssize_t axis = values[1] ? PyNumber_AsSsize_t(values[1], NULL) : -1;
+  if (values[1] && axis == -1 && PyErr_Occurred()) return NULL;
+  ol_tensor *x = ol_py_operand(values[0]), *made = NULL;
+  const ol_context context = ol_py_context();
+  PyObject *result = x ? ol_py_result(operate(&context, x, axis, &made), &made) : NULL;
+  ol_tensor_release(x);
+  return result;
+}
+
+static PyObject *softmax(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                         PyObject *kwnames) {
+  static ol_py_signature signatures[] = {{"softmax", {"x", "axis"}, 1, 2},
+                                         {"softmax", {"axis"}, 0, 1}};
+  return along_axis(ol_softmax, signatures, self, args, nargs, kwnames);
+}
+
+static PyObject *log_softmax(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                             PyObject *kwnames) {
+  static ol_py_signature signatures[] = {{"log_softmax", {"x", "axis"}, 1, 2},
+                                         {"log_softmax", {"axis"}, 0, 1}};
+  return along_axis(ol_log_softmax, signatures, self, args, nargs, kwnames);
+}
+
+static PyObject *layer_norm(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                            PyObject *kwnames) {
+  static ol_py_signature signatures[] = {{"layer_norm", {"x", "weight", "bias", "eps"}, 1, 4},
+                                         {"layer_norm", {"weight", "bias", "eps"}, 0, 3}};
+  PyObject *values[4] = {0}, *result = NULL;
+  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0) return NULL;
+  const double epsilon = values[3] ? PyFloat_AsDouble(values[3]) : 1e-5;
+  ol_tensor *inputs[3] = {0}, *made = NULL;
+  bool ready = epsilon != -1 || !PyErr_Occurred();
+  for (int i = 0; i < 3 && ready; i++) {
+    if (i > 0 && !ol_py_is_given(values[i])) continue;
+    inputs[i] = ol_py_operand(values[i]);
+    ready = inputs[i] != NULL;
+  }
+  const ol_context context = ol_py_context();
+  if (ready)
+    result = ol_py_result(ol_layer_norm(&context, inputs[0], inputs[1], inputs[2], epsilon, &made),
+                          &made);
+  for (int i = 0; i < 3; i++) ol_tensor_release(inputs[i]);
+  return result;
+}
+
+static PyObject *cross_entropy(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                               PyObject *kwnames) {
+  static ol_py_signature signatures[] = {{"cross_entropy", {"logits", "labels"}, 2, 2},
+                                         {"cross_entropy", {"labels"}, 1, 1}};
+  PyObject *values[2] = {0};
+  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0) return NULL;
+  return apply_binary(ol_cross_entropy, values[0], values[1]);
+}
+
+// X(name, the function's parameters, the method's, what it gives)
+#define OPERATORS(X)                                                                               \
+  X(matmul, "x, y, /, out=None", "y, /, out=None",                                                 \
+    "The matrix product `x @ y`. Axes before the last two are batches, and broadcast.")            \
+  X(softmax, "/, x, axis=-1", "/, axis=-1", "`exp(x) / sum(exp(x))` along an axis.")               \
+  X(log_softmax, "/, x, axis=-1", "/, axis=-1", "`x - log(sum(exp(x)))` along an axis.")           \
+  X(layer_norm, "/, x, weight=None, bias=None, eps=1e-05", "/, weight=None, bias=None, eps=1e-05", \
+    "`(x - mean) / sqrt(variance + eps) * weight + bias` along the last axis.")                    \
+  X(cross_entropy, "/, logits, labels", "/, labels",                                               \
+    "The mean loss of logits of shape (N, C) against integer labels of shape (N,) or (N, 1).")
+
+#define FUNCTION(name, parameters, of_method, summary)                                             \
+  {#name, OL_PY_FUNCTION(name), OL_PY_KEYWORDS, #name "($module, " parameters ")\n--\n\n" summary},
+#define METHOD(name, of_function, parameters, summary)                                             \
+  {#name, OL_PY_FUNCTION(name), OL_PY_KEYWORDS, #name "($self, " parameters ")\n--\n\n" summary},
+
+OL_AT_LOAD void register_network(void) {
+  static PyMethodDef functions[] = {OPERATORS(FUNCTION){0}}, methods[] = {OPERATORS(METHOD){0}};
+  static PyType_Slot slots[] = {{Py_nb_matrix_multiply, matmul_operator},
+                                {Py_nb_inplace_matrix_multiply, matmul_in_place},
+                                {0}};
+  static ol_py_part part = {.functions = functions, .methods = methods, .slots = slots};
+  ol_py_register(&part);
+}

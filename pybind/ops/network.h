@@ -1,0 +1,16 @@
+// What other files need of the operators of networks.
+#ifndef OL_PYBIND_OPS_NETWORK_H
+#define OL_PYBIND_OPS_NETWORK_H
+
+#include "pybind/support/core.h"
+
+// `a @ b` for any operands. `out` may be NULL.
+PyObject *ol_py_matmul(PyObject *a, PyObject *b, PyObject *out);
+
+// Whether an item of a subscript is an array of indices or a mask, and not a basic index.
+bool ol_py_is_index_array(PyObject *item);
+
+// `self[key]` for a key with at least one such item.
+PyObject *ol_py_gather(PyObject *self, PyObject *key);
+
+#endif

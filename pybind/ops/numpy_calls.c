@@ -1,0 +1,96 @@
+// NumPy's ufuncs and functions on Variables. It is also how `ndarray * variable` reaches onloan.
+#include "pybind/ops/elementwise.h"
+#include "pybind/ops/network.h"
+
+#include "imperative/ops/elementwise/table.h"
+
+static PyObject *ufuncs[OL_ELEMENTWISE_COUNT]; // NULL where NumPy has no such ufunc
+static PyObject *matmul_ufunc;
+
+static int find_operator(const PyObject *ufunc) {
+  for (int op = 0; op < OL_ELEMENTWISE_COUNT; op++)
+    if (ufuncs[op] == ufunc) return op;
+  return -1;
+}
+
+// The Variable in `out=(variable,)`, if that is the only keyword.
+static PyObject *find_output(PyObject *const *keywords, PyObject *kwnames) {
+  if (PyTuple_GET_SIZE(kwnames) != 1 || !PyTuple_Check(keywords[0]) ||
+      PyTuple_GET_SIZE(keywords[0]) != 1 ||
+      PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(kwnames, 0), "out") != 0)
+    return NULL;
+  PyObject *out = PyTuple_GET_ITEM(keywords[0], 0);
+  return ol_py_is_variable(out) ? out : NULL;
+}
+
+// NULL with no exception if onloan has no operator for the call.
+static PyObject *run_in_onloan(PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  if (PyUnicode_CompareWithASCIIString(args[1], "__call__") != 0) return NULL;
+  PyObject *out = kwnames ? find_output(args + nargs, kwnames) : NULL;
+  if (kwnames && !out) return NULL;
+  if (args[0] == matmul_ufunc && nargs == 4) return ol_py_matmul(args[2], args[3], out);
+  const int op = find_operator(args[0]);
+  return op >= 0 && nargs - 2 == ol_definitions[op].arity ? ol_py_apply(op, args + 2, out) : NULL;
+}
+
+static PyObject *run_in_numpy(const char *runner, PyObject *const *args, Py_ssize_t nargs,
+                              PyObject *kwnames) {
+  PyObject *run = ol_py_import("onloan._numpy_calls", runner);
+  if (!run) return NULL;
+  PyObject *recording = ol_py_context().no_grad ? Py_False : Py_True;
+  PyObject *bound = PyMethod_New(run, recording); // as the first argument
+  PyObject *result = bound ? PyObject_Vectorcall(bound, args, (size_t)nargs, kwnames) : NULL;
+  Py_XDECREF(bound);
+  Py_DECREF(run);
+  return result;
+}
+
+static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t nargs,
+                             PyObject *kwnames) {
+  if (nargs < 2 || !PyUnicode_Check(args[1]))
+    return PyErr_Format(PyExc_TypeError, "__array_ufunc__() needs a ufunc and a method's name");
+  if (kwnames && !PyTuple_GET_SIZE(kwnames)) kwnames = NULL;
+  PyObject *result = run_in_onloan(args, nargs, kwnames);
+  // NumPy takes dtypes that onloan's operators don't.
+  if (result || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_TypeError))) return result;
+  PyErr_Clear();
+  return run_in_numpy("run_ufunc", args, nargs, kwnames);
+}
+
+static PyObject *array_function(PyObject *Py_UNUSED(self), PyObject *const *args,
+                                Py_ssize_t nargs) {
+  return run_in_numpy("run_function", args, nargs, NULL);
+}
+
+// `masked * variable` never reaches onloan: NumPy computes it from this attribute if there is one,
+// and otherwise from np.array(variable). That keeps the mask, and would lose a gradient.
+static PyObject *get_masked_data(PyObject *self, void *Py_UNUSED(closure)) {
+  if (ol_py_context_of(self) == &ol_untraced) return PyErr_Format(PyExc_AttributeError, "_data");
+  return PyErr_Format(PyExc_TypeError,
+                      "a masked array can't carry a gradient; use its .filled() values");
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  for (int op = 0; op < OL_CLIP; op++) {
+    if (op == OL_RELU || op == OL_SIGMOID || op == OL_GELU) continue;
+    ufuncs[op] = ol_py_import("numpy", ol_definitions[op].name);
+    if (!ufuncs[op]) return -1;
+  }
+  matmul_ufunc = ol_py_import("numpy", "matmul");
+  return matmul_ufunc ? 0 : -1;
+}
+
+OL_AT_LOAD void register_numpy_calls(void) {
+  static PyMethodDef methods[] = {
+      {"__array_ufunc__", OL_PY_FUNCTION(array_ufunc), OL_PY_KEYWORDS,
+       "__array_ufunc__($self, ufunc, method, /, *inputs, **kwargs)\n--\n\n"
+       "Run onloan's operator if there is one, and otherwise NumPy's on the shared values."},
+      {"__array_function__", OL_PY_FUNCTION(array_function), METH_FASTCALL,
+       "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
+       "Run NumPy's function, and raise TypeError if its result would lack a gradient."},
+      {0}};
+  static PyGetSetDef properties[] = {
+      {"_data", get_masked_data, NULL, "Keeps numpy.ma from dropping a gradient."}, {0}};
+  static ol_py_part part = {.methods = methods, .properties = properties, .setup = setup};
+  ol_py_register(&part);
+}

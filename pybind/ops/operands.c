@@ -1,0 +1,143 @@
+#include "pybind/ops/operands.h"
+
+#include "pybind/convert/to_variable.h"
+#include "pybind/support/dtypes.h"
+
+#include "imperative/engine/converter.h"
+#include "imperative/ops/elementwise/table.h"
+#include "imperative/tensor/promotion.h"
+
+#include <math.h>
+
+// OL_DTYPE_ANY unless the value is a NumPy scalar of one of NumPy's own dtypes that onloan has.
+static ol_dtype dtype_of_scalar(PyObject *value) {
+  if (PyArray_CheckExact(value) || !PyArray_IsScalar(value, Generic)) return OL_DTYPE_ANY;
+  PyArray_Descr *descr = PyArray_DescrFromScalar(value);
+  const ol_dtype dtype = descr ? ol_py_find_dtype(descr) : OL_DTYPE_ANY;
+  Py_XDECREF(descr);
+  PyErr_Clear(); // the general way meets the same error
+  return dtype < OL_BFLOAT16 ? dtype : OL_DTYPE_ANY;
+}
+
+ol_tensor *ol_py_foreign_operand(PyObject *value) {
+  const ol_dtype dtype = dtype_of_scalar(value);
+  if (dtype != OL_DTYPE_ANY) {
+    ol_tensor *scalar = NULL;
+    if (ol_py_check(ol_create_result(dtype, 0, NULL, &scalar)) == 0)
+      PyArray_ScalarAsCtype(value, scalar->data);
+    return scalar;
+  }
+  const ol_py_wish wish = {.dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true};
+  return ol_py_as_tensor(value, &wish);
+}
+
+bool ol_py_is_operand(PyObject *value) {
+  if (OL_LIKELY(ol_py_is_variable(value)) || PyFloat_Check(value) || PyLong_Check(value) ||
+      PyArray_CheckExact(value) || PyList_Check(value) || PyTuple_Check(value))
+    return true;
+  if (PyUnicode_Check(value) || PyBytes_Check(value)) return false;
+  if (PyArray_IsScalar(value, Generic)) return true;
+  PyObject *type = (PyObject *)Py_TYPE(value);
+  PyObject *protocol = PyObject_GetAttrString(type, "__array_ufunc__");
+  const bool declines = protocol == Py_None; // NumPy's way to ask for the reflected operator
+  Py_XDECREF(protocol);
+  PyErr_Clear();
+  return !declines &&
+         (PyComplex_Check(value) || PyRange_Check(value) || PyObject_CheckBuffer(value) ||
+          PyObject_HasAttrString(type, "__array__") || PyObject_HasAttrString(type, "__dlpack__"));
+}
+
+// A Python int, as far as 64 bits of either signedness hold it.
+typedef struct whole_number {
+  uint64_t bits;
+  bool negative, huge;
+} whole_number;
+
+static whole_number read_whole_number(PyObject *value) {
+  int overflow = 0;
+  const int64_t small = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (overflow <= 0) return (whole_number){(uint64_t)small, small < 0, overflow < 0};
+  const uint64_t large = PyLong_AsUnsignedLongLong(value);
+  const bool huge = PyErr_Occurred() != NULL;
+  PyErr_Clear();
+  return (whole_number){large, false, huge};
+}
+
+static bool fits(whole_number number, ol_dtype dtype) {
+  const bool is_signed = ol_dtypes[dtype].kind == OL_KIND_SIGNED;
+  const uint64_t highest = UINT64_MAX >> (64 - 8 * ol_dtypes[dtype].size + is_signed);
+  return !number.huge &&
+         (number.negative ? is_signed && ~number.bits <= highest : number.bits <= highest);
+}
+
+static int make_whole_scalar(whole_number number, ol_dtype dtype, ol_tensor **scalar) {
+  if (ol_py_check(ol_create_result(dtype, 0, NULL, scalar)) < 0) return -1;
+  ol_convert_value(dtype, (*scalar)->data, OL_UINT64, &number.bits);
+  return 0;
+}
+
+// An int beyond the dtype's range still compares rightly, and as a bound it may just never apply.
+static int take_int(ol_elementwise op, int position, PyObject *value, ol_dtype dtype,
+                    ol_tensor **scalar) {
+  const whole_number number = read_whole_number(value);
+  if (fits(number, dtype)) return make_whole_scalar(number, dtype, scalar);
+  if (op == OL_CLIP && position == (number.negative ? 1 : 2)) return 0;
+  if (ol_definitions[op].rule != OL_RULE_COMPARE) {
+    PyErr_Format(PyExc_OverflowError, "%s: the Python integer %S is out of bounds for %s",
+                 ol_definitions[op].name, value, ol_dtypes[dtype].name);
+    return -1;
+  }
+  if (number.huge)
+    return ol_py_check(ol_scalar(OL_FLOAT64, number.negative ? -INFINITY : INFINITY, scalar));
+  return make_whole_scalar(number, number.negative ? OL_INT64 : OL_UINT64, scalar);
+}
+
+static int take_number(ol_elementwise op, int position, PyObject *value, ol_dtype dtype,
+                       ol_tensor **scalar) {
+  if (ol_dtypes[dtype].kind < OL_KIND_FLOAT) return take_int(op, position, value, dtype, scalar);
+  const double number =
+      PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : PyLong_AsDouble(value);
+  if (number == -1 && PyErr_Occurred()) return -1;
+  return ol_py_check(ol_scalar(dtype, number, scalar));
+}
+
+// Subclasses, np.float64 among them, have a dtype of their own.
+static bool is_weak(ol_elementwise op, int position, PyObject *value) {
+  return (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) && (op != OL_WHERE || position);
+}
+
+static int take_numbers(ol_elementwise op, int count, PyObject *const *values,
+                        ol_py_operands *operands, unsigned weak) {
+  ol_dtype others = OL_DTYPE_ANY;
+  ol_dtype_kind kind = OL_KIND_SIGNED;
+  for (int i = op == OL_WHERE; i < count; i++) {
+    const ol_tensor *tensor = operands->tensors[i];
+    if (tensor) others = others == OL_DTYPE_ANY ? tensor->dtype : ol_promote(others, tensor->dtype);
+    if ((weak >> i & 1) && PyFloat_CheckExact(values[i])) kind = OL_KIND_FLOAT;
+  }
+  const ol_dtype dtype = ol_dtype_for_number(op, kind, others);
+  for (int i = 0; i < count; i++) {
+    if (!(weak >> i & 1)) continue;
+    if (take_number(op, i, values[i], dtype, &operands->owned[i]) < 0) return -1;
+    operands->tensors[i] = operands->owned[i];
+  }
+  return 0;
+}
+
+int ol_py_take_operands(ol_elementwise op, int count, PyObject *const *values,
+                        ol_py_operands *operands) {
+  *operands = (ol_py_operands){0};
+  unsigned weak = 0;
+  for (int i = 0; i < count; i++) {
+    if (op == OL_CLIP && i && (!values[i] || values[i] == Py_None)) continue;
+    if (OL_LIKELY(ol_py_is_variable(values[i]))) {
+      operands->tensors[i] = ol_py_tensor(values[i]);
+    } else if (is_weak(op, i, values[i])) {
+      weak |= 1U << i;
+    } else {
+      operands->tensors[i] = operands->owned[i] = ol_py_foreign_operand(values[i]);
+      if (!operands->owned[i]) return -1;
+    }
+  }
+  return weak ? take_numbers(op, count, values, operands, weak) : 0;
+}

@@ -1,0 +1,53 @@
+// Python values as the operands of an operator.
+#ifndef OL_PYBIND_OPS_OPERANDS_H
+#define OL_PYBIND_OPS_OPERANDS_H
+
+#include "pybind/runtime/scope.h"
+#include "pybind/variable/variable.h"
+
+#include "imperative/ops/operator.h"
+
+#include <onloan/elementwise.h>
+
+// Whether a Python operator should compute with the value, or else let it try the reflected one.
+// Never fails.
+bool ol_py_is_operand(PyObject *value);
+
+ol_tensor *ol_py_foreign_operand(PyObject *value);
+
+// One reference to a tensor that is never raw: a Variable's own, or what to_variable makes of
+// anything else, on the place where it lies. Refuses masked arrays. A Python number gets NumPy's
+// default dtype.
+static inline ol_tensor *ol_py_operand(PyObject *value) {
+  if (OL_LIKELY(ol_py_is_variable(value))) return ol_tensor_retain(ol_py_tensor(value));
+  return ol_py_foreign_operand(value);
+}
+
+// The operands of an elementwise operator. They last as long as the values that they came from.
+typedef struct ol_py_operands {
+  const ol_tensor *tensors[3];
+  ol_tensor *owned[3]; // NULL for a Variable
+} ol_py_operands;
+
+// Python numbers are weak: they take their dtype from the other operands, by NEP 50. A bound of
+// `clip` may be NULL or None. Call ol_py_release_operands afterwards, even on failure.
+int ol_py_take_operands(ol_elementwise op, int count, PyObject *const *values,
+                        ol_py_operands *operands);
+
+static inline void ol_py_release_operands(const ol_py_operands *operands) {
+  for (int i = 0; i < 3; i++)
+    if (operands->owned[i]) ol_tensor_drop(operands->owned[i]);
+}
+
+// The context for an operator on these tensors, of which any may be NULL. It looks up the scope
+// only if one needs a gradient.
+static inline const ol_context *ol_py_context_for(int count, const ol_tensor *const *tensors) {
+  return ol_is_traced(NULL, count, tensors) && !ol_py_context().no_grad ? NULL : &ol_untraced;
+}
+
+static inline const ol_context *ol_py_context_of(PyObject *variable) {
+  const ol_tensor *tensor = ol_py_tensor(variable);
+  return ol_py_context_for(1, &tensor);
+}
+
+#endif

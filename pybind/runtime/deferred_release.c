@@ -1,0 +1,231 @@
+#include "pybind/runtime/deferred_release.h"
+
+#include "memory/async/queue.h"
+#include "memory/os/fork.h"
+#include "memory/os/wait.h"
+#include "pybind/runtime/hooks.h"
+
+enum {
+  IDLE_MILLISECONDS = 200,
+  FORK_PATIENCE_MILLISECONDS = 200,
+  EXIT_PATIENCE_MILLISECONDS = 2000
+};
+
+// The releaser is a thread that takes the GIL on others' behalf. Py_AddPendingCall can't do that
+// job: it needs the main thread, which may be blocked.
+typedef enum releaser_phase { ABSENT, IDLE, CREATING_STATE, AWAITING_GIL, ATTACHED } releaser_phase;
+
+_Atomic size_t ol_py_handovers;
+
+// Nobody waits for the GIL while holding the lock.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t arrival = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
+static struct {
+  ol_loan *first, *last;
+  size_t queued, running;
+  int64_t running_by_place[OL_PLACE_COUNT];
+  uint64_t lulls; // how often `running` has come down to 0
+  uint64_t forks;
+  releaser_phase phase;
+  bool closed, forking;
+} state;
+
+static void set_phase(releaser_phase phase) {
+  pthread_mutex_lock(&lock);
+  state.phase = phase;
+  pthread_cond_broadcast(&progress);
+  pthread_mutex_unlock(&lock);
+}
+
+static void count_running(ol_place place, int change) {
+  state.running += (size_t)change;
+  state.running_by_place[ol_place_index(place)] += change;
+}
+
+void ol_py_drain_handovers(void) {
+  pthread_mutex_lock(&lock);
+  for (size_t left = state.queued; left && state.first; left--) {
+    ol_loan *loan = state.first;
+    const ol_place place = loan->place;
+    const uint64_t forks = state.forks;
+    state.first = loan->next;
+    state.queued--;
+    count_running(place, 1);
+    pthread_mutex_unlock(&lock);
+    ol_py_end_loan(loan);
+    pthread_mutex_lock(&lock);
+    if (state.forks != forks) continue; // the owner forked, and this child has written it off
+    count_running(place, -1);
+    ol_counter_add(place, OL_COUNTER_PENDING_RELEASES, -1);
+    ol_py_handovers--;
+    if (state.running == 0) {
+      state.lulls++;
+      pthread_cond_broadcast(&progress);
+    }
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static void attach_and_drain(void) {
+  PyThreadState *thread_state = PyThreadState_New(PyInterpreterState_Main());
+  if (!thread_state) return;
+  set_phase(AWAITING_GIL);
+  PyEval_RestoreThread(thread_state);
+  set_phase(ATTACHED);
+  ol_py_drain_handovers();
+  PyThreadState_Clear(thread_state);
+  PyThreadState_DeleteCurrent();
+}
+
+static void *run_releaser(void *Py_UNUSED(unused)) {
+  pthread_mutex_lock(&lock);
+  while (!state.closed) {
+    if (state.first && !state.forking) {
+      state.phase = CREATING_STATE;
+      pthread_mutex_unlock(&lock);
+      attach_and_drain();
+      set_phase(IDLE);
+      pthread_mutex_lock(&lock);
+    } else if (!ol_wait_briefly(&arrival, &lock, IDLE_MILLISECONDS) && !state.first) {
+      break;
+    }
+  }
+  state.phase = ABSENT;
+  pthread_mutex_unlock(&lock);
+  return NULL;
+}
+
+void ol_py_hand_over(ol_loan *loan) {
+  pthread_mutex_lock(&lock);
+  if (!state.closed) { // otherwise no thread may be able to attach any more, so the loan leaks
+    ol_counter_add(loan->place, OL_COUNTER_PENDING_RELEASES, 1);
+    loan->next = NULL;
+    *(state.first ? &state.last->next : &state.first) = loan;
+    state.last = loan;
+    ol_py_handovers++;
+    if (state.queued++ == 0) pthread_cond_signal(&arrival);
+    // If no thread can start, the next hand-over tries again, and any drain takes the loan.
+    if (state.phase == ABSENT && ol_thread_start(run_releaser, NULL) == OL_OK) state.phase = IDLE;
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static bool has_had_lull(void *context) {
+  uint64_t *lulls_at_start = context;
+  if (*lulls_at_start == UINT64_MAX) *lulls_at_start = state.lulls;
+  return state.running == 0 || state.lulls != *lulls_at_start || state.closed;
+}
+
+int ol_py_complete_handovers(void) {
+  if (!ol_py_has_handovers()) return 0;
+  ol_py_drain_handovers();
+  if (ol_inside_release()) return 0; // it would wait for itself
+  uint64_t lulls_at_start = UINT64_MAX;
+  return ol_py_check(ol_wait_until(&progress, &lock, has_had_lull, &lulls_at_start));
+}
+
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+  if (ol_py_check(ol_synchronize()) < 0 || ol_py_complete_handovers() < 0) return NULL;
+  Py_RETURN_NONE;
+}
+
+// A thread that begins to attach during finalization crashes, so the releaser must be past that
+// point. Once attached it is like any daemon thread, and an owner that blocks can't hold up exit.
+static void close_to_handovers(void) {
+  pthread_mutex_lock(&lock);
+  state.closed = true;
+  pthread_cond_signal(&arrival);
+  while (state.phase == CREATING_STATE || state.phase == AWAITING_GIL)
+    pthread_cond_wait(&progress, &lock);
+  while (state.phase == ATTACHED && ol_wait_briefly(&progress, &lock, EXIT_PATIENCE_MILLISECONDS)) {
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static PyObject *at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
+  PyThreadState *thread_state = PyEval_SaveThread();
+  ol_queue_settle();
+  ol_queue_resume();
+  close_to_handovers();
+  PyEval_RestoreThread(thread_state);
+  ol_py_drain_handovers();
+  Py_RETURN_NONE;
+}
+
+// For an import that came too late for its atexit callback to run.
+static void after_finalization(void) {
+  pthread_mutex_lock(&lock);
+  state.closed = true;
+  pthread_mutex_unlock(&lock);
+}
+
+// Making a thread state takes a lock of CPython's that the child needs. With tracemalloc on it
+// takes the GIL first, which the forking thread may hold: hence the limit.
+static void prepare_fork(void) {
+  pthread_mutex_lock(&lock);
+  state.forking = true;
+  while (state.phase == CREATING_STATE &&
+         ol_wait_briefly(&progress, &lock, FORK_PATIENCE_MILLISECONDS)) {
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static void resume_in_parent(void) {
+  state.forking = false;
+  pthread_cond_signal(&arrival);
+}
+
+static void reset_in_child(void) {
+  for (int index = 0; index < OL_PLACE_COUNT; index++) {
+    const int64_t abandoned = state.running_by_place[index];
+    ol_counter_add_shared(ol_place_at(index), OL_COUNTER_PENDING_RELEASES, -abandoned);
+    state.running_by_place[index] = 0;
+  }
+  state.running = 0;
+  ol_py_handovers = state.queued;
+  state.forks++;
+  state.forking = false;
+  state.phase = ABSENT;
+  pthread_cond_init(&arrival, NULL);
+  pthread_cond_init(&progress, NULL);
+}
+
+static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
+  ol_py_drain_handovers();
+  Py_RETURN_NONE;
+}
+
+// Calls `module.registrar(hook)`, or `module.registrar(keyword=hook)`.
+static int add_hook(const char *module, const char *registrar, const char *keyword,
+                    PyMethodDef *definition) {
+  PyObject *function = ol_py_import(module, registrar);
+  PyObject *hook = function ? PyCFunction_New(definition, NULL) : NULL;
+  PyObject *kwnames = hook && keyword ? Py_BuildValue("(s)", keyword) : NULL;
+  PyObject *result =
+      PyErr_Occurred() ? NULL : PyObject_Vectorcall(function, &hook, !keyword, kwnames);
+  Py_XDECREF(function);
+  Py_XDECREF(hook);
+  Py_XDECREF(kwnames);
+  Py_XDECREF(result);
+  return result ? 0 : -1;
+}
+
+static int add_hooks(PyObject *Py_UNUSED(module)) {
+  static PyMethodDef exit_hook = {"close_onloan", at_exit, METH_NOARGS, NULL};
+  static PyMethodDef fork_hook = {"drain_onloan", after_fork, METH_NOARGS, NULL};
+  Py_AtExit(after_finalization);
+  if (add_hook("atexit", "register", NULL, &exit_hook) < 0) return -1;
+  return add_hook("os", "register_at_fork", "after_in_child", &fork_hook);
+}
+
+OL_AT_LOAD void register_handovers(void) {
+  static PyMethodDef functions[] = {
+      {"synchronize", synchronize, METH_NOARGS,
+       "synchronize($module, /)\n--\n\n"
+       "Wait for all pending work, and complete the releases that other threads handed over."},
+      {0}};
+  static ol_py_part part = {.functions = functions, .setup = add_hooks};
+  static ol_fork_handler handler = {prepare_fork, &lock, resume_in_parent, reset_in_child};
+  ol_py_register(&part);
+  ol_fork_register(OL_FORK_HOST, &handler);
+}

@@ -1,0 +1,16 @@
+// CPython as the host of the C layers.
+#ifndef OL_PYBIND_RUNTIME_HOOKS_H
+#define OL_PYBIND_RUNTIME_HOOKS_H
+
+#include "pybind/support/core.h"
+
+#include "memory/core/borrow.h"
+
+// Whether this thread holds the GIL, or has a thread state attached where there is none.
+// Any thread, at any time, even after finalization.
+bool ol_py_is_attached(void);
+
+// ol_loan_end, with any pending exception set aside meanwhile.
+void ol_py_end_loan(ol_loan *loan);
+
+#endif

@@ -1,0 +1,76 @@
+#include "pybind/support/core.h"
+
+static PyObject *axis_error, *copy_needed_error;
+
+static PyObject *exception_for(ol_status status) {
+  switch (status) {
+  case OL_ERROR_VALUE:
+  case OL_ERROR_READONLY:
+    return PyExc_ValueError;
+  case OL_ERROR_TYPE:
+    return PyExc_TypeError;
+  case OL_ERROR_INDEX:
+    return PyExc_IndexError;
+  case OL_ERROR_AXIS:
+    return axis_error;
+  case OL_ERROR_MEMORY:
+    return PyExc_MemoryError;
+  case OL_ERROR_BUFFER:
+    return PyExc_BufferError;
+  case OL_ERROR_COPY_NEEDED:
+    return copy_needed_error;
+  default:
+    return PyExc_RuntimeError;
+  }
+}
+
+void *ol_py_raise(ol_status status) {
+  // "%s" tolerates a message that was cut in the middle of a character.
+  if (status != OL_ERROR_HOST || !PyErr_Occurred())
+    PyErr_Format(exception_for(status), "%s", ol_last_error());
+  return NULL;
+}
+
+int ol_py_forget_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
+  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+    return -1;
+  PyObject *type = NULL, *error = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  const bool forget = has_other_ways(value);
+  PyErr_Restore(type, error, traceback);
+  if (forget) PyErr_Clear();
+  return forget ? 0 : -1;
+}
+
+PyObject *ol_py_import(const char *module, const char *name) {
+  PyObject *imported = PyImport_ImportModule(module);
+  PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
+  Py_XDECREF(imported);
+  return attribute;
+}
+
+PyObject *ol_py_dereference(PyObject *weak) {
+#if PY_VERSION_HEX >= 0x030D0000
+  PyObject *object = NULL;
+  PyWeakref_GetRef(weak, &object);
+  return object;
+#else
+  PyObject *object = PyWeakref_GetObject(weak);
+  return object == Py_None ? NULL : Py_NewRef(object);
+#endif
+}
+
+static int create_exceptions(PyObject *module) {
+  axis_error = ol_py_import("numpy.exceptions", "AxisError");
+  PyObject *bases = axis_error ? PyTuple_Pack(2, PyExc_BufferError, PyExc_ValueError) : NULL;
+  if (!bases) return -1;
+  copy_needed_error = PyErr_NewExceptionWithDoc(
+      "onloan.CopyNeededError", "Sharing was demanded, and only a copy would do.", bases, NULL);
+  Py_DECREF(bases);
+  return copy_needed_error ? ol_py_export_name(module, "CopyNeededError", copy_needed_error) : -1;
+}
+
+OL_AT_LOAD void register_exceptions(void) {
+  static ol_py_part part = {.setup = create_exceptions};
+  ol_py_register(&part);
+}

@@ -1,0 +1,62 @@
+// What every file of the extension includes first. Unless a function says otherwise, it needs an
+// attached thread, and reports failure as NULL or -1 with a Python exception set.
+#ifndef OL_PYBIND_SUPPORT_CORE_H
+#define OL_PYBIND_SUPPORT_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL ol_numpy_api
+#ifndef OL_DEFINE_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "imperative/tensor/tensor.h"
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes pass to and from NumPy as they are");
+
+// One file's share of the module. Any member may be NULL; tables end with a zeroed entry.
+typedef struct ol_py_part {
+  PyMethodDef *functions;       // `onloan` exports these
+  PyMethodDef *inner_functions; // these are for the package's own modules
+  PyMethodDef *methods;         // of Variable, like the next two
+  PyGetSetDef *properties;
+  PyType_Slot *slots;
+  int (*setup)(PyObject *module); // runs once, when Variable and the places exist
+  struct ol_py_part *next;
+} ol_py_part;
+
+// Call from an OL_AT_LOAD function, with a static part.
+void ol_py_register(ol_py_part *part);
+
+// Adds `object` to the module and to the names that `onloan` exports.
+int ol_py_export_name(PyObject *module, const char *name, PyObject *object);
+
+// For a method table's entry whose function isn't a plain PyCFunction.
+#define OL_PY_FUNCTION(function) ((PyCFunction)(void (*)(void))(function))
+#define OL_PY_KEYWORDS (METH_FASTCALL | METH_KEYWORDS)
+
+// Raises the exception for `status` with ol_last_error's text, and returns NULL. Call it before
+// releasing anything, since an owner's finalizer may replace that text.
+void *ol_py_raise(ol_status status) __attribute__((cold));
+
+static inline int ol_py_check(ol_status status) {
+  if (OL_LIKELY(status == OL_OK)) return 0;
+  ol_py_raise(status);
+  return -1;
+}
+
+// After `value` has refused one protocol: clears the exception and returns 0, unless it is the best
+// account of the failure.
+int ol_py_forget_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
+
+// `module.name`, as a new reference.
+PyObject *ol_py_import(const char *module, const char *name);
+
+// A weak reference's object as a new reference, or NULL with no exception if it's gone.
+PyObject *ol_py_dereference(PyObject *weak);
+
+#endif

@@ -1,0 +1,26 @@
+// Locks on the bindings' static state, where there is no GIL to guard it. Run no Python code under
+// one, and leave the state whole wherever the thread can be made to wait.
+#ifndef OL_PYBIND_SUPPORT_LOCKS_H
+#define OL_PYBIND_SUPPORT_LOCKS_H
+
+#include "pybind/support/core.h"
+
+typedef enum ol_py_state {
+  OL_PY_CAPSULES,
+  OL_PY_FREEZES,
+  OL_PY_INJECTORS,
+  OL_PY_KEEPERS,
+  OL_PY_NAMES,
+  OL_PY_PRODUCERS,
+  OL_PY_STATE_COUNT,
+} ol_py_state;
+
+#ifdef Py_GIL_DISABLED
+void ol_py_lock(ol_py_state state);
+void ol_py_unlock(ol_py_state state);
+#else
+static inline void ol_py_lock(ol_py_state state) { (void)state; }
+static inline void ol_py_unlock(ol_py_state state) { (void)state; }
+#endif
+
+#endif

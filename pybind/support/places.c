@@ -1,0 +1,110 @@
+#include "pybind/support/places.h"
+
+#include "pybind/memory/shared.h"
+
+#include <string.h>
+
+typedef struct place_object {
+  PyObject_HEAD
+  ol_place place;
+} place_object;
+
+static PyTypeObject *base_type, *types[OL_PLACE_CUDA + 1];
+static PyObject *places[OL_PLACE_COUNT];
+
+PyObject *ol_py_place_object(ol_place place) { return Py_NewRef(places[ol_place_index(place)]); }
+
+int ol_py_parse_place(PyObject *value, ol_place *place) {
+  if (!value || value == Py_None) return 0;
+  if (Py_TYPE(value)->tp_base != base_type) {
+    PyErr_Format(PyExc_TypeError, "expected a place such as onloan.CPUPlace(), not %R", value);
+    return -1;
+  }
+  *place = ((place_object *)value)->place;
+  return 0;
+}
+
+static PyObject *find_host_place(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+  if (PyTuple_GET_SIZE(args) || (kwargs && PyDict_GET_SIZE(kwargs)))
+    return PyErr_Format(PyExc_TypeError, "%s() takes no arguments", type->tp_name);
+  int kind = 0;
+  while (types[kind] != type) kind++;
+  if (kind == OL_PLACE_SHARED && ol_py_enable_handles() < 0) return NULL;
+  return Py_NewRef(places[kind]);
+}
+
+static PyObject *find_cuda_place(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs) {
+  static char *keywords[] = {"id", NULL};
+  int id = 0;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "i:CUDAPlace", keywords, &id)) return NULL;
+  const ol_place place = ol_place_of(OL_PLACE_CUDA, id);
+  if (ol_place_is_valid(place)) return ol_py_place_object(place);
+  return PyErr_Format(PyExc_ValueError, "bad CUDA device id %d: ids run from 0 to %d", id,
+                      OL_MAX_CUDA_DEVICES - 1);
+}
+
+static PyObject *repr(PyObject *self) {
+  return PyUnicode_FromString(ol_place_name(((place_object *)self)->place));
+}
+
+static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  const ol_place place = ((place_object *)self)->place;
+  if (place.kind == OL_PLACE_CUDA) return Py_BuildValue("O(i)", Py_TYPE(self), place.device);
+  return Py_BuildValue("O()", Py_TYPE(self));
+}
+
+static PyObject *get_id(PyObject *self, void *Py_UNUSED(closure)) {
+  return PyLong_FromLong(((place_object *)self)->place.device);
+}
+
+static PyTypeObject *create_type(PyObject *module, const char *name, unsigned flags,
+                                 PyType_Slot *slots) {
+  PyType_Spec spec = {name, sizeof(place_object), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | flags, slots};
+  PyObject *type = PyType_FromSpecWithBases(&spec, (PyObject *)base_type);
+  if (type && ol_py_export_name(module, strchr(name, '.') + 1, type) < 0) Py_CLEAR(type);
+  return (PyTypeObject *)type;
+}
+
+static int create_types(PyObject *module) {
+  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, NULL}, {0}};
+  static PyGetSetDef cuda_properties[] = {{"id", get_id, NULL, "The device's ordinal."}, {0}};
+  static const struct {
+    const char *name;
+    char *doc;
+  } kinds[] = {
+      {"onloan.CPUPlace",
+       "CPUPlace()\n--\n\nOrdinary memory, where arrays are shared, not copied."},
+      {"onloan.SharedPlace", "SharedPlace()\n--\n\nMemory that other processes can map."},
+      {"onloan.CUDAPinnedPlace",
+       "CUDAPinnedPlace()\n--\n\nPage-locked memory, which a GPU reads and writes directly."},
+      {"onloan.CUDAPlace", "CUDAPlace(id)\n--\n\nThe memory of one CUDA device."},
+  };
+  PyType_Slot base_slots[] = {
+      {Py_tp_doc, "Where memory lives."}, {Py_tp_repr, repr}, {Py_tp_methods, methods}, {0}};
+  base_type = create_type(module, "onloan.Place",
+                          Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, base_slots);
+  if (!base_type) return -1;
+  for (int kind = 0; kind <= OL_PLACE_CUDA; kind++) {
+    const bool cuda = kind == OL_PLACE_CUDA;
+    PyType_Slot slots[] = {{Py_tp_doc, kinds[kind].doc},
+                           {Py_tp_new, cuda ? find_cuda_place : find_host_place},
+                           {cuda ? Py_tp_getset : 0, cuda_properties},
+                           {0}};
+    types[kind] = create_type(module, kinds[kind].name, 0, slots);
+    if (!types[kind]) return -1;
+  }
+  return 0;
+}
+
+int ol_py_setup_places(PyObject *module) {
+  if (create_types(module) < 0) return -1;
+  for (int index = 0; index < OL_PLACE_COUNT; index++) {
+    const ol_place place = ol_place_at(index);
+    place_object *object = PyObject_New(place_object, types[place.kind]);
+    if (!object) return -1;
+    object->place = place;
+    places[index] = (PyObject *)object;
+  }
+  return 0;
+}

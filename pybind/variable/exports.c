@@ -1,0 +1,210 @@
+#include "pybind/variable/exports.h"
+
+#include "pybind/runtime/deferred_release.h"
+#include "pybind/support/arguments.h"
+#include "pybind/support/cpython_compat.h"
+#include "pybind/support/dtypes.h"
+#include "pybind/support/free_list.h"
+#include "pybind/variable/variable.h"
+
+#include <onloan/view.h>
+
+// The `base` of an exported array and the `obj` of an exported buffer. The access ends with this
+// object and not with the buffer, since NumPy keeps the object and releases the buffer at once.
+typedef struct export_holder {
+  PyObject_HEAD
+  ol_access access;
+  ol_tensor *layout; // for a buffer, which points to its shape and strides; else NULL
+} export_holder;
+
+static PyTypeObject *export_type;
+static ol_py_spares spares;
+
+ol_allocation *ol_py_exported_allocation(PyObject *object) {
+  if (Py_IS_TYPE(object, export_type)) return ((export_holder *)object)->access.allocation;
+  return ol_py_is_variable(object) ? ol_py_tensor(object)->allocation : NULL;
+}
+
+static inline export_holder *create_export(const ol_tensor *tensor, bool writable,
+                                           PyObject *error) {
+  if (OL_UNLIKELY(!ol_place_is_host(tensor->allocation->place))) {
+    PyErr_Format(error, "the processor can't read memory on %s; copy it with .to(CPUPlace())",
+                 ol_place_name(tensor->allocation->place));
+    return NULL;
+  }
+  ol_access access;
+  const ol_access_mode mode = writable ? OL_WRITE : OL_READ;
+  if (ol_py_check(ol_allocation_acquire(tensor->allocation, mode, &access)) < 0) return NULL;
+  // So that the source of a queued copy is thawed by the time that its result is seen.
+  if (OL_UNLIKELY(ol_py_has_handovers())) ol_py_drain_handovers();
+  export_holder *self = ol_py_take_spare(&spares, export_type);
+  if (!self) self = PyObject_New(export_holder, export_type);
+  if (OL_UNLIKELY(!self)) {
+    ol_access_release(&access);
+    return NULL;
+  }
+  self->access = access;
+  self->layout = NULL;
+  return self;
+}
+
+static void destroy_export(PyObject *object) {
+  const ol_access access = ((export_holder *)object)->access;
+  ol_tensor *layout = ((export_holder *)object)->layout;
+  ol_py_free_or_spare(&spares, object);
+  if (layout) ol_tensor_release(layout);
+  ol_access_release(&access);
+}
+
+// NumPy asks for this before it lets an exported array's writeable flag be set.
+static int get_export_bytes(PyObject *object, Py_buffer *view, int flags) {
+  const ol_access *access = &((export_holder *)object)->access;
+  return PyBuffer_FillInfo(view, object, access->data, (Py_ssize_t)access->allocation->block.size,
+                           access->mode == OL_READ, flags);
+}
+
+// Given NULL, which an empty tensor may have, NumPy would allocate.
+static void *address_of(const ol_tensor *tensor) {
+  static max_align_t nowhere;
+  return tensor->data ? (void *)tensor->data : &nowhere;
+}
+
+PyObject *ol_py_to_array(const ol_tensor *tensor, bool writable) {
+  writable = writable && !tensor->readonly;
+  PyArray_Descr *descr = ol_py_descr_of(tensor->dtype);
+  export_holder *base = descr ? create_export(tensor, writable, PyExc_TypeError) : NULL;
+  if (OL_UNLIKELY(!base)) return NULL;
+  Py_INCREF(descr);
+  PyObject *array =
+      PyArray_NewFromDescr(&PyArray_Type, descr, tensor->ndim, (const npy_intp *)tensor->shape,
+                           (const npy_intp *)ol_strides(tensor), address_of(tensor),
+                           writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+  if (OL_UNLIKELY(!array))
+    Py_DECREF(base);
+  else if (OL_UNLIKELY(PyArray_SetBaseObject((PyArrayObject *)array, (PyObject *)base) < 0))
+    Py_CLEAR(array);
+  return array;
+}
+
+static PyObject *numpy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  return ol_py_to_array(ol_py_tensor(self), true);
+}
+
+static PyObject *to_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                          PyObject *kwnames) {
+  static ol_py_signature signature = {"__array__", {"dtype", "copy"}, .positional = 2};
+  PyObject *values[2] = {0};
+  bool copy = false;
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      ol_py_parse_flag(values[1], &copy) < 0)
+    return NULL;
+  // The copy is NumPy's, since the wanted dtype may be one that onloan lacks.
+  PyObject *shared = ol_py_to_array(ol_py_tensor(self), !copy);
+  PyArray_Descr *wanted = NULL;
+  if (!shared || !PyArray_DescrConverter2(values[0] ? values[0] : Py_None, &wanted)) {
+    Py_XDECREF(shared);
+    return NULL;
+  }
+  const int flags = NPY_ARRAY_FORCECAST | (copy ? NPY_ARRAY_ENSURECOPY : 0);
+  PyObject *result = PyArray_FromAny(shared, wanted, 0, 0, flags, NULL);
+  if (result && !copy && ol_py_is_given(values[1]) &&
+      PyArray_DATA((PyArrayObject *)result) != PyArray_DATA((PyArrayObject *)shared)) {
+    PyErr_Format(PyExc_ValueError, "copy=False can't convert %s to %S",
+                 ol_dtypes[ol_py_tensor(self)->dtype].name, values[0]);
+    Py_CLEAR(result);
+  }
+  Py_DECREF(shared);
+  return result;
+}
+
+static const char *find_buffer_obstacle(const Py_buffer *view, int flags) {
+  if ((flags & PyBUF_WRITABLE) && view->readonly) return "the Variable is read-only";
+  if ((flags & PyBUF_FORMAT) && !view->format) return "buffers have no format for this dtype";
+  const bool strided = (flags & PyBUF_STRIDES) == PyBUF_STRIDES;
+  if (((flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS || !strided) &&
+      !PyBuffer_IsContiguous(view, 'C'))
+    return "the Variable is not in C order; use its contiguous()";
+  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && !PyBuffer_IsContiguous(view, 'F'))
+    return "the Variable is not in Fortran order";
+  if ((flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS && !PyBuffer_IsContiguous(view, 'A'))
+    return "the Variable is not contiguous; use its contiguous()";
+  return NULL;
+}
+
+static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
+  static char *const formats[OL_DTYPE_COUNT] = {
+      [OL_BOOL] = "?",       [OL_INT8] = "b",       [OL_INT16] = "h",   [OL_INT32] = "i",
+      [OL_INT64] = "l",      [OL_UINT8] = "B",      [OL_UINT16] = "H",  [OL_UINT32] = "I",
+      [OL_UINT64] = "L",     [OL_FLOAT16] = "e",    [OL_FLOAT32] = "f", [OL_FLOAT64] = "d",
+      [OL_COMPLEX64] = "Zf", [OL_COMPLEX128] = "Zd"};
+  ol_tensor *tensor = NULL;
+  view->obj = NULL;
+  if (ol_py_check(ol_tensor_detach(ol_py_tensor(self), &tensor)) < 0) return -1;
+  *view = (Py_buffer){.buf = address_of(tensor),
+                      .len = ol_nbytes(tensor),
+                      .itemsize = ol_itemsize(tensor),
+                      .readonly = tensor->readonly,
+                      .ndim = tensor->ndim,
+                      .format = formats[tensor->dtype],
+                      .shape = tensor->ndim ? (Py_ssize_t *)tensor->shape : NULL,
+                      .strides = tensor->ndim ? (Py_ssize_t *)ol_strides(tensor) : NULL};
+  const char *obstacle = find_buffer_obstacle(view, flags);
+  if (obstacle) PyErr_SetString(PyExc_BufferError, obstacle);
+  export_holder *holder =
+      obstacle ? NULL : create_export(tensor, !tensor->readonly, PyExc_BufferError);
+  if (!holder) {
+    ol_tensor_release(tensor);
+    return -1;
+  }
+  holder->layout = tensor;
+  view->obj = (PyObject *)holder;
+  // This is how np.ndarray(buffer=variable) asks, which then keeps the Variable and not `obj`.
+  if ((flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS)
+    tensor->allocation->flags |= OL_ALLOCATION_ESCAPED;
+  if (!(flags & PyBUF_FORMAT)) view->format = NULL;
+  if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) view->strides = NULL;
+  if (!(flags & PyBUF_ND)) {
+    view->shape = NULL;
+    view->ndim = 1;
+  }
+  return 0;
+}
+
+// Its presence makes np.frombuffer hold a memoryview, and with it the export.
+static void release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(view)) {}
+
+static PyObject *data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  const ol_tensor *tensor = ol_py_tensor(self);
+  const ol_access_mode mode = tensor->readonly ? OL_READ_UNTRUSTED : OL_WRITE;
+  if (ol_py_check(ol_gate_escape(tensor->allocation, mode)) < 0) return NULL;
+  return PyLong_FromVoidPtr(tensor->data);
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  PyType_Slot slots[] = {{Py_tp_doc, "Keeps exported memory alive."},
+                         {Py_tp_dealloc, destroy_export},
+                         {Py_bf_getbuffer, get_export_bytes},
+                         {0}};
+  PyType_Spec spec = {"onloan._core.Export", sizeof(export_holder), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  export_type = (PyTypeObject *)PyType_FromSpec(&spec);
+  if (!export_type) return -1;
+  ol_py_immortalize(export_type);
+  return 0;
+}
+
+OL_AT_LOAD void register_exports(void) {
+  static PyMethodDef methods[] = {
+      {"numpy", numpy, METH_NOARGS,
+       "numpy($self, /)\n--\n\nAn ndarray on the same memory, read-only if the Variable is."},
+      {"__array__", OL_PY_FUNCTION(to_array), OL_PY_KEYWORDS,
+       "__array__($self, /, dtype=None, copy=None)\n--\n\nAn ndarray, shared where possible."},
+      {"data_ptr", data_ptr, METH_NOARGS,
+       "data_ptr($self, /)\n--\n\n"
+       "The address of the element at index 0, once pending work on it is over."},
+      {0}};
+  static PyType_Slot slots[] = {
+      {Py_bf_getbuffer, get_buffer}, {Py_bf_releasebuffer, release_buffer}, {0}};
+  static ol_py_part part = {.methods = methods, .slots = slots, .setup = setup};
+  ol_py_register(&part);
+}

@@ -1,0 +1,108 @@
+#include "pybind/variable/gc_proxy.h"
+
+#include "pybind/numpy_allocator/numpy_allocator.h"
+#include "pybind/support/locks.h"
+
+typedef struct ol_py_keeper {
+  PyObject_HEAD
+  ol_py_variable *first; // NULL once the last has left
+} keeper;
+
+static PyTypeObject *keeper_type;
+
+// While C code or an export holds the allocation, the owner must look alive to the collector.
+// Each Variable holds 1/references of its tensor, and each tensor one reference to the allocation.
+// The sum is in fixed point. It starts with more than rounding can lose, and less than any share.
+static bool only_variables_hold(const keeper *self) {
+  uint32_t whole = 0;
+  uint64_t fraction = UINT32_MAX;
+  for (const ol_py_variable *variable = self->first; variable; variable = variable->next_kept)
+    whole += __builtin_add_overflow(fraction, UINT64_MAX / variable->tensor->references, &fraction);
+  return whole == ol_allocation_references(self->first->tensor->allocation);
+}
+
+// The answer must not change during a collection.
+static bool is_held_once(PyObject *view) {
+#ifdef Py_GIL_DISABLED
+  if (PyObject_IS_GC(view)) return false; // this collector takes references of its own
+#endif
+  return Py_REFCNT(view) == 1;
+}
+
+// NumPy reports no array's base. Where the borrow alone holds a view, the base is as good as the
+// borrow's own. Only arrays are reported, since the collector can't make one give up its memory.
+static int traverse_bases(PyObject *view, visitproc visit, void *arg) {
+  while (view && is_held_once(view) && !PyType_IS_GC(&PyArray_Type)) {
+    view = PyArray_BASE((PyArrayObject *)view);
+    if (!view || !PyArray_Check(view)) break;
+    Py_VISIT(view);
+  }
+  return 0;
+}
+
+static int traverse(PyObject *object, visitproc visit, void *arg) {
+  const keeper *self = (keeper *)object;
+  Py_VISIT(keeper_type);
+  if (!self->first || !only_variables_hold(self)) return 0;
+  const ol_py_array_loan *record = self->first->tensor->allocation->block.token;
+  Py_VISIT(record->owner);
+  Py_VISIT(record->pins.root);
+  Py_VISIT(record->pins.holders);
+  return traverse_bases(record->owner, visit, arg);
+}
+
+static void destroy(PyObject *self) {
+  PyObject_GC_UnTrack(self);
+  PyObject_GC_Del(self);
+  Py_DECREF(keeper_type);
+}
+
+static void link_variable(keeper *self, ol_py_variable *variable) {
+  ol_py_variable **link = &self->first;
+  variable->next_kept = *link;
+  variable->kept_link = link;
+  if (*link) (*link)->kept_link = &variable->next_kept;
+  *link = variable;
+}
+
+int ol_py_join_keeper(ol_py_variable *variable) {
+  // Made in advance, since allocating can run the collector.
+  keeper *spare = PyObject_GC_New(keeper, keeper_type);
+  if (!spare) return -1;
+  spare->first = NULL;
+  PyObject_GC_Track(spare);
+  ol_py_array_loan *record = variable->tensor->allocation->block.token;
+  ol_py_lock(OL_PY_KEEPERS);
+  if (!record->keeper) record->keeper = spare;
+  variable->keeper = Py_NewRef(record->keeper);
+  link_variable(record->keeper, variable);
+  ol_py_unlock(OL_PY_KEEPERS);
+  Py_DECREF(spare);
+  PyObject_GC_Track(variable);
+  return 0;
+}
+
+void ol_py_leave_keeper(ol_py_variable *variable) {
+  PyObject_GC_UnTrack(variable);
+  ol_py_array_loan *record = variable->tensor->allocation->block.token;
+  ol_py_lock(OL_PY_KEEPERS);
+  *variable->kept_link = variable->next_kept;
+  if (variable->next_kept) variable->next_kept->kept_link = variable->kept_link;
+  if (!record->keeper->first) record->keeper = NULL;
+  ol_py_unlock(OL_PY_KEEPERS);
+  Py_CLEAR(variable->keeper);
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_traverse, traverse}, {0}};
+  PyType_Spec spec = {"onloan._core.Keeper", sizeof(keeper), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                      slots};
+  keeper_type = (PyTypeObject *)PyType_FromSpec(&spec);
+  return keeper_type ? 0 : -1;
+}
+
+OL_AT_LOAD void register_keepers(void) {
+  static ol_py_part part = {.setup = setup};
+  ol_py_register(&part);
+}

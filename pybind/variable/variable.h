@@ -1,0 +1,45 @@
+// The Variable type. Its methods live in the files that register them.
+#ifndef OL_PYBIND_VARIABLE_VARIABLE_H
+#define OL_PYBIND_VARIABLE_VARIABLE_H
+
+#include "pybind/support/core.h"
+
+typedef struct ol_py_variable {
+  PyObject_HEAD
+  ol_tensor *tensor; // never raw, and never replaced
+  PyObject *name;    // NULL until it is given or asked for
+  int64_t serial;    // from a guard's tracer, for the automatic name; otherwise -1
+  PyObject *weak_references;
+  PyObject *keeper; // usually NULL, and then the next two are undefined
+  struct ol_py_variable *next_kept, **kept_link;
+} ol_py_variable;
+
+// It can't be subclassed.
+extern PyTypeObject *ol_py_variable_type;
+
+int ol_py_setup_variable(PyObject *module, const ol_py_part *parts);
+
+static inline bool ol_py_is_variable(const PyObject *object) {
+  return object->ob_type == ol_py_variable_type;
+}
+
+// Belongs to the Variable.
+static inline ol_tensor *ol_py_tensor(const PyObject *variable) {
+  return ((const ol_py_variable *)variable)->tensor;
+}
+
+// Takes over the reference to `tensor`, even on failure. Passes NULL on, so that it can take the
+// result of a call that has raised.
+PyObject *ol_py_wrap(ol_tensor *tensor);
+
+// ol_py_wrap of what a C call gave: `return ol_py_result(ol_tensor_detach(base, &view), &view);`
+static inline PyObject *ol_py_result(ol_status status, ol_tensor *const *tensor) {
+  return OL_LIKELY(status == OL_OK) ? ol_py_wrap(*tensor) : ol_py_raise(status);
+}
+
+// A new reference to the name.
+PyObject *ol_py_get_name(PyObject *variable);
+int ol_py_check_name(PyObject *name);
+int ol_py_set_name(PyObject *variable, PyObject *name);
+
+#endif

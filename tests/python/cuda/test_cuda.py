@@ -1,0 +1,126 @@
+"""Runs the suites in suites/ on the driver's double, and on a GPU if there is one.
+
+Each run is a process of its own, since a process has one driver for good and can't use it in a
+forked child.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, need, run_python
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
+
+INCLUDES = [f"-I{ROOT / folder}" for folder in (".", "memory/include", "imperative/include")]
+
+
+def run(*command, env=None):
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def compile_c(*arguments):
+    run("cc", "-std=c11", "-D_GNU_SOURCE", *INCLUDES, *arguments)
+
+
+def build_driver(folder, *sources):
+    """The environment in which `sources` are the driver."""
+    compile_c("-O1", "-shared", "-fPIC", "-pthread", *sources, "-o", folder / "libcuda.so.1")
+    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', folder)}"}
+
+
+@pytest.fixture(scope="module")
+def double(tmp_path_factory):
+    return build_driver(tmp_path_factory.mktemp("double"), *ROOT.glob("tests/cuda/double/*.c"))
+
+
+def from_nvidia(path):
+    """A file of NVIDIA's nvidia-cuda-runtime or nvidia-cuda-nvcc wheel."""
+    found = [file for root in need("nvidia.cu13").__path__ for file in Path(root).glob(path)]
+    if not found and not os.environ.get("ONLOAN_REQUIRE_PEERS"):
+        pytest.skip(f"no NVIDIA wheel has {path}")
+    return found[0]
+
+
+def errors_of_first_use(env=None):
+    return run_python(
+        """
+        for place in ol.CUDAPlace(0), ol.CUDAPinnedPlace():
+            try:
+                ol.to_variable(np.ones(3), place=place)
+            except RuntimeError as error:
+                print(error)
+        assert ol.to_variable(np.ones(3)).tolist() == [1, 1, 1]
+        """,
+        env=env,
+    ).splitlines()
+
+
+def run_suites(*names, env=None):
+    files = [Path(__file__).parent / "suites" / f"check_{name}.py" for name in names]
+    print(run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, env=env))
+
+
+SHARED_SUITES = ["transfers", "places", "streams", "processes"]
+
+
+@pytest.mark.parametrize("name", [*SHARED_SUITES, "double_only", "kernel_text"])
+def test_on_the_double(double, name):
+    run_suites(name, env=double)
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    if errors := errors_of_first_use():
+        pytest.skip(errors[0])
+
+
+@pytest.mark.parametrize("name", [*SHARED_SUITES, "frameworks"])
+def test_on_hardware(gpu, name):
+    run_suites(name)
+
+
+def test_the_prototypes_agree_with_nvidias_header(tmp_path):
+    headers = from_nvidia("include/cuda.h").parent
+    compile_c(f"-I{headers}", ROOT / "tests/cuda/check_api.c", "-o", tmp_path / "check")
+    run(tmp_path / "check")
+
+
+def test_nvidias_assembler_takes_the_kernel(double, tmp_path):
+    program = run_python(
+        """
+        import ctypes
+        ol.empty((2, 3), place=ol.CUDAPlace(0)).T.contiguous()
+        last_program = ctypes.CDLL("libcuda.so.1").double_program
+        last_program.restype = ctypes.c_char_p
+        print(last_program().decode())
+        """,
+        env=double,
+    )
+    (tmp_path / "kernel.ptx").write_text(program)
+    run(from_nvidia("bin/ptxas"), "-arch=sm_90", tmp_path / "kernel.ptx", "-o", tmp_path / "cubin")
+
+
+def test_import_and_places_load_no_driver(double):
+    run_python(
+        """
+        ol.memory.stats(ol.CUDAPlace(0)), ol.memory.empty_cache(), ol.synchronize()
+        assert "libcuda" not in open("/proc/self/maps").read()
+        """,
+        env=double,
+    )
+
+
+def test_without_a_driver(tmp_path):
+    (tmp_path / "libcuda.so.1").write_text("not a library")
+    errors = errors_of_first_use({"LD_LIBRARY_PATH": str(tmp_path)})
+    assert len(errors) == 2 and all("no NVIDIA driver" in error for error in errors)
+
+
+def test_with_an_old_driver(tmp_path):
+    errors = errors_of_first_use(build_driver(tmp_path, "-xc", os.devnull))
+    assert len(errors) == 2 and all("too old" in error for error in errors)
