@@ -180,7 +180,7 @@ static ol_status make_seed(const ol_tensor *root, const ol_tensor *given, ol_ten
   ol_tensor *one = NULL;
   OL_TRY(ol_scalar(root->dtype, 1, &one));
   const ol_status status = ol_tensor_broadcast(one, root->ndim, root->shape, seed);
-  ol_tensor_drop(one);
+  ol_tensor_decref(one);
   return status;
 }
 

@@ -29,7 +29,7 @@ ol_reached *ol_frontier_reach(ol_frontier *frontier, ol_node *node) {
   ol_reached *found = frontier->top;
   while (found && found->order != node->order) found = *branch(found, node->order);
   if (found) return found;
-  ol_reached *added = ol_record_create(sizeof *added);
+  ol_reached *added = ol_object_allocate(sizeof *added);
   if (!added) return NULL;
   *added = (ol_reached){ol_node_retain(node), NULL, node->order};
   insert(frontier, added);
@@ -48,5 +48,5 @@ ol_reached *ol_frontier_take_latest(ol_frontier *frontier) {
 void ol_reached_release(ol_reached *reached) {
   ol_tensor_release(reached->gradient);
   ol_node_release(reached->node);
-  ol_record_free(reached, sizeof *reached);
+  ol_object_free(reached, sizeof *reached);
 }

@@ -105,7 +105,7 @@ ol_status ol_make_private(ol_tensor **gradient) {
   ol_tensor *copy = NULL;
   OL_TRY(ol_tensor_convert_unasked(*gradient, OL_DTYPE_ANY, ol_cpu_place(),
                                    "backward: a gradient needs memory of its own", &copy));
-  ol_tensor_drop(*gradient);
+  ol_tensor_decref(*gradient);
   *gradient = copy;
   return OL_OK;
 }
@@ -121,12 +121,12 @@ static ol_status add_in_turn(const ol_node *leaf, const ol_tensor *total, const 
   const bool quick = ol_map_work(&call.map) < OL_WORK_WITHOUT_GIL;
   void *token = NULL;
   if (!quick || pthread_mutex_trylock(turn) != 0) {
-    token = ol_the_host.enter_wait();
+    token = ol_hooks.enter_wait();
     pthread_mutex_lock(turn);
   }
   ol_map_run(&call.map);
   pthread_mutex_unlock(turn);
-  if (token) ol_the_host.leave_wait(token);
+  if (token) ol_hooks.leave_wait(token);
   return OL_OK;
 }
 
@@ -134,7 +134,7 @@ ol_status ol_leaf_prepare(ol_node *leaf, ol_tensor **gradient) {
   ol_tensor *total = find_or_start(leaf, NULL);
   if (!total) return ol_make_private(gradient);
   const ol_status status = ol_tensor_pass(total, OL_WRITE);
-  ol_tensor_drop(total);
+  ol_tensor_decref(total);
   return status;
 }
 
@@ -146,6 +146,6 @@ ol_status ol_leaf_collect(ol_node *leaf, ol_tensor **gradient) {
     if (!total) return OL_OK;
   }
   const ol_status status = add_in_turn(leaf, total, *gradient);
-  ol_tensor_drop(total);
+  ol_tensor_decref(total);
   return status;
 }

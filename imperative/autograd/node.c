@@ -6,7 +6,7 @@ static void release_link(ol_graph_link *link) { ol_node_release((ol_node *)link)
 
 ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step) {
   static _Atomic int64_t created;
-  ol_node *node = ol_record_create(node_size(tensor->ndim));
+  ol_node *node = ol_object_allocate(node_size(tensor->ndim));
   if (!node) return NULL;
   const int64_t serial = atomic_fetch_add_explicit(&created, 1, memory_order_relaxed) + 1;
   *node = (ol_node){.link = {release_link},
@@ -30,7 +30,7 @@ static ol_step *drop_node(ol_node *node) {
   if (!node || !was_last(&node->references)) return NULL;
   ol_step *step = node->step;
   ol_tensor *gradient = node->gradient;
-  ol_record_free(node, node_size(node->ndim));
+  ol_object_free(node, node_size(node->ndim));
   ol_tensor_release(gradient);
   return step;
 }
@@ -47,7 +47,7 @@ void ol_step_release(ol_step *step) {
     dead = step->next_dead;
     for (int i = 0; i < step->input_count; i++) dead = drop_step(drop_node(step->inputs[i]), dead);
     for (int i = 0; i < step->saved_count; i++) ol_saved_release(&step->saved[i]);
-    ol_record_free(step, step->record_size);
+    ol_object_free(step, step->record_size);
   }
 }
 

@@ -30,7 +30,7 @@ static void unlink_saved(ol_saved *saved) {
 // Under the lock. Somebody else holds the old allocation, so dropping its view runs no owner.
 static void replace(ol_saved *saved, ol_tensor *copy) {
   unlink_saved(saved);
-  ol_tensor_drop(saved->tensor);
+  ol_tensor_decref(saved->tensor);
   saved->tensor = copy;
 }
 
@@ -43,7 +43,7 @@ static ol_status protect_one(ol_allocation *allocation, const ol_tensor *value) 
   while (saved && saved->tensor != value) saved = saved->next;
   if (saved) replace(saved, ol_tensor_retain(copy));
   pthread_mutex_unlock(&ol_graph_lock);
-  ol_tensor_drop(copy);
+  ol_tensor_decref(copy);
   return OL_OK;
 }
 
@@ -95,7 +95,7 @@ static ol_status protect_span(ol_allocation *allocation, ol_extent span) {
     pthread_mutex_unlock(&ol_graph_lock);
   }
   ol_tensor_release(copy);
-  ol_tensor_drop(bytes);
+  ol_tensor_decref(bytes);
   return status;
 }
 
@@ -115,7 +115,7 @@ static ol_status protect(ol_allocation *allocation) {
   if (together) OL_TRY(protect_span(allocation, span));
   for (ol_tensor *value = NULL; (value = retain_newest(allocation));) {
     const ol_status status = protect_one(allocation, value);
-    ol_tensor_drop(value);
+    ol_tensor_decref(value);
     OL_TRY(status);
   }
   return OL_OK;

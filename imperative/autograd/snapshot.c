@@ -26,16 +26,16 @@ ol_status ol_snapshot(const ol_tensor *value, const char *reason, ol_tensor **re
   OL_TRY(view_distinct(value, &source));
   const bool dense = value->size && extent.high - extent.low <= ol_nbytes(source);
   if (dense) {
-    ol_tensor_drop(source);
+    ol_tensor_decref(source);
     OL_TRY(view_extent(value, extent, &source));
   }
   ol_status status = ol_tensor_convert_unasked(source, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy);
-  ol_tensor_drop(source);
+  ol_tensor_decref(source);
   OL_TRY(status);
   status = dense ? ol_tensor_restride(copy, -extent.low, value->ndim, value->shape,
                                       ol_strides(value), result)
                  : ol_tensor_broadcast(copy, value->ndim, value->shape, result);
-  ol_tensor_drop(copy);
+  ol_tensor_decref(copy);
   if (status == OL_OK) (*result)->readonly = true;
   return status;
 }

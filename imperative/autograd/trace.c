@@ -20,7 +20,7 @@ static ol_step *create_step(const ol_operation *operation) {
   const size_t parameters_at =
       round_up(saved_at + sizeof(ol_saved) * (size_t)operation->saved_count);
   const size_t size = parameters_at + operation->parameter_size;
-  ol_step *step = ol_record_create(size);
+  ol_step *step = ol_object_allocate(size);
   if (!step) return NULL;
   *step = (ol_step){.references = 1,
                     .input_count = operation->input_count,

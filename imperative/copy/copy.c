@@ -62,7 +62,7 @@ static OL_COLD ol_status copy_through_snapshot(const ol_tensor *destination,
   ol_count_copy(ol_cpu_place(), (size_t)ol_nbytes(snapshot), "the source overlaps the destination");
   const ol_strided from = repeat(&saved, destination, strides);
   ol_copy_elements(&to, &from);
-  ol_tensor_drop(snapshot);
+  ol_tensor_decref(snapshot);
   return OL_OK;
 }
 
@@ -141,7 +141,7 @@ ol_status ol_tensor_convert_unasked(const ol_tensor *source, ol_dtype dtype, ol_
   if (OL_LIKELY(status == OL_OK))
     *result = fresh;
   else
-    ol_tensor_drop(fresh);
+    ol_tensor_decref(fresh);
   return status;
 }
 

@@ -167,15 +167,15 @@ static void copy_bands(void *context, int64_t begin, int64_t end) {
   const int64_t row_bytes = ol_strides(self->result)[self->band_axis];
   int64_t band_bytes = ol_work_of(self->count, MIN_BAND_ELEMENTS * ol_itemsize(self->result));
   if (band_bytes < BAND_BYTES) band_bytes = BAND_BYTES;
-  const int64_t rows = ol_least(band_bytes / row_bytes + 1, end - begin), bytes = rows * row_bytes;
+  const int64_t rows = OL_MIN(band_bytes / row_bytes + 1, end - begin), bytes = rows * row_bytes;
   const bool interleaves = self->adds_axis && self->axis == self->ndim - 1 &&
                            bytes >= BAND_BYTES / 8 && bytes <= 8 * (int64_t)BAND_BYTES;
   char *planes = interleaves ? malloc((size_t)bytes) : NULL;
   for (int64_t first = begin; first < end; first += rows) {
     if (planes)
-      interleave_band(self, first, ol_least(rows, end - first), planes);
+      interleave_band(self, first, OL_MIN(rows, end - first), planes);
     else
-      copy_band(self, first, ol_least(rows, end - first));
+      copy_band(self, first, OL_MIN(rows, end - first));
   }
   free(planes);
 }
@@ -213,7 +213,7 @@ static ol_status join_then_transfer(const join *self) {
     const ol_strided to = ol_elements(self->result), from = ol_elements(gathered.result);
     status = ol_copy_across(ol_tensor_place(self->result), &to, ol_cpu_place(), &from);
   }
-  ol_tensor_drop(gathered.result);
+  ol_tensor_decref(gathered.result);
   return status;
 }
 
@@ -253,7 +253,7 @@ static ol_status join_values(bool adds_axis, int64_t count, const ol_tensor *con
   if (OL_LIKELY(status == OL_OK))
     *result = self.result;
   else
-    ol_tensor_drop(self.result);
+    ol_tensor_decref(self.result);
   return status;
 }
 

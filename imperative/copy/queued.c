@@ -23,7 +23,7 @@ static void discard(void *context) {
   queued_copy *copy = context;
   ol_tensor_release(copy->destination);
   ol_tensor_release(copy->source);
-  ol_record_free(copy, sizeof *copy);
+  ol_object_free(copy, sizeof *copy);
 }
 
 static bool can_run_later(const ol_tensor *destination, const ol_tensor *source) {
@@ -50,7 +50,7 @@ static ol_status enqueue(const ol_tensor *destination, const ol_tensor *source,
                          const char *reason) {
   ol_claim claims[] = {{source->allocation, OL_READ}, {destination->allocation, OL_OVERWRITE}};
   OL_TRY(ol_tensor_permit(destination, &claims[1].mode));
-  queued_copy *copy = ol_record_create(sizeof *copy);
+  queued_copy *copy = ol_object_allocate(sizeof *copy);
   if (!copy) return OL_ERROR_MEMORY;
   *copy = (queued_copy){0};
   const ol_job job = {run, discard, copy, (size_t)ol_nbytes(destination)};

@@ -29,7 +29,7 @@ static bool is_out_of_reach(const ol_tensor *source, const ol_requirements *want
 static const char *find_obstacle(const ol_tensor *source, const ol_requirements *wanted) {
   if (is_out_of_reach(source, wanted)) return "the memory is on a device";
   if (wanted->dtype != OL_DTYPE_ANY && wanted->dtype != source->dtype) return "the dtype differs";
-  if (source->raw) return ol_tensor_oddity(source);
+  if (source->unaligned_or_swapped) return ol_tensor_layout_problem(source);
   if (wanted->c_order && !ol_tensor_is_contiguous(source)) return "the elements are not in C order";
   if (wanted->alignment && source->size && ((uintptr_t)source->data & (wanted->alignment - 1)))
     return "the address lacks the required alignment";
@@ -64,7 +64,7 @@ static ol_status copy(const ol_tensor *source, const ol_requirements *wanted, co
   if (status == OL_OK)
     *result = aligned;
   else
-    ol_tensor_drop(aligned);
+    ol_tensor_decref(aligned);
   return status;
 }
 
@@ -100,7 +100,7 @@ ol_status ol_tensor_require(ol_tensor *source, const ol_requirements *requiremen
   return OL_OK;
 }
 
-const char *ol_tensor_oddity(const ol_tensor *raw) {
+const char *ol_tensor_layout_problem(const ol_tensor *raw) {
   if (raw->swapped) return "the byte order is not the machine's";
   const ol_strided elements = ol_elements(raw);
   return ol_find_fractional_stride(&elements) >= 0 ? "a stride is not a whole number of elements"

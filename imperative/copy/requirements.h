@@ -9,6 +9,6 @@ OL_CHECKED ol_status ol_tensor_meet(const ol_tensor *source, const ol_requiremen
                                     ol_tensor **substitute);
 
 // What makes a raw tensor raw, as a static string.
-const char *ol_tensor_oddity(const ol_tensor *raw);
+const char *ol_tensor_layout_problem(const ol_tensor *raw);
 
 #endif

@@ -114,7 +114,7 @@ static ol_status compile(int device) {
   return OL_OK;
 }
 
-ol_status ol_kernel_launch(const ol_lane *lane, ol_kernel_plan *plan) {
+ol_status ol_kernel_launch(const ol_stream_context *lane, ol_kernel_plan *plan) {
   if (OL_UNLIKELY(!functions[lane->device])) {
     pthread_mutex_lock(&lock);
     const ol_status status = compile(lane->device);

@@ -27,6 +27,6 @@ typedef struct ol_kernel_plan {
 bool ol_kernel_converts(ol_dtype to, ol_dtype from);
 
 // Queues the kernel on a lane that the caller holds. The driver compiles it at its first use.
-OL_CHECKED ol_status ol_kernel_launch(const ol_lane *lane, ol_kernel_plan *plan);
+OL_CHECKED ol_status ol_kernel_launch(const ol_stream_context *lane, ol_kernel_plan *plan);
 
 #endif

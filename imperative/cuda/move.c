@@ -40,7 +40,8 @@ static void plan_units(const ol_iterator *runs, int64_t run_size, ol_kernel_plan
   if (run_size > unit) plan->axes[plan->ndim++] = (ol_kernel_axis){run_size / unit, unit, unit};
 }
 
-ol_status ol_move(const ol_lane *lane, const ol_strided *destination, const ol_strided *source) {
+ol_status ol_move(const ol_stream_context *lane, const ol_strided *destination,
+                  const ol_strided *source) {
   ol_byte_run run;
   if (ol_find_byte_run(destination, source, &run))
     return ol_cuda_check(ol_cu.cuMemcpyAsync(run.to, run.from, run.size, lane->stream),

@@ -13,7 +13,7 @@ enum { FEWEST_FOR_KERNEL = 1 << 16 }; // elements; the host converts fewer befor
 // A device is about half as fast on memory that sits in a core's own cache. So slots are filled
 // around the cache, and each transfer goes on round the ring from where the last one ended.
 typedef struct staging {
-  ol_lane *lane;
+  ol_stream_context *lane;
   ol_pieces pieces;
   int64_t slot_size, first_slot;
 } staging;
@@ -26,7 +26,7 @@ static ol_dtype choose_dtype(const ol_strided *device, const ol_strided *host, b
   return saves && ol_can_move(to, from, device) ? host->dtype : device->dtype;
 }
 
-static ol_status begin(staging *self, ol_lane *lane, const ol_strided *device,
+static ol_status begin(staging *self, ol_stream_context *lane, const ol_strided *device,
                        const ol_strided *host, bool uploads) {
   const ol_dtype dtype = choose_dtype(device, host, uploads);
   const int64_t size = ol_count_elements(device) * ol_dtypes[dtype].size;
@@ -37,7 +37,7 @@ static ol_status begin(staging *self, ol_lane *lane, const ol_strided *device,
   ol_pieces_init(&self->pieces, device, host, dtype, self->slot_size);
   self->first_slot = (lane->cursor + self->slot_size - 1) / self->slot_size;
   lane->cursor = (self->first_slot + self->pieces.count) * self->slot_size % OL_RING_SIZE;
-  return ol_lane_need_ring(lane);
+  return ol_stream_context_need_ring(lane);
 }
 
 static void find_piece(const staging *self, int64_t index, ol_piece *piece) {
@@ -45,17 +45,18 @@ static void find_piece(const staging *self, int64_t index, ol_piece *piece) {
   ol_piece_init(piece, &self->pieces, index, self->lane->ring + offset);
 }
 
-static ol_status mark_piece(const ol_lane *lane, int64_t index) {
+static ol_status mark_piece(const ol_stream_context *lane, int64_t index) {
   return ol_cuda_check(ol_cu.cuEventRecord(lane->events[index % OL_RING_DEPTH], lane->stream),
                        "mark a part of a transfer");
 }
 
-static ol_status await_piece(const ol_lane *lane, int64_t index) {
+static ol_status await_piece(const ol_stream_context *lane, int64_t index) {
   return ol_cuda_check(ol_cu.cuEventSynchronize(lane->events[index % OL_RING_DEPTH]),
                        "finish a part of a transfer");
 }
 
-ol_status ol_stage_to_device(ol_lane *lane, const ol_strided *device, const ol_strided *host) {
+ol_status ol_stage_to_device(ol_stream_context *lane, const ol_strided *device,
+                             const ol_strided *host) {
   staging self;
   OL_TRY(begin(&self, lane, device, host, true));
   for (int64_t index = 0; index < self.pieces.count; index++) {
@@ -69,7 +70,8 @@ ol_status ol_stage_to_device(ol_lane *lane, const ol_strided *device, const ol_s
   return OL_OK;
 }
 
-ol_status ol_stage_to_host(ol_lane *lane, const ol_strided *host, const ol_strided *device) {
+ol_status ol_stage_to_host(ol_stream_context *lane, const ol_strided *host,
+                           const ol_strided *device) {
   staging self;
   OL_TRY(begin(&self, lane, device, host, false));
   ol_piece piece;

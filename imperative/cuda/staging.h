@@ -7,9 +7,9 @@
 #include "memory/cuda/stream_context.h"
 
 // The caller holds the lane, and must finish it afterwards whatever these return.
-OL_CHECKED ol_status ol_stage_to_device(ol_lane *lane, const ol_strided *device,
+OL_CHECKED ol_status ol_stage_to_device(ol_stream_context *lane, const ol_strided *device,
                                         const ol_strided *host);
-OL_CHECKED ol_status ol_stage_to_host(ol_lane *lane, const ol_strided *host,
+OL_CHECKED ol_status ol_stage_to_host(ol_stream_context *lane, const ol_strided *host,
                                       const ol_strided *device);
 
 #endif

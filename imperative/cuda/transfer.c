@@ -42,22 +42,22 @@ static bool goes_direct(side host, side to, side from) {
 // For two sides of which one is the host's, or for a move within a device.
 static ol_status use_lane(side to, side from) {
   const bool downloads = ol_place_is_host(to.place), uploads = ol_place_is_host(from.place);
-  ol_lane *lane = NULL;
-  OL_TRY(ol_lane_take(downloads ? from.place.device : to.place.device, &lane));
+  ol_stream_context *lane = NULL;
+  OL_TRY(ol_stream_context_take(downloads ? from.place.device : to.place.device, &lane));
   if (downloads && !goes_direct(to, to, from))
-    return ol_lane_finish(lane, ol_stage_to_host(lane, to.elements, from.elements));
+    return ol_stream_context_finish(lane, ol_stage_to_host(lane, to.elements, from.elements));
   if (uploads && !goes_direct(from, to, from))
-    return ol_lane_finish(lane, ol_stage_to_device(lane, to.elements, from.elements));
-  return ol_lane_finish(lane, ol_move(lane, to.elements, from.elements));
+    return ol_stream_context_finish(lane, ol_stage_to_device(lane, to.elements, from.elements));
+  return ol_stream_context_finish(lane, ol_move(lane, to.elements, from.elements));
 }
 
 static ol_status copy_to_peer(int to, int from, const ol_byte_run *run) {
   OL_TRY(ol_cuda_open(from));
-  ol_lane *lane = NULL;
-  OL_TRY(ol_lane_take(to, &lane));
+  ol_stream_context *lane = NULL;
+  OL_TRY(ol_stream_context_take(to, &lane));
   const ol_cu_result result = ol_cu.cuMemcpyPeerAsync(
       run->to, ol_cuda_context(to), run->from, ol_cuda_context(from), run->size, lane->stream);
-  return ol_lane_finish(lane, ol_cuda_check(result, "start a copy between devices"));
+  return ol_stream_context_finish(lane, ol_cuda_check(result, "start a copy between devices"));
 }
 
 // From device to device by way of the host, whose engine takes every dtype and layout.
@@ -134,9 +134,9 @@ ol_status ol_transfer_elements(ol_place destination_place, const ol_strided *des
                                ol_place source_place, const ol_strided *source) {
   if (ol_count_elements(destination) == 0) return OL_OK;
   // Once for all the steps, each of which would otherwise queue for the GIL again.
-  void *token = ol_the_host.enter_wait();
+  void *token = ol_hooks.enter_wait();
   const ol_status status =
       transfer((side){destination_place, destination}, (side){source_place, source});
-  ol_the_host.leave_wait(token);
+  ol_hooks.leave_wait(token);
   return status;
 }

@@ -16,7 +16,7 @@ typedef struct export_record {
 // The access ends first, in place: whatever that runs, the consumer is done with the struct.
 static inline void end_export(export_record *record) {
   ol_access_release(&record->access);
-  ol_record_free(record, record->size);
+  ol_object_free(record, record->size);
 }
 
 static void delete_versioned(DLManagedTensorVersioned *self) { end_export(self->manager_ctx); }
@@ -83,11 +83,11 @@ static inline ol_status acquire(const ol_tensor *tensor, const terms *agreed, ol
 
 OL_INLINE ol_status share(const ol_tensor *tensor, const terms *agreed, ol_dlpack *managed) {
   const size_t size = sizeof(export_record) + 2 * sizeof(int64_t) * tensor->ndim;
-  export_record *record = ol_record_create(size);
+  export_record *record = ol_object_allocate(size);
   if (OL_UNLIKELY(!record)) return OL_ERROR_MEMORY;
   const ol_status status = acquire(tensor, agreed, &record->access);
   if (OL_UNLIKELY(status != OL_OK)) {
-    ol_record_free(record, size);
+    ol_object_free(record, size);
     return status;
   }
   record->size = size;
@@ -114,7 +114,7 @@ static OL_COLD ol_status share_copy(const ol_tensor *tensor, terms agreed, const
   OL_TRY(ol_tensor_convert_unasked(tensor, OL_DTYPE_ANY, agreed.place, reason, &copy));
   agreed.copied = true;
   const ol_status status = share(copy, &agreed, managed);
-  ol_tensor_drop(copy);
+  ol_tensor_decref(copy);
   return status;
 }
 

@@ -8,7 +8,7 @@
 
 // The token of each block that is borrowed through DLPack.
 typedef struct dlpack_loan {
-  ol_loan loan;
+  ol_borrow borrow;
   ol_dlpack managed;
   ol_lender pin;
   bool taken; // until then the struct is someone else's to delete
@@ -19,14 +19,14 @@ static void let_go(ol_dlpack managed, const ol_lender *pin) {
   if (pin->release) pin->release(pin->context);
 }
 
-static void give_back(ol_loan *loan) {
-  dlpack_loan *record = (dlpack_loan *)loan;
+static void give_back(ol_borrow *borrow) {
+  dlpack_loan *record = (dlpack_loan *)borrow;
   if (record->taken) let_go(record->managed, &record->pin);
-  ol_record_free(record, sizeof *record);
+  ol_object_free(record, sizeof *record);
 }
 
 static const ol_allocator_ops ops = {
-    .name = "dlpack", .allocate = ol_refuse_to_allocate, .free = ol_loan_free};
+    .name = "dlpack", .allocate = ol_refuse_to_allocate, .free = ol_borrow_free};
 static ol_allocator borrower = {&ops};
 
 static OL_COLD ol_status refuse_layout(const DLTensor *tensor) {
@@ -79,18 +79,18 @@ static ol_status read_layout(const DLTensor *tensor, int64_t *strides, ol_stride
   return OL_OK;
 }
 
-// Any deleter may take the GIL, so the loan is hosted wherever there is a host.
+// Any deleter may take the GIL, so the borrow is hosted wherever there is a host.
 static ol_allocation *borrow(ol_dlpack managed, ol_place place, ol_block block) {
-  dlpack_loan *record = block.token = ol_record_create(sizeof *record);
+  dlpack_loan *record = block.token = ol_object_allocate(sizeof *record);
   if (OL_UNLIKELY(!record)) return NULL;
   ol_allocation *allocation = ol_allocation_adopt(&borrower, place, block, OL_ALLOCATION_BORROWED);
   if (OL_UNLIKELY(!allocation)) {
-    ol_record_free(record, sizeof *record);
+    ol_object_free(record, sizeof *record);
     return NULL;
   }
   record->managed = managed;
   record->taken = false;
-  ol_loan_begin(&record->loan, give_back, place, block.size, ol_the_host.hand_over != NULL);
+  ol_borrow_begin(&record->borrow, give_back, place, block.size, ol_hooks.defer_release != NULL);
   return allocation;
 }
 
@@ -150,7 +150,7 @@ static ol_status import(ol_dlpack managed, ol_tensor **tensor) {
   aligned.any_place = true;
   const ol_status status = ol_tensor_require(view, &aligned, tensor);
   if (status == OL_OK) ol_dlpack_take(managed, NULL, view);
-  ol_tensor_drop(view);
+  ol_tensor_decref(view);
   return status;
 }
 

@@ -32,7 +32,7 @@ static void copy_runs(const ol_copy_plan *plan, int64_t begin, int64_t end) {
 
 static void copy_grains(void *context, int64_t begin, int64_t end) {
   const ol_copy_plan *plan = context;
-  copy_runs(plan, begin * OL_GRAIN, ol_least(end * OL_GRAIN, plan->iterator.size));
+  copy_runs(plan, begin * OL_GRAIN, OL_MIN(end * OL_GRAIN, plan->iterator.size));
 }
 
 static void copy_everything(void *context, int64_t begin, int64_t end) {
@@ -95,9 +95,9 @@ static bool copy_by_tables(const ol_copy_plan *plan) {
   const bool needs_scalars = !transposes_well(plan, closest);
   const int64_t few =
       FEW_ELEMENTS *
-      (needs_scalars ? ol_least(8, 2 * (int64_t)plan->delivery.converter.from_size) : 2);
+      (needs_scalars ? OL_MIN(8, 2 * (int64_t)plan->delivery.converter.from_size) : 2);
   if (plan->iterator.size <= few && plan->iterator.axes[0].length >= LONG_RUN / 2) return false;
-  if (plan->iterator.size <= few && ol_copy_few(plan)) return true;
+  if (plan->iterator.size <= few && ol_copy_small(plan)) return true;
   if (has_small_step(plan, closest) && ol_copy_pattern(plan, true)) return true;
   if (needs_scalars && runs_reuse_lines(plan, closest)) return false;
   return ol_copy_tiles(plan) || ol_copy_pattern(plan, false);
@@ -113,7 +113,7 @@ static void measure_source(ol_copy_plan *plan) {
   }
   // Gaps between the elements are fetched with them, up to a point.
   const int64_t fetched =
-      ol_least((int64_t)(plan->source_end - plan->source_begin), ol_work_of(plan->work, 2));
+      OL_MIN((int64_t)(plan->source_end - plan->source_begin), ol_work_of(plan->work, 2));
   plan->is_large = plan->delivery.streams || fetched >= LARGE_SOURCE_BYTES;
 }
 

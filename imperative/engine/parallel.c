@@ -92,12 +92,12 @@ static void share_out(const ol_team *team, int64_t count, int64_t work, ol_paral
 
 void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context) {
   if (count <= 0) return;
-  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_the_host.enter_wait() : NULL;
+  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_hooks.enter_wait() : NULL;
   ol_team team;
   form_team(&team, count, work);
   if (team.width > 1)
     share_out(&team, count, work, body, context);
   else
     body(context, 0, count);
-  if (token) ol_the_host.leave_wait(token);
+  if (token) ol_hooks.leave_wait(token);
 }

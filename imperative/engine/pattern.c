@@ -24,7 +24,7 @@ typedef struct pattern {
 
   int64_t to_rows[MAX_ROWS], from_rows[MAX_ROWS];
   int64_t lines[MAX_ROWS], line_count; // to prefetch around each period; often none
-  ol_pick picks[MAX_PICKS];
+  ol_shuffle_mask picks[MAX_PICKS];
 } pattern;
 
 static void gather_singly(const pattern *plan, char *to, const char *from, int64_t count) {
@@ -64,14 +64,14 @@ static void gather(const pattern *plan, char *to, const char *from, int64_t coun
   int64_t repeat = plan->shuffle.pick_count ? gather_inside(plan, to, from, count) : 0;
   for (; repeat * plan->length < count; repeat++)
     gather_edge(plan, to + repeat * plan->shuffle.to_step, from + repeat * plan->shuffle.from_step,
-                ol_least(plan->length, count - repeat * plan->length));
+                OL_MIN(plan->length, count - repeat * plan->length));
 }
 
 static void copy_row(const pattern *plan, ol_writer *writer, char *to, const char *from,
                      int64_t count) {
   const int64_t portion = writer->is_direct ? count : plan->portion;
   for (int64_t done = 0; done < count; done += portion) {
-    const int64_t part = ol_least(portion, count - done);
+    const int64_t part = OL_MIN(portion, count - done);
     gather(plan, ol_writer_claim(writer, to + done * plan->delivery.step, part),
            done ? from + done / plan->length * plan->shuffle.from_step : from, part);
   }
@@ -119,7 +119,7 @@ static void copy_blocks(void *context, int64_t begin, int64_t end) {
 }
 
 static void set_repeat(pattern *plan, int64_t periods) {
-  periods = periods < 1 ? 1 : ol_least(periods, repeating_axis(plan)->length);
+  periods = periods < 1 ? 1 : OL_MIN(periods, repeating_axis(plan)->length);
   plan->length = periods * plan->blocks.columns.period;
   plan->shuffle = (ol_shuffle){.picks = plan->picks,
                                .to_step = plan->length * plan->size,
@@ -130,8 +130,9 @@ static void set_repeat(pattern *plan, int64_t periods) {
 // Vectors load the bytes between the wanted ones too, but none outside the source's extent.
 static void limit_loads(pattern *plan, const ol_copy_plan *copy, int vector_bytes) {
   int64_t first = 0, last = 0;
-  for (const ol_pick *pick = plan->picks; pick < plan->picks + plan->shuffle.pick_count; pick++) {
-    first = ol_least(first, pick->offset);
+  for (const ol_shuffle_mask *pick = plan->picks; pick < plan->picks + plan->shuffle.pick_count;
+       pick++) {
+    first = OL_MIN(first, pick->offset);
     last = pick->offset > last ? pick->offset : last;
   }
   plan->lowest_start = copy->source_begin - (uintptr_t)first;
@@ -144,11 +145,10 @@ static bool plan_shuffle(pattern *plan, const ol_copy_plan *copy) {
   set_repeat(plan, loops->vector_bytes / (plan->blocks.columns.period * plan->size));
 
   // A pick costs about as much as three elements do singly.
-  const int64_t limit =
-      ol_least(ol_least(MAX_PICKS, plan->length / 3),
-               copy->iterator.size * ol_least(plan->size, 2) / ELEMENTS_PER_PICK + 1);
-  plan->shuffle.pick_count = ol_plan_picks(plan->offsets, plan->length, plan->size,
-                                           loops->vector_bytes, plan->picks, limit);
+  const int64_t limit = OL_MIN(OL_MIN(MAX_PICKS, plan->length / 3),
+                               copy->iterator.size * OL_MIN(plan->size, 2) / ELEMENTS_PER_PICK + 1);
+  plan->shuffle.pick_count = ol_plan_shuffle_masks(plan->offsets, plan->length, plan->size,
+                                                   loops->vector_bytes, plan->picks, limit);
   plan->overhang = -plan->shuffle.to_step & (loops->vector_bytes - 1);
   limit_loads(plan, copy, loops->vector_bytes);
   return plan->shuffle.pick_count > 0;
@@ -166,10 +166,10 @@ static void plan_blocks(pattern *plan, bool is_large) {
   ol_blocks *blocks = &plan->blocks;
   const int64_t reach = llabs(repeating_axis(plan)->strides[OL_FROM]),
                 period = blocks->columns.period;
-  ol_blocks_take_rows(blocks, 0, ol_least(reach, 4 * OL_LINE_BYTES), MAX_ROWS);
+  ol_blocks_take_rows(blocks, 0, OL_MIN(reach, 4 * OL_LINE_BYTES), MAX_ROWS);
   int64_t columns = SOURCE_BLOCK_BYTES;
   if (blocks->rows.size > 1)
-    columns = SOURCE_BLOCK_BYTES / ol_least(reach, 4 * OL_LINE_BYTES) * period;
+    columns = SOURCE_BLOCK_BYTES / OL_MIN(reach, 4 * OL_LINE_BYTES) * period;
   // Whole repeats, and whole lines of the destination if there is room.
   const int64_t unit =
       columns >= plan->length * OL_LINE_BYTES ? plan->length * OL_LINE_BYTES : plan->length;

@@ -71,7 +71,7 @@ static inline void ol_prefetch_lines(const char *start, const int64_t *lines, in
 // or finds no memory for its tables.
 
 // For a few elements on many axes, where anything cleverer takes longer to plan than to do.
-bool ol_copy_few(const ol_copy_plan *plan);
+bool ol_copy_small(const ol_copy_plan *plan);
 
 // For a source that is close together along another axis than the destination.
 bool ol_copy_tiles(const ol_copy_plan *plan);

@@ -16,7 +16,7 @@ static int64_t lowest_source(const int64_t *sources, uint64_t wanted) {
 // The index that reaches byte `place` of the load from output byte `byte`, or NOTHING. Where
 // indices reach only within a lane, that has room for four of the load's words, of which `used` are
 // taken.
-static uint32_t route_through_words(ol_pick *pick, int *used, int byte, uint32_t place) {
+static uint32_t route_through_words(ol_shuffle_mask *pick, int *used, int byte, uint32_t place) {
   const int lane = byte / OL_LANE_BYTES;
   uint32_t *words = &pick->words[(size_t)lane * WORDS_PER_LANE];
   int slot = 0;
@@ -27,9 +27,9 @@ static uint32_t route_through_words(ol_pick *pick, int *used, int byte, uint32_t
 }
 
 // Serves as many of the `wanted` output pieces as one load can, and returns the others.
-static uint64_t plan_pick(ol_pick *pick, const int64_t *sources, uint64_t wanted, int piece_bytes,
-                          int vector_bytes) {
-  *pick = (ol_pick){.offset = lowest_source(sources, wanted)};
+static uint64_t plan_pick(ol_shuffle_mask *pick, const int64_t *sources, uint64_t wanted,
+                          int piece_bytes, int vector_bytes) {
+  *pick = (ol_shuffle_mask){.offset = lowest_source(sources, wanted)};
   memset(pick->bytes, NOTHING, sizeof pick->bytes);
   int used[OL_WIDEST_VECTOR / OL_LANE_BYTES] = {0};
   for (uint64_t left = wanted; left; left &= left - 1) {
@@ -46,8 +46,8 @@ static uint64_t plan_pick(ol_pick *pick, const int64_t *sources, uint64_t wanted
   return wanted;
 }
 
-int64_t ol_plan_picks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
-                      ol_pick *picks, int64_t limit) {
+int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
+                              ol_shuffle_mask *picks, int64_t limit) {
   // Whole elements are quicker to plan than bytes, where nothing can split them.
   const int shift = ol_size_class(size),
             piece_bytes = vector_bytes < OL_WIDEST_VECTOR ? 1 : (int)size;

@@ -6,7 +6,7 @@
 
 // Writes the picks that put `count` elements of `size` bytes next to each other, and returns how
 // many. Returns 0 if that takes more than `limit`. Each pick loads from a byte that is wanted.
-int64_t ol_plan_picks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
-                      ol_pick *picks, int64_t limit);
+int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
+                              ol_shuffle_mask *picks, int64_t limit);
 
 #endif

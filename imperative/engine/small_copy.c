@@ -3,7 +3,7 @@
 
 enum { MAX_SIDE = 256 };
 
-bool ol_copy_few(const ol_copy_plan *plan) {
+bool ol_copy_small(const ol_copy_plan *plan) {
   const ol_iterator *whole = &plan->iterator;
   if (ol_count_even_axes(whole, whole->ndim) < whole->ndim) return false;
   // The lists are shortest when they are of one length.
@@ -23,7 +23,7 @@ bool ol_copy_few(const ol_copy_plan *plan) {
   ol_writer_open(&writer, &plan->delivery);
   const int64_t at_once = whole->size <= writer.capacity ? rows : writer.capacity / columns;
   for (int64_t row = 0; row < rows; row += at_once) {
-    const int64_t count = ol_least(at_once, rows - row);
+    const int64_t count = OL_MIN(at_once, rows - row);
     char *to = whole->data[OL_TO] + row * columns * plan->delivery.step;
     const ol_tile tile = {ol_writer_claim(&writer, to, count * columns),
                           whole->data[OL_FROM],

@@ -104,7 +104,7 @@ static void deliver_tile(const tiling *plan, ol_writer *writer, char *to, const 
                        : plan->line_count     ? OL_BATCH_BYTES / plan->pitch + 1
                                               : even;
   for (int64_t row = 0, column = 0, count = 0, left = even; row < staged->rows; row += count) {
-    count = ol_least(ol_least(most, left), staged->rows - row);
+    count = OL_MIN(OL_MIN(most, left), staged->rows - row);
     left = left == count ? even : left - count;
     for (; plan->line_count && column * staged->rows < (row + count) * columns; column++)
       ol_prefetch_lines(next + plan->from_columns[column], plan->lines, plan->line_count);
@@ -159,7 +159,7 @@ static void copy_tiles(void *context, int64_t begin, int64_t end) {
 static int64_t even_side(int64_t total, int64_t most, int64_t unit) {
   if (total <= most) return most;
   const int64_t side = total / ((total + most - 1) / most) + 1;
-  return ol_least(most, (side + unit - 1) / unit * unit);
+  return OL_MIN(most, (side + unit - 1) / unit * unit);
 }
 
 static void choose_sides(tiling *plan, const ol_copy_plan *copy, int column_axes) {
@@ -169,14 +169,13 @@ static void choose_sides(tiling *plan, const ol_copy_plan *copy, int column_axes
   const bool collide = copy->work > CACHED_WORK &&
                        copy->iterator.axes[0].strides[OL_FROM] % (4 * COLLIDING_BYTES) == 0;
   const int64_t step = llabs(copy->iterator.axes[0].strides[OL_FROM]);
-  const int64_t columns =
-      step <= 2 * OL_LINE_BYTES
-          ? MAX_SIDE
-          : ol_least(MAX_SIDE, (collide ? SIDE_BYTES / 4 : SIDE_BYTES) >> shift);
+  const int64_t columns = step <= 2 * OL_LINE_BYTES
+                              ? MAX_SIDE
+                              : OL_MIN(MAX_SIDE, (collide ? SIDE_BYTES / 4 : SIDE_BYTES) >> shift);
   ol_blocks_take_columns(blocks, &copy->iterator, column_axes, columns);
-  const int64_t width = ol_least(columns, blocks->columns.size);
+  const int64_t width = OL_MIN(columns, blocks->columns.size);
   const int64_t rows =
-      ol_least(ol_least(MAX_SIDE, 2 * SIDE_BYTES >> shift), (TILE_BYTES >> shift) / width);
+      OL_MIN(OL_MIN(MAX_SIDE, 2 * SIDE_BYTES >> shift), (TILE_BYTES >> shift) / width);
   // Rows from further off would break up the streams that the processor prefetches.
   ol_blocks_take_rows(blocks, SMALL_TILE / width + 1, step * width, rows);
   ol_blocks_cut(blocks, even_side(blocks->columns.size, columns, OL_LINE_BYTES >> shift),
@@ -231,7 +230,7 @@ static void plan_tiles(tiling *plan, const ol_copy_plan *copy, int column_axes) 
 // The axes inside the first one that would make good rows. Gives their elements too.
 static int count_column_axes(const ol_iterator *iterator, int closest, int64_t *columns) {
   const int most = ol_count_even_axes(iterator, closest);
-  const int64_t near = ol_least(OL_LINE_BYTES, llabs(iterator->axes[0].strides[OL_FROM]));
+  const int64_t near = OL_MIN(OL_LINE_BYTES, llabs(iterator->axes[0].strides[OL_FROM]));
   int count = 0;
   for (*columns = 1; count < most; *columns *= iterator->axes[count++].length) {
     const int64_t stride = llabs(iterator->axes[count].strides[OL_FROM]);

@@ -155,7 +155,7 @@ static ol_status make_factor(const ol_tensor *tensor, matrices m, bool transpose
   shape[kept + !is_left] = lengths[!is_left != transposed];
   shape[kept + is_left] = depth;
   const ol_status status = ol_tensor_reshape(view, kept + 2, shape, factor);
-  ol_tensor_drop(view);
+  ol_tensor_decref(view);
   return status;
 }
 
@@ -181,7 +181,7 @@ static ol_status matmul_gradient(const ol_gradient_request *request, ol_tensor *
   if (status != OL_OK || (!summed && product->ndim == request->ndim))
     return ol_deliver(status, product, gradient);
   status = ol_tensor_reshape(product, request->ndim, request->shape, gradient);
-  ol_tensor_drop(product);
+  ol_tensor_decref(product);
   return status;
 }
 

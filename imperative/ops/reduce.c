@@ -43,8 +43,6 @@ typedef struct storage {
   _Alignas(64) char bytes[PARTIAL_BYTES];
 } storage;
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 static ol_partial partial_in(storage *room) {
   return (ol_partial){room->bytes, (int64_t *)(room->bytes + PARTIAL_BYTES / 2)};
 }
@@ -64,7 +62,7 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
   const int64_t between = p->along ? p->columns.strides[0] : step;
   const int64_t within = p->along ? step : p->columns.strides[0];
   for (int64_t first = 0, batch = 0; first < runs; first += batch) {
-    batch = at_most(runs - first, GATHERED / length);
+    batch = OL_MIN(runs - first, GATHERED / length);
     ol_convert_plane(&p->in, &(ol_plane){.to = buffer,
                                          .to_step = size,
                                          .to_pitch = length * size,
@@ -128,7 +126,7 @@ static void fold_parts(const tile *t, ol_partial partial, int64_t begin, int64_t
   while (part < (end - begin + FAN_OUT - 1) / FAN_OUT) part *= FAN_OUT;
   fold_range(t, partial, begin, begin + part);
   for (begin += part; begin < end; begin += part) {
-    fold_range(t, partial_in(room), begin, at_most(begin + part, end));
+    fold_range(t, partial_in(room), begin, OL_MIN(begin + part, end));
     t->plan->loops->merge(partial, partial_in(room), t->width);
   }
 }
@@ -177,7 +175,7 @@ static void fold_chunks(void *context, int64_t begin, int64_t end) {
   const chunking *chunks = context;
   for (int64_t i = begin; i < end; i++)
     fold_range(chunks->tile, partial_in(&chunks->rooms[i]), i * chunks->length,
-               at_most((i + 1) * chunks->length, chunks->tile->plan->reduced.size));
+               OL_MIN((i + 1) * chunks->length, chunks->tile->plan->reduced.size));
 }
 
 static void divide(const plan *p, void *sums, int64_t width) {
@@ -204,7 +202,7 @@ static void fold_tile_in_chunks(const tile *t, char *out) {
   const plan *p = t->plan;
   const int64_t size = p->reduced.size, work = work_of_tile(p);
   const int64_t grain = p->along ? 256 : 8; // keeps whole vectors and groups of runs together
-  const int64_t length = (size / at_most(work / CHUNK_WORK, MAX_CHUNKS) + grain) / grain * grain;
+  const int64_t length = (size / OL_MIN(work / CHUNK_WORK, MAX_CHUNKS) + grain) / grain * grain;
   const int64_t count = (size + length - 1) / length;
   chunking chunks = {t, length, aligned_alloc(_Alignof(storage), (size_t)count * sizeof(storage))};
   if (!chunks.rooms) {
@@ -235,10 +233,10 @@ static void fold_rows(void *context, char *const *data, const int64_t *strides, 
   tile_walk *walk = context;
   const plan *p = walk->plan;
   for (int64_t row = 0; row < count; row++, walk->next = 0, walk->end -= p->tiles_per_row) {
-    for (; walk->next < at_most(walk->end, p->tiles_per_row); walk->next++) {
+    for (; walk->next < OL_MIN(walk->end, p->tiles_per_row); walk->next++) {
       const int64_t column = walk->next * p->width;
       const tile t = {p, data[0] - p->origin + row * strides[0] + column * p->columns.strides[0],
-                      at_most(p->width, p->columns.length - column)};
+                      OL_MIN(p->width, p->columns.length - column)};
       char *out = data[1] + row * strides[1] + column * p->columns.strides[1];
       (walk->in_chunks ? fold_tile_in_chunks : fold_tile)(&t, out);
     }
@@ -308,16 +306,16 @@ static void plan_loops(plan *p) {
   p->gathers = converts || (p->along ? step != size && run > 1 : column_step != size);
   p->cost = p->gathers ? 4 * p->in.to_size : size;
   if (p->along)
-    p->leaf = at_most(16 * (run + !run), p->gathers ? GATHERED : 1 << 20);
+    p->leaf = OL_MIN(16 * (run + !run), p->gathers ? GATHERED : 1 << 20);
   else
     p->leaf = p->bundles ? 64 * BUNDLE : 64;
 
   int64_t widest = p->fold->kind == OL_FOLD_ARGMAX ? ARGMAX_WIDTH : PARTIAL_BYTES / p->in.to_size;
-  if (p->gathers) widest = at_most(widest, GATHERED);
+  if (p->gathers) widest = OL_MIN(widest, GATHERED);
   if (p->along && !interleaved)
     widest =
-        p->reduced.size > p->leaf ? 1 : at_most(widest, TILE_ELEMENTS / (p->reduced.size + 1) + 1);
-  p->width = at_most(columns, widest);
+        p->reduced.size > p->leaf ? 1 : OL_MIN(widest, TILE_ELEMENTS / (p->reduced.size + 1) + 1);
+  p->width = OL_MIN(columns, widest);
   p->tiles_per_row = columns <= widest ? 1 : (columns + widest - 1) / widest;
 }
 

@@ -133,7 +133,7 @@ static ol_status total(const ol_context *context, const ol_tensor *x, const ol_r
   if (OL_UNLIKELY(must_convert_first(x->dtype, dtype))) {
     OL_TRY(ol_convert(context, x, dtype, ol_cpu_place(), &out));
     const ol_status status = total(context, out, over, dtype, averages, result);
-    ol_tensor_drop(out);
+    ol_tensor_decref(out);
     return status;
   }
   const ol_fold fold = {OL_FOLD_SUM, accumulator_of(dtype), averages, axes.mask};
@@ -160,7 +160,7 @@ static ol_status extreme_gradient(const ol_gradient_request *request, ol_tensor 
   OL_TRY(reduce(&count, winners, axes->keepdims, count.working, &counts));
   OL_TRY(share_gradient(request, counts, &shares));
   const ol_status status = ol_binary(request->context, OL_MULTIPLY, shares, winners, gradient);
-  ol_tensor_drop(shares);
+  ol_tensor_decref(shares);
   return status;
 }
 
@@ -170,7 +170,7 @@ static ol_status trace_extreme(const ol_context *context, const char *name, cons
   ol_tensor *repeated = NULL, *winners = NULL;
   OL_TRY(spread(out, axes, x->ndim, x->shape, &repeated));
   ol_status status = ol_binary(context, OL_EQUAL, x, repeated, &winners);
-  ol_tensor_drop(repeated);
+  ol_tensor_decref(repeated);
   const ol_tensor *const saved = winners;
   const ol_operation operation = {name, extreme_gradient, 1, &x, 1, &saved, axes, sizeof *axes};
   if (status == OL_OK) status = ol_trace(context, &operation, out);

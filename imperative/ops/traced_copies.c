@@ -37,7 +37,7 @@ ol_status ol_trace_join(const ol_context *context, int64_t count, const ol_tenso
   if (count > INT32_MAX) return ol_fail(OL_ERROR_VALUE, "too many tensors to join");
   if (!ol_is_traced(context, (int)count, sources)) return OL_OK;
   const size_t size = sizeof(int64_t) * (size_t)(count + 1);
-  int64_t *parameters = ol_record_create(size);
+  int64_t *parameters = ol_object_allocate(size);
   if (!parameters) return OL_ERROR_MEMORY;
   parameters[0] = axis;
   bool stacks = true;
@@ -49,7 +49,7 @@ ol_status ol_trace_join(const ol_context *context, int64_t count, const ol_tenso
   const ol_operation operation = {
       stacks ? "stack" : "concat", join_gradient, (int)count, sources, 0, NULL, parameters, size};
   const ol_status status = ol_trace(context, &operation, joined);
-  ol_record_free(parameters, size);
+  ol_object_free(parameters, size);
   return status;
 }
 

@@ -30,7 +30,7 @@ static ol_status index_gradient(const ol_gradient_request *request, ol_tensor **
   OL_TRY(ol_tensor_index(sum, *(const int *)parameters, indices, &part));
   const ol_tensor *const terms[] = {part, request->gradient};
   const ol_status status = ol_apply_into(request->context, OL_ADD, 2, terms, part);
-  ol_tensor_drop(part);
+  ol_tensor_decref(part);
   return status;
 }
 

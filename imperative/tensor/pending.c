@@ -17,11 +17,11 @@ static ol_status claim_allocations(const ol_tensor_claim *claims, size_t count, 
 ol_status ol_tensor_work_create(const ol_tensor_claim *claims, size_t count, ol_work **work) {
   OL_TRY(ol_claims_check(claims, count));
   if (count == 0) return ol_work_create(NULL, 0, work);
-  ol_claim *translated = ol_record_create(count * sizeof *translated);
+  ol_claim *translated = ol_object_allocate(count * sizeof *translated);
   if (!translated) return OL_ERROR_MEMORY;
   ol_status status = claim_allocations(claims, count, translated);
   if (status == OL_OK) status = ol_work_create(translated, count, work);
-  ol_record_free(translated, count * sizeof *translated);
+  ol_object_free(translated, count * sizeof *translated);
   return status;
 }
 

@@ -1,6 +1,6 @@
 #include "imperative/tensor/promotion.h"
 
-static int larger(int a, int b) { return a > b ? a : b; }
+#include "memory/util/arithmetic.h"
 
 // The bytes of the smallest float that NumPy takes to hold the dtype's values, or their parts.
 static int float_size_for(ol_dtype dtype) {
@@ -29,7 +29,7 @@ ol_dtype ol_promote_distinct(ol_dtype a, ol_dtype b) {
   const ol_dtype_kind kind = ol_dtypes[high].kind;
   if (low == OL_BOOL || ol_dtypes[low].kind == kind) return high;
   if (kind == OL_KIND_UNSIGNED) return promote_mixed_signs(low, high);
-  const int size = larger(float_size_for(low), float_size_for(high));
+  const int size = OL_MAX(float_size_for(low), float_size_for(high));
   if (kind == OL_KIND_COMPLEX) return size == 8 ? OL_COMPLEX128 : OL_COMPLEX64;
   return size == 8 ? OL_FLOAT64 : size == 4 ? OL_FLOAT32 : OL_FLOAT16;
 }

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-OL_COLD void ol_tensor_settle_odd_layout(ol_tensor *tensor, bool swapped) {
+OL_COLD void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped) {
   const int64_t itemsize = ol_itemsize(tensor);
   int64_t *strides = tensor->shape + tensor->ndim;
   for (int axis = 0; axis < tensor->ndim; axis++)
@@ -11,8 +11,8 @@ OL_COLD void ol_tensor_settle_odd_layout(ol_tensor *tensor, bool swapped) {
   if (tensor->size == 0) return;
   tensor->swapped = swapped && itemsize > 1;
   const ol_strided elements = ol_elements(tensor);
-  tensor->raw = tensor->swapped || !ol_is_aligned(tensor->data, tensor->dtype) ||
-                ol_find_fractional_stride(&elements) >= 0;
+  tensor->unaligned_or_swapped = tensor->swapped || !ol_is_aligned(tensor->data, tensor->dtype) ||
+                                 ol_find_fractional_stride(&elements) >= 0;
 }
 
 static inline ol_status create(ol_place place, ol_dtype dtype, int ndim, const int64_t *shape,
@@ -94,7 +94,7 @@ ol_tensor *ol_tensor_retain(ol_tensor *tensor) {
 }
 
 void ol_tensor_release(ol_tensor *tensor) {
-  if (tensor) ol_tensor_drop(tensor);
+  if (tensor) ol_tensor_decref(tensor);
 }
 
 ol_layout ol_tensor_layout(const ol_tensor *tensor) {

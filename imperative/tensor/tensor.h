@@ -17,7 +17,7 @@ struct ol_tensor {
   _Atomic uint32_t references;
   uint8_t dtype, ndim;
   bool readonly;
-  bool raw : 1, swapped : 1;
+  bool unaligned_or_swapped : 1, swapped : 1;
   ol_allocation *allocation;
   char *data; // the element at index 0
   int64_t size;
@@ -45,7 +45,7 @@ static inline ol_strided ol_elements(const ol_tensor *tensor) {
                       tensor->ndim, tensor->shape, ol_strides(tensor)};
 }
 
-static inline size_t ol_tensor_record_size(int ndim) {
+static inline size_t ol_tensor_struct_size(int ndim) {
   return sizeof(ol_tensor) + 2 * sizeof(int64_t) * (size_t)ndim;
 }
 
@@ -53,7 +53,7 @@ static inline size_t ol_tensor_record_size(int ndim) {
 // fill. On NULL, memory is exhausted and the reference is released.
 static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, ol_dtype dtype,
                                          int ndim, bool readonly) {
-  ol_tensor *tensor = ol_record_create(ol_tensor_record_size(ndim));
+  ol_tensor *tensor = ol_object_allocate(ol_tensor_struct_size(ndim));
   if (OL_UNLIKELY(!tensor)) {
     ol_allocation_release(allocation);
     ol_set_error("out of memory for a tensor's description");
@@ -69,7 +69,7 @@ static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, 
 }
 
 // Mends the strides that are never stepped along, and marks the tensor raw if it is still odd.
-void ol_tensor_settle_odd_layout(ol_tensor *tensor, bool swapped);
+void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped);
 
 // As ol_tensor_adopt, for elements whose size and extent are known to be sound.
 OL_INLINE ol_tensor *ol_tensor_describe(ol_allocation *allocation, const ol_strided *elements,
@@ -86,7 +86,7 @@ OL_INLINE ol_tensor *ol_tensor_describe(ol_allocation *allocation, const ol_stri
   tensor->size = size;
   if (OL_UNLIKELY((fractions & fraction) || elements->swapped ||
                   !ol_is_aligned(elements->data, elements->dtype)))
-    ol_tensor_settle_odd_layout(tensor, elements->swapped);
+    ol_tensor_classify_layout(tensor, elements->swapped);
   return tensor;
 }
 
@@ -96,22 +96,22 @@ OL_INLINE OL_CHECKED ol_status ol_tensor_restride(const ol_tensor *base, int64_t
                                                   ol_tensor **view) {
   const ol_strided elements = {
       offset ? base->data + offset : base->data, base->dtype, base->swapped, ndim, shape, strides};
-  ol_allocation_add_reference(base->allocation);
+  ol_allocation_incref(base->allocation);
   ol_tensor *tensor = ol_tensor_describe(base->allocation, &elements, base->readonly);
   if (OL_UNLIKELY(!tensor)) return OL_ERROR_MEMORY;
   *view = tensor;
   return OL_OK;
 }
 
-static inline void ol_tensor_drop(ol_tensor *tensor) {
+static inline void ol_tensor_decref(ol_tensor *tensor) {
   if (ol_load_acquire(&tensor->references) != 1 &&
       atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) != 1)
     return;
   ol_allocation *allocation = tensor->allocation;
   ol_graph_link *graph = ol_load_relaxed(&tensor->graph);
-  ol_record_free(tensor, ol_tensor_record_size(tensor->ndim));
+  ol_object_free(tensor, ol_tensor_struct_size(tensor->ndim));
   if (graph) graph->release(graph);
-  ol_allocation_drop(allocation, OL_ONE_REFERENCE);
+  ol_allocation_decref(allocation, OL_ONE_REFERENCE);
 }
 
 // Refuses a write to a read-only tensor. Weakens OL_OVERWRITE to OL_WRITE unless the tensor covers

@@ -7,7 +7,7 @@ struct ol_tracer {
 };
 
 ol_status ol_tracer_create(ol_tracer **tracer) {
-  ol_tracer *created = ol_record_create(sizeof *created);
+  ol_tracer *created = ol_object_allocate(sizeof *created);
   if (!created) return OL_ERROR_MEMORY;
   *created = (ol_tracer){.references = 1};
   *tracer = created;
@@ -20,7 +20,7 @@ ol_tracer *ol_tracer_retain(ol_tracer *tracer) {
 }
 
 void ol_tracer_release(ol_tracer *tracer) {
-  if (tracer && --tracer->references == 0) ol_record_free(tracer, sizeof *tracer);
+  if (tracer && --tracer->references == 0) ol_object_free(tracer, sizeof *tracer);
 }
 
 int64_t ol_tracer_next_serial(ol_tracer *tracer) {

@@ -12,7 +12,7 @@ typedef struct ol_account {
   _Atomic size_t limit;
   ol_place place;
   bool is_of_place; // only then are its blocks reported to the host
-  ol_tally in_use;
+  ol_sharded_counter in_use;
 } ol_account;
 
 typedef struct ol_counting {
@@ -32,7 +32,7 @@ static inline void ol_account_report(const ol_account *account, ol_event_kind ki
 static inline ol_status ol_counting_allocate(ol_counting *self, const ol_request *request,
                                              ol_block *block) {
   OL_TRY(self->decorator.beneath->ops->allocate(self->decorator.beneath, request, block));
-  ol_tally_add(&self->account->in_use, (int64_t)block->size);
+  ol_sharded_counter_add(&self->account->in_use, (int64_t)block->size);
   ol_account_report(self->account, OL_EVENT_ALLOCATE, block);
   return OL_OK;
 }
@@ -50,6 +50,6 @@ ol_counting ol_limit_of(ol_account *account, ol_allocator *beneath);
 ol_status ol_limit_allocate(ol_allocator *self, const ol_request *request, ol_block *block);
 
 // The same as ol_limit_of, and faster, for a pool directly beneath.
-ol_counting ol_shortcut_of(ol_account *account, ol_allocator *pool);
+ol_counting ol_fast_path_of(ol_account *account, ol_allocator *pool);
 
 #endif

@@ -79,13 +79,13 @@ static bool still_holds(const char *data, size_t size, int byte) {
 
 // Takes the outer block from beneath, and places the inner one in it.
 static ol_status place_block(guard *self, const ol_request *request, record *entry) {
-  const size_t page = ol_page_size(), front = ol_larger(RED_ZONE, request->alignment);
+  const size_t page = ol_page_size(), front = OL_MAX(RED_ZONE, request->alignment);
   const bool wants_page = self->options.memory == OL_MEMORY_PAGEABLE && request->size >= page &&
                           self->protected_blocks < MAX_PROTECTED_BLOCKS;
   ol_request outer = *request;
   outer.size = wants_page ? ol_round_up(front + request->size, page) + page
                           : front + request->size + RED_ZONE;
-  if (wants_page) outer.alignment = ol_larger(request->alignment, page);
+  if (wants_page) outer.alignment = OL_MAX(request->alignment, page);
   OL_TRY(ol_allocate(self->decorator.beneath, &outer, &entry->outer));
   char *start = entry->outer.data;
   entry->data = start + front;
@@ -120,7 +120,7 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
   if (is_touchable(self)) {
     fill(entry->data - RED_ZONE, RED_ZONE, RED_BYTE);
     fill(entry->data + entry->size, rear_zone_size(entry), RED_BYTE);
-    if (!request->zeroed) memset(entry->data, FRESH_BYTE, ol_smaller(entry->size, LARGEST_FILL));
+    if (!request->zeroed) memset(entry->data, FRESH_BYTE, OL_MIN(entry->size, LARGEST_FILL));
     ol_unpoison(entry->data, entry->size, request->zeroed);
   }
   *block = (ol_block){entry->data, entry->size, NULL};
@@ -145,7 +145,7 @@ static void shrink_quarantine(guard *self, size_t size) {
     ol_shards_unlock(&self->lock);
     if (!entry) return;
     if (is_touchable(self) && !entry->is_sealed &&
-        !still_holds(entry->data, ol_smaller(entry->size, LARGEST_FILL), FREED_BYTE))
+        !still_holds(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE))
       report(self, "write after free to", entry->data, entry->size);
     return_block(self, entry);
   }
@@ -176,7 +176,7 @@ static void check_and_seal(const guard *self, record *entry) {
   entry->is_sealed =
       entry->guard_page && ol_pages_protect(entry->outer.data, entry->outer.size, false);
   if (entry->is_sealed) return;
-  fill(entry->data, ol_smaller(entry->size, LARGEST_FILL), FREED_BYTE);
+  fill(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE);
 }
 
 static void free_block(ol_allocator *allocator, const ol_block *block) {

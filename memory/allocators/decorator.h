@@ -2,6 +2,8 @@
 #ifndef OL_MEMORY_ALLOCATORS_DECORATOR_H
 #define OL_MEMORY_ALLOCATORS_DECORATOR_H
 
+#include "memory/util/arithmetic.h"
+
 #include <onloan/decorators.h>
 
 // The first member of every decorator.
@@ -27,13 +29,5 @@ ol_status ol_decorator_zero(ol_allocator *self, void *data, size_t size, void *s
 
 // Fails if the size or the alignment is above OL_LARGEST_REQUEST.
 OL_CHECKED ol_status ol_request_check(const ol_request *request);
-
-// `multiple` is a power of two.
-static inline size_t ol_round_up(size_t size, size_t multiple) {
-  return (size + multiple - 1) & ~(multiple - 1);
-}
-
-static inline size_t ol_smaller(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t ol_larger(size_t a, size_t b) { return a > b ? a : b; }
 
 #endif

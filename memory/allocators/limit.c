@@ -6,12 +6,12 @@
 
 static ol_status allocate_within(ol_counting *self, size_t limit, const ol_request *request,
                                  ol_block *block) {
-  ol_tally *in_use = &self->account->in_use;
+  ol_sharded_counter *in_use = &self->account->in_use;
   OL_TRY(ol_request_check(request));
-  if (!ol_tally_promise(in_use, request->size, limit))
+  if (!ol_sharded_counter_reserve(in_use, request->size, limit))
     return ol_fail(OL_ERROR_MEMORY, "the request would pass the limit");
   const ol_status status = ol_allocate(self->decorator.beneath, request, block);
-  ol_tally_end_promise(in_use, request->size, status == OL_OK);
+  ol_sharded_counter_end_reservation(in_use, request->size, status == OL_OK);
   if (status == OL_OK) ol_account_report(self->account, OL_EVENT_ALLOCATE, block);
   return status;
 }
@@ -30,16 +30,16 @@ static ol_status refuse(ol_account *account, size_t size) {
   return ol_fail(OL_ERROR_MEMORY, "can't allocate %zu bytes%s%s, with %zu bytes in use and %s: %s",
                  size, account->is_of_place ? " on " : "",
                  account->is_of_place ? ol_place_name(account->place) : "",
-                 (size_t)ol_tally_read(&account->in_use, NULL), limit, ol_last_error());
+                 (size_t)ol_sharded_counter_read(&account->in_use, NULL), limit, ol_last_error());
 }
 
 static OL_COLD ol_status retry(ol_counting *self, const ol_request *request, ol_block *block) {
-  const bool is_hopeless = request->size > ol_smaller(self->account->limit, OL_LARGEST_REQUEST);
+  const bool is_hopeless = request->size > OL_MIN(self->account->limit, OL_LARGEST_REQUEST);
   if (!is_hopeless) {
     // Queued jobs and owners come first, since they may hold blocks that then land in the caches.
-    if (!request->no_finalizers && ol_the_host.is_attached()) {
+    if (!request->no_finalizers && ol_hooks.is_attached()) {
       OL_TRY(ol_queue_await_backlog());
-      ol_the_host.drain();
+      ol_hooks.drain();
     }
     ol_allocator_trim(self->decorator.beneath);
     const ol_status status = attempt(self, request, block);

@@ -12,7 +12,7 @@ void ol_account_init(ol_account *account, const ol_place *place) {
   atomic_init(&account->limit, OL_NO_LIMIT);
   account->is_of_place = place != NULL;
   if (place) account->place = *place;
-  ol_tally_init(&account->in_use);
+  ol_sharded_counter_init(&account->in_use);
 }
 
 static ol_status allocate(ol_allocator *self, const ol_request *request, ol_block *block) {
@@ -23,7 +23,7 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
 void ol_counting_free(ol_allocator *self, const ol_block *block) {
   const ol_counting *counting = (ol_counting *)self;
   ol_account_report(counting->account, OL_EVENT_FREE, block);
-  ol_tally_add(&counting->account->in_use, -(int64_t)block->size);
+  ol_sharded_counter_add(&counting->account->in_use, -(int64_t)block->size);
   ol_free(counting->decorator.beneath, block);
 }
 
@@ -55,7 +55,8 @@ ol_status ol_statistics_create(ol_allocator *beneath, ol_allocator **statistics)
 ol_status ol_statistics_read(ol_allocator *statistics, size_t *in_use, size_t *peak) {
   OL_TRY(ol_decorator_check(statistics, &ops));
   int64_t highest = 0;
-  *in_use = (size_t)ol_tally_read(&((ol_counting *)statistics)->account->in_use, &highest);
+  *in_use =
+      (size_t)ol_sharded_counter_read(&((ol_counting *)statistics)->account->in_use, &highest);
   *peak = (size_t)highest;
   return OL_OK;
 }

@@ -9,8 +9,8 @@ enum { SMALLEST_MAPPING = 128 << 10 };
 
 static void *take_from_heap(const ol_request *request) {
   void *data = NULL;
-  const size_t alignment = ol_larger(request->alignment, sizeof(void *));
-  if (posix_memalign(&data, alignment, ol_larger(request->size, 1)) != 0) return NULL;
+  const size_t alignment = OL_MAX(request->alignment, sizeof(void *));
+  if (posix_memalign(&data, alignment, OL_MAX(request->size, 1)) != 0) return NULL;
   return request->zeroed ? memset(data, 0, request->size) : data;
 }
 

@@ -60,5 +60,5 @@ ol_status ol_gate_acquire_for_streams(ol_allocation *allocation, ol_access_mode 
 
 void ol_access_release(const ol_access *access) {
   if (access->mode == OL_READ) access->allocation->readers--;
-  ol_allocation_drop(access->allocation, share_of(access->mode));
+  ol_allocation_decref(access->allocation, share_of(access->mode));
 }

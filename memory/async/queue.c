@@ -95,7 +95,7 @@ void ol_queue_step_aside(void) {
 }
 
 static void settle_at_exit(void) {
-  ol_queue_settle();
+  ol_queue_pause();
   ol_queue_resume();
 }
 
@@ -139,7 +139,7 @@ void ol_queue_push(ol_work *work) {
   pthread_cond_signal(&wake);
 }
 
-void ol_queue_settle(void) {
+void ol_queue_pause(void) {
   pthread_mutex_lock(&ol_work_lock);
   queue.settlers++;
   queue.horizon = ol_next_ticket;
@@ -169,6 +169,6 @@ static void reset_in_child(void) {
 
 OL_AT_LOAD void guard_queue_at_fork(void) {
   static ol_fork_handler handler = {
-      .prepare = ol_queue_settle, .parent = ol_queue_resume, .child = reset_in_child};
+      .prepare = ol_queue_pause, .parent = ol_queue_resume, .child = reset_in_child};
   ol_fork_register(OL_FORK_QUEUE, &handler);
 }

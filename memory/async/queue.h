@@ -17,7 +17,7 @@ void ol_queue_push(ol_work *work);
 
 // Waits for every job that can finish without a caller's help, and starts no newer one until
 // ol_queue_resume. Keeps the GIL, which no job needs.
-void ol_queue_settle(void);
+void ol_queue_pause(void);
 void ol_queue_resume(void);
 
 // If the calling thread is the queue's, and has ended its job's claims, another thread takes over.

@@ -99,7 +99,7 @@ static ol_status register_work(const ol_claim *claims, size_t count, ol_job job,
     OL_TRY(check_claim(&claims[i], i));
     OL_TRY(ol_gate_protect(claims[i].allocation, claims[i].mode));
   }
-  ol_work *work = ol_record_create(size_of_work(count));
+  ol_work *work = ol_object_allocate(size_of_work(count));
   if (!work) return OL_ERROR_MEMORY;
   *work = (ol_work){.job = job, .count = count};
 
@@ -110,7 +110,7 @@ static ol_status register_work(const ol_claim *claims, size_t count, ol_job job,
   if (status == OL_OK)
     *out = work;
   else
-    ol_record_free(work, size_of_work(count));
+    ol_object_free(work, size_of_work(count));
   return status;
 }
 
@@ -219,7 +219,7 @@ static void unblock_dependents(ol_work *work) {
   }
 }
 
-// Whoever waited must find the references gone and hosted loans handed over, so all that happens
+// Whoever waited must find the references gone and hosted borrows handed over, so all that happens
 // before the claims end. Moves the allocations that are left without a reference to the front of
 // `claims`, and returns their number: destroying them may run foreign code, so it waits for the
 // unlock.
@@ -232,9 +232,9 @@ static size_t end_claims(ol_work *work) {
     if (atomic_fetch_sub(&claim.allocation->counts, OL_ONE_REFERENCE) != OL_ONE_REFERENCE) continue;
     work->claims[i] = work->claims[unreferenced];
     work->claims[unreferenced++] = claim;
-    ol_loan *loan = claim.allocation->block.token;
-    if (ol_allocation_is_borrowed(claim.allocation) && loan->hosted) {
-      ol_the_host.hand_over(loan);
+    ol_borrow *borrow = claim.allocation->block.token;
+    if (ol_allocation_is_borrowed(claim.allocation) && borrow->hosted) {
+      ol_hooks.defer_release(borrow);
       claim.allocation->allocator = NULL;
     }
   }
@@ -255,7 +255,7 @@ void ol_work_finish(ol_work *work, const char *failure) {
   if (!work) return;
   if (work->orphaned) {
     for (size_t i = 0; i < work->count; i++) ol_allocation_release(work->claims[i].allocation);
-    ol_record_free(work, size_of_work(work->count));
+    ol_object_free(work, size_of_work(work->count));
     return;
   }
   pthread_mutex_lock(&ol_work_lock);
@@ -280,8 +280,8 @@ void ol_work_finish(ol_work *work, const char *failure) {
   }
   if (work->awaited) pthread_cond_broadcast(&progress);
   pthread_mutex_unlock(&ol_work_lock);
-  ol_record_free(work, size_of_work(work->count));
-  if (unreferenced) ol_the_host.drain();
+  ol_object_free(work, size_of_work(work->count));
+  if (unreferenced) ol_hooks.drain();
 }
 
 // A wait covers the work that was pending when it began, so that busy threads can't starve it.
@@ -308,7 +308,7 @@ ol_status ol_work_wait(ol_allocation *allocation, ol_access_mode mode) {
   waiter self = {allocation, mode, UINT64_MAX};
   if (ol_work_may_touch(allocation)) {
     OL_TRY(ol_wait_until(&progress, &ol_work_lock, claim_is_free, &self));
-    ol_the_host.drain();
+    ol_hooks.drain();
   }
   return check_failure(allocation, mode);
 }
@@ -333,7 +333,7 @@ static bool all_work_is_over(void *context) {
 ol_status ol_synchronize(void) {
   uint64_t horizon = UINT64_MAX;
   OL_TRY(ol_wait_until(&progress, &ol_work_lock, all_work_is_over, &horizon));
-  ol_the_host.drain();
+  ol_hooks.drain();
   return OL_OK;
 }
 

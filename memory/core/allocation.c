@@ -18,7 +18,7 @@ ol_status ol_allocation_create(ol_place place, const ol_request *request,
   if (OL_LIKELY(status == OL_OK))
     *allocation = created;
   else
-    ol_record_free(created, sizeof *created);
+    ol_object_free(created, sizeof *created);
   return status;
 }
 
@@ -31,7 +31,7 @@ void ol_allocation_destroy(ol_allocation *allocation) {
   const bool skips_quarantine =
       allocation->place.kind >= OL_PLACE_CUDA_PINNED &&
       !ol_allocation_has(allocation, OL_ALLOCATION_STREAMED | OL_ALLOCATION_BORROWED);
-  ol_record_free(allocation, sizeof *allocation);
+  ol_object_free(allocation, sizeof *allocation);
   if (OL_UNLIKELY(skips_quarantine))
     ol_free_idle(allocator, &block);
   else if (OL_LIKELY(allocator))
@@ -39,12 +39,12 @@ void ol_allocation_destroy(ol_allocation *allocation) {
 }
 
 ol_allocation *ol_allocation_retain(ol_allocation *allocation) {
-  ol_allocation_add_reference(allocation);
+  ol_allocation_incref(allocation);
   return allocation;
 }
 
 void ol_allocation_release(ol_allocation *allocation) {
-  if (allocation) ol_allocation_drop(allocation, OL_ONE_REFERENCE);
+  if (allocation) ol_allocation_decref(allocation, OL_ONE_REFERENCE);
 }
 
 ol_place ol_allocation_place(const ol_allocation *allocation) { return allocation->place; }

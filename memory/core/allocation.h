@@ -7,7 +7,7 @@
 #include <onloan/allocation.h>
 
 enum {
-  OL_ALLOCATION_BORROWED = 1 << 0,    // `block.token` is an ol_loan
+  OL_ALLOCATION_BORROWED = 1 << 0,    // `block.token` is an ol_borrow
   OL_ALLOCATION_FROZEN = 1 << 1,      // the lender's own handle on the memory is read-only
   OL_ALLOCATION_ESCAPED = 1 << 2,     // the address is out of the gate's sight for good
   OL_ALLOCATION_WATCHED = 1 << 3,     // ol_protect_saved_values must run before a write
@@ -36,7 +36,7 @@ struct ol_allocation {
 // and the block is still the caller's.
 static inline ol_allocation *ol_allocation_adopt(ol_allocator *allocator, ol_place place,
                                                  ol_block block, uint32_t flags) {
-  ol_allocation *allocation = ol_record_create(sizeof *allocation);
+  ol_allocation *allocation = ol_object_allocate(sizeof *allocation);
   if (OL_UNLIKELY(!allocation)) return NULL;
   atomic_init(&allocation->counts, OL_ONE_REFERENCE);
   atomic_init(&allocation->readers, 0);
@@ -57,12 +57,12 @@ static inline ol_allocation *ol_allocation_adopt(ol_allocator *allocator, ol_pla
 // Frees the handle and the block.
 void ol_allocation_destroy(ol_allocation *allocation);
 
-static inline void ol_allocation_add_reference(ol_allocation *allocation) {
+static inline void ol_allocation_incref(ol_allocation *allocation) {
   atomic_fetch_add_explicit(&allocation->counts, OL_ONE_REFERENCE, memory_order_relaxed);
 }
 
 // Gives up the caller's share of `counts`.
-static inline void ol_allocation_drop(ol_allocation *allocation, uint64_t share) {
+static inline void ol_allocation_decref(ol_allocation *allocation, uint64_t share) {
   // A sole holder has nobody to race with, and saves the locked instruction.
   if (ol_load_acquire(&allocation->counts) == share ||
       atomic_fetch_sub_explicit(&allocation->counts, share, memory_order_acq_rel) == share)

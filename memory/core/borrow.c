@@ -4,59 +4,59 @@
 // unwind.
 enum { MAX_RELEASE_DEPTH = 16 };
 
-static void postpone(ol_loan *loan) {
-  loan->next = ol_this_thread->postponed_loans;
-  ol_this_thread->postponed_loans = loan;
+static void postpone(ol_borrow *borrow) {
+  borrow->next = ol_this_thread->postponed_borrows;
+  ol_this_thread->postponed_borrows = borrow;
 }
 
-static inline bool end_if_allowed(ol_loan *loan) {
-  if (!loan->hosted)
-    ol_loan_end(loan);
-  else if (ol_the_host.is_attached())
-    ol_the_host.end_loan(loan);
+static inline bool end_if_allowed(ol_borrow *borrow) {
+  if (!borrow->hosted)
+    ol_borrow_end(borrow);
+  else if (ol_hooks.is_attached())
+    ol_hooks.end_borrow(borrow);
   else
     return false;
   return true;
 }
 
-static inline void give_back(ol_loan *loan) {
-  const ol_place place = loan->place;
-  const size_t size = loan->size;
-  ol_observe(OL_EVENT_GIVE_BACK, place, loan, size, NULL);
-  loan->give_back(loan);
+static inline void give_back(ol_borrow *borrow) {
+  const ol_place place = borrow->place;
+  const size_t size = borrow->size;
+  ol_observe(OL_EVENT_RELEASE, place, borrow, size, NULL);
+  borrow->give_back(borrow);
   ol_counter_add(place, OL_COUNTER_BORROWED, -(int64_t)size);
   ol_counter_add(place, OL_COUNTER_LIVE_BORROWS, -1);
 }
 
-void ol_loan_end(ol_loan *loan) {
+void ol_borrow_end(ol_borrow *borrow) {
   ol_thread *thread = ol_thread_current();
   if (OL_UNLIKELY(!thread)) {
-    give_back(loan);
+    give_back(borrow);
     return;
   }
   if (OL_UNLIKELY(thread->release_depth >= MAX_RELEASE_DEPTH)) {
-    postpone(loan);
+    postpone(borrow);
     return;
   }
   const bool outermost = thread->release_depth++ == 0;
-  give_back(loan);
-  while (OL_UNLIKELY(thread->postponed_loans) && outermost) {
-    ol_loan *postponed = thread->postponed_loans;
-    thread->postponed_loans = postponed->next;
-    if (!end_if_allowed(postponed)) ol_the_host.hand_over(postponed);
+  give_back(borrow);
+  while (OL_UNLIKELY(thread->postponed_borrows) && outermost) {
+    ol_borrow *postponed = thread->postponed_borrows;
+    thread->postponed_borrows = postponed->next;
+    if (!end_if_allowed(postponed)) ol_hooks.defer_release(postponed);
   }
   thread->release_depth--;
 }
 
-void ol_loan_free(ol_allocator *borrower, const ol_block *block) {
+void ol_borrow_free(ol_allocator *borrower, const ol_block *block) {
   (void)borrower;
-  ol_loan *loan = block->token;
-  if (end_if_allowed(loan)) return;
+  ol_borrow *borrow = block->token;
+  if (end_if_allowed(borrow)) return;
   // An owner that lets go of the GIL while it dies, as torch's tensors do, will have it back soon.
   if (ol_inside_release())
-    postpone(loan);
+    postpone(borrow);
   else
-    ol_the_host.hand_over(loan);
+    ol_hooks.defer_release(borrow);
 }
 
 ol_status ol_refuse_to_allocate(ol_allocator *self, const ol_request *request, ol_block *block) {

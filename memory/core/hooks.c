@@ -9,10 +9,10 @@ static void *enter_plain_wait(void) { return NULL; }
 static void leave_plain_wait(void *token) { (void)token; }
 static void observe_nothing(const ol_event *event) { (void)event; }
 
-// `hand_over` stays NULL: without a host, no loan is hosted.
-ol_host ol_the_host = {
+// `defer_release` stays NULL: without a host, no borrow is hosted.
+ol_runtime_hooks ol_hooks = {
     .is_attached = always,
-    .end_loan = ol_loan_end,
+    .end_borrow = ol_borrow_end,
     .drain = drain_nothing,
     .enter_wait = enter_plain_wait,
     .leave_wait = leave_plain_wait,

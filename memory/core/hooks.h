@@ -8,7 +8,7 @@
 #include <onloan/place.h>
 #include <stddef.h>
 
-struct ol_loan;
+struct ol_borrow;
 
 typedef enum ol_event_kind {
   OL_EVENT_ALLOCATE,
@@ -16,7 +16,7 @@ typedef enum ol_event_kind {
   OL_EVENT_RESERVE,
   OL_EVENT_UNRESERVE,
   OL_EVENT_BORROW,
-  OL_EVENT_GIVE_BACK,
+  OL_EVENT_RELEASE,
   OL_EVENT_COPY,
 } ol_event_kind;
 
@@ -29,14 +29,14 @@ typedef struct ol_event {
 } ol_event;
 
 // Every hook may be called from any thread.
-typedef struct ol_host {
+typedef struct ol_runtime_hooks {
   // Whether the calling thread may run a hosted lender's code now.
   bool (*is_attached)(void);
-  // Ends the loan with ol_loan_end. The calling thread is attached.
-  void (*end_loan)(struct ol_loan *loan);
-  // Queues the loan for `end_loan` on an attached thread. Runs no foreign code and never waits.
-  void (*hand_over)(struct ol_loan *loan);
-  // Ends the loans that were handed over, if the calling thread is attached.
+  // Ends the borrow with ol_borrow_end. The calling thread is attached.
+  void (*end_borrow)(struct ol_borrow *borrow);
+  // Queues the borrow for `end_borrow` on an attached thread. Runs no foreign code and never waits.
+  void (*defer_release)(struct ol_borrow *borrow);
+  // Ends the borrows that were handed over, if the calling thread is attached.
   void (*drain)(void);
   // Lets other host threads run. Returns NULL if the calling thread wasn't attached.
   void *(*enter_wait)(void);
@@ -46,16 +46,16 @@ typedef struct ol_host {
   bool (*is_interrupted)(void);
   // Called while ol_observing is set, possibly under an allocator's lock. Runs no foreign code.
   void (*observe)(const ol_event *event);
-} ol_host;
+} ol_runtime_hooks;
 
 // The host fills this in once, before any other thread can use onloan.
-extern ol_host ol_the_host;
+extern ol_runtime_hooks ol_hooks;
 extern _Atomic bool ol_observing;
 
 static inline void ol_observe(ol_event_kind kind, ol_place place, const void *identity, size_t size,
                               const char *reason) {
   if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)))
-    ol_the_host.observe(&(ol_event){kind, place, identity, size, reason});
+    ol_hooks.observe(&(ol_event){kind, place, identity, size, reason});
 }
 
 #endif

@@ -22,15 +22,15 @@ ol_account *ol_place_account(ol_place place) {
 // Opening them later could race with a fork.
 OL_AT_LOAD void open_accounts_early(void) { (void)ol_place_account(ol_cpu_place()); }
 
-static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
-
 ol_status ol_stats_read(ol_place place, ol_stats *stats) {
   OL_TRY(ol_place_check(place));
   const ol_gauge *reserved = &ol_reserved[ol_place_index(place)];
-  stats->allocated = ol_tally_read(&ol_place_account(place)->in_use, &stats->peak_allocated);
+  stats->allocated =
+      ol_sharded_counter_read(&ol_place_account(place)->in_use, &stats->peak_allocated);
   // An installed allocator doesn't say what it holds, but it holds at least what is in use.
-  stats->reserved = larger(reserved->value, stats->allocated);
-  stats->peak_reserved = larger(reserved->peak, stats->peak_allocated);
+  const int64_t held = reserved->value, peak_held = reserved->peak;
+  stats->reserved = OL_MAX(held, stats->allocated);
+  stats->peak_reserved = OL_MAX(peak_held, stats->peak_allocated);
   stats->borrowed = ol_counter_total(place, OL_COUNTER_BORROWED);
   stats->copied = ol_counter_total(place, OL_COUNTER_COPIED);
   stats->live_borrows = ol_counter_total(place, OL_COUNTER_LIVE_BORROWS);
@@ -41,7 +41,7 @@ ol_status ol_stats_read(ol_place place, ol_stats *stats) {
 ol_status ol_stats_reset_peaks(ol_place place) {
   OL_TRY(ol_place_check(place));
   ol_gauge *reserved = &ol_reserved[ol_place_index(place)];
-  ol_tally_reset_peak(&ol_place_account(place)->in_use);
+  ol_sharded_counter_reset_peak(&ol_place_account(place)->in_use);
   reserved->peak = reserved->value;
   return OL_OK;
 }

@@ -15,18 +15,18 @@ typedef enum ol_counter {
   OL_COUNTER_COUNT,
 } ol_counter;
 
-enum { OL_RECORD_CLASSES = 16, OL_MESSAGE_CAPACITY = 1024 };
+enum { OL_OBJECT_CLASSES = 16, OL_MESSAGE_CAPACITY = 1024 };
 
-typedef struct ol_record_list {
+typedef struct ol_object_list {
   void *first;
   uint32_t length;
-} ol_record_list;
+} ol_object_list;
 
 // When a thread ends, its state passes to a later thread with the counters as they stand.
 typedef struct ol_thread {
-  _Alignas(64) ol_record_list spare_records[OL_RECORD_CLASSES];
+  _Alignas(64) ol_object_list spare_records[OL_OBJECT_CLASSES];
   int release_depth; // how many lenders' callbacks are on this thread's stack
-  struct ol_loan *postponed_loans;
+  struct ol_borrow *postponed_borrows;
   _Atomic int64_t counters[OL_PLACE_COUNT]
                           [OL_COUNTER_COUNT]; // this thread's share; may be negative
   struct ol_thread *next, *next_idle;

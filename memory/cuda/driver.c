@@ -43,7 +43,7 @@ static ol_status refuse_if_over(void) {
 // Registered after the driver's own exit handler, so it runs before the driver is torn down.
 static void close_at_exit(void) {
   if (ol_cuda_is_over()) return;
-  ol_queue_settle();
+  ol_queue_pause();
   current_phase = EXITING;
   ol_cuda_open_devices = 0;
   ol_queue_resume();
@@ -107,12 +107,12 @@ static ol_status retain_context(int device) {
 // Loads the driver, and opens `device` unless it is negative. Both take a good part of a second.
 static ol_status start(int device) {
   OL_TRY(refuse_if_over());
-  void *token = ol_the_host.enter_wait();
+  void *token = ol_hooks.enter_wait();
   pthread_mutex_lock(&lock);
   ol_status status = current_phase == UNLOADED ? load() : OL_OK;
   if (status == OL_OK && device >= 0 && !contexts[device]) status = retain_context(device);
   pthread_mutex_unlock(&lock);
-  ol_the_host.leave_wait(token);
+  ol_hooks.leave_wait(token);
   return status;
 }
 
@@ -136,8 +136,8 @@ ol_cu_context ol_cuda_context(int device) { return contexts[device]; }
 
 ol_status ol_cuda_enter(int device, ol_cuda_scope *scope) {
   OL_TRY(ol_cuda_open(device));
-  *scope = (ol_cuda_scope){contexts[device], OL_CU_STREAM_CAPTURE_MODE_RELAXED,
-                           ol_the_host.enter_wait()};
+  *scope =
+      (ol_cuda_scope){contexts[device], OL_CU_STREAM_CAPTURE_MODE_RELAXED, ol_hooks.enter_wait()};
   live_scopes++; // before the look, so that either this thread or close_at_exit sees the other
   ol_status status = refuse_if_over();
   if (status == OL_OK)
@@ -148,7 +148,7 @@ ol_status ol_cuda_enter(int device, ol_cuda_scope *scope) {
     return OL_OK;
   }
   live_scopes--;
-  ol_the_host.leave_wait(scope->wait_token);
+  ol_hooks.leave_wait(scope->wait_token);
   return status;
 }
 
@@ -156,7 +156,7 @@ void ol_cuda_leave(ol_cuda_scope *scope) {
   ol_cu.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
   ol_cu.cuCtxPopCurrent(&scope->context);
   live_scopes--;
-  ol_the_host.leave_wait(scope->wait_token);
+  ol_hooks.leave_wait(scope->wait_token);
 }
 
 static void close_in_child(void) {

@@ -77,19 +77,19 @@ static ol_status poll_for_a_round(ol_fence *fence, int first_poll, bool *is_pass
 ol_status ol_fence_wait(ol_place place, bool interruptible) {
   ol_fence fence;
   bool is_passed = false;
-  void *token = ol_the_host.enter_wait();
+  void *token = ol_hooks.enter_wait();
   ol_status status = ol_fence_create(place, &fence);
   if (status == OL_OK) status = poll_for_a_round(&fence, 0, &is_passed);
   while (status == OL_OK && !is_passed) {
     if (token && interruptible) {
-      ol_the_host.leave_wait(token);
-      if (ol_the_host.is_interrupted()) status = ol_fail(OL_ERROR_HOST, "the wait was interrupted");
-      token = ol_the_host.enter_wait();
+      ol_hooks.leave_wait(token);
+      if (ol_hooks.is_interrupted()) status = ol_fail(OL_ERROR_HOST, "the wait was interrupted");
+      token = ol_hooks.enter_wait();
     }
     if (status == OL_OK) status = poll_for_a_round(&fence, EAGER_POLLS, &is_passed);
   }
   ol_fence_destroy(&fence);
-  ol_the_host.leave_wait(token);
+  ol_hooks.leave_wait(token);
   return status;
 }
 

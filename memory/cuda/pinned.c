@@ -54,8 +54,8 @@ static void unpin_and_free(ol_block *region) {
 static ol_status create_region(const ol_request *request, ol_block *region) {
   OL_TRY(ol_request_check(request));
   const size_t page = ol_page_size();
-  const ol_request whole_pages = {.size = ol_round_up(ol_larger(request->size, 1), page),
-                                  .alignment = ol_larger(request->alignment, page),
+  const ol_request whole_pages = {.size = ol_round_up(OL_MAX(request->size, 1), page),
+                                  .alignment = OL_MAX(request->alignment, page),
                                   .zeroed = request->zeroed};
   OL_TRY(ol_allocate(ol_system_allocator(), &whole_pages, region));
   const ol_status status = pin(region);

@@ -62,7 +62,7 @@ static held_block *take_oldest(quarantine *self, uint64_t position) {
 static void release_up_to(quarantine *self, uint64_t position) {
   for (held_block *held = take_oldest(self, position); held; held = take_oldest(self, position)) {
     ol_free(self->decorator.beneath, &held->block);
-    ol_record_free(held, sizeof *held);
+    ol_object_free(held, sizeof *held);
   }
 }
 
@@ -116,13 +116,13 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
 }
 
 static __attribute__((noinline)) void hold(quarantine *self, const ol_block *block) {
-  held_block *held = ol_record_create(sizeof *held);
+  held_block *held = ol_object_allocate(sizeof *held);
   if (!held) {
     if (ol_fence_wait(self->place, false) == OL_OK) ol_free(self->decorator.beneath, block);
     return;
   }
   pthread_mutex_lock(&lock);
-  *held = (held_block){*block, self->freed + ol_larger(block->size, LEAST_WEIGHT)};
+  *held = (held_block){*block, self->freed + OL_MAX(block->size, LEAST_WEIGHT)};
   self->freed = held->position;
   *(self->oldest ? &self->newest->next : &self->oldest) = held;
   self->newest = held;

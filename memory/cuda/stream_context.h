@@ -7,23 +7,23 @@
 
 enum { OL_RING_SIZE = 32 << 20, OL_RING_DEPTH = 4 };
 
-typedef struct ol_lane {
+typedef struct ol_stream_context {
   int device;
   ol_cu_stream stream;
-  char *ring;                        // NULL until ol_lane_need_ring
+  char *ring;                        // NULL until ol_stream_context_need_ring
   ol_cu_event events[OL_RING_DEPTH]; // one for each slot that may be in flight; likewise
   int64_t cursor;                    // the end of the slot that was used last
   ol_cuda_scope scope;
   bool is_taken;
-} ol_lane;
+} ol_stream_context;
 
 // Enters the device and takes one of its few lanes, waiting for it if need be. Hold no other.
-OL_CHECKED ol_status ol_lane_take(int device, ol_lane **lane);
+OL_CHECKED ol_status ol_stream_context_take(int device, ol_stream_context **lane);
 
-OL_CHECKED ol_status ol_lane_need_ring(ol_lane *lane);
+OL_CHECKED ol_status ol_stream_context_need_ring(ol_stream_context *lane);
 
 // Waits for all that was given to the lane, gives it back and leaves the device. Returns `status`,
 // the caller's so far, unless that is OL_OK and the work fails.
-OL_CHECKED ol_status ol_lane_finish(ol_lane *lane, ol_status status);
+OL_CHECKED ol_status ol_stream_context_finish(ol_stream_context *lane, ol_status status);
 
 #endif

@@ -75,7 +75,7 @@ static ol_status build_chain(ol_place place, ol_allocator *source, place_state *
   if (wants_guard(place))
     OL_TRY(ol_guard_create(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
   state->standard.top =
-      (base == state->pool ? ol_shortcut_of : ol_limit_of)(ol_place_account(place), base);
+      (base == state->pool ? ol_fast_path_of : ol_limit_of)(ol_place_account(place), base);
   state->current = &state->standard;
   return OL_OK;
 }

@@ -1,6 +1,6 @@
 #include "memory/os/pages.h"
 
-#include "memory/allocators/decorator.h"
+#include "memory/util/arithmetic.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -21,8 +21,8 @@ static char *map(void *address, size_t size, int flags) {
 void *ol_pages_map(size_t size, size_t alignment) {
   const size_t page = ol_page_size();
   size = ol_round_up(size, page);
-  alignment = ol_larger(alignment, size >= OL_HUGE_PAGE ? OL_HUGE_PAGE : page);
-  const size_t slack = ol_larger(alignment, page) - page;
+  alignment = OL_MAX(alignment, size >= OL_HUGE_PAGE ? OL_HUGE_PAGE : page);
+  const size_t slack = OL_MAX(alignment, page) - page;
   char *mapping = map(NULL, size + slack, 0);
   if (!mapping) return NULL;
   const size_t before = -(uintptr_t)mapping & (alignment - 1);
@@ -48,7 +48,7 @@ static bool discard_whole_pages(void *data, size_t size) {
 void ol_pages_discard(void *data, size_t size) {
   char *bytes = data;
   const size_t page = ol_page_size();
-  const size_t before = ol_smaller(-(uintptr_t)data & (page - 1), size);
+  const size_t before = OL_MIN(-(uintptr_t)data & (page - 1), size);
   size_t discarded = (size - before) & ~(page - 1);
   if (!discard_whole_pages(bytes + before, discarded)) discarded = 0; // they are locked
   memset(bytes, 0, before);

@@ -21,7 +21,7 @@ ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex, bool (*d
   bool finished = done(context);
   pthread_mutex_unlock(mutex);
   while (!finished) {
-    void *token = ol_the_host.enter_wait();
+    void *token = ol_hooks.enter_wait();
     pthread_mutex_lock(mutex);
     finished = done(context);
     if (!finished) {
@@ -29,8 +29,8 @@ ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex, bool (*d
       finished = done(context);
     }
     pthread_mutex_unlock(mutex);
-    ol_the_host.leave_wait(token);
-    if (!finished && token && ol_the_host.is_interrupted())
+    ol_hooks.leave_wait(token);
+    if (!finished && token && ol_hooks.is_interrupted())
       return ol_fail(OL_ERROR_HOST, "the wait was interrupted");
   }
   return OL_OK;

@@ -31,7 +31,7 @@ static size_t class_of(size_t size) {
 // The largest size of its class, short of wasting more than a huge page.
 static size_t block_size_for(size_t size) {
   const size_t step = ((size_t)1 << (63 - __builtin_clzll((size - 1) | 1))) >> PRECISION;
-  return ol_round_up(size, ol_smaller(ol_larger(step, OL_SHARED_GRAIN), OL_HUGE_PAGE));
+  return ol_round_up(size, OL_MIN(OL_MAX(step, OL_SHARED_GRAIN), OL_HUGE_PAGE));
 }
 
 static bool has_idle_block(ol_segment *segment) {
@@ -67,8 +67,8 @@ ol_segment *ol_shelves_find(size_t size) {
 
 // Slabs grow with their class, so a few blocks take little memory and many take few mappings.
 static size_t blocks_per_slab(const shelf *self, size_t block_size) {
-  const size_t wanted = ol_larger(SMALLEST_SLAB / block_size, self->block_count / 16);
-  return ol_larger(1, ol_smaller(ol_smaller(wanted, OL_SEGMENT_BLOCKS), LARGEST_SLAB / block_size));
+  const size_t wanted = OL_MAX(SMALLEST_SLAB / block_size, self->block_count / 16);
+  return OL_MAX(1, OL_MIN(OL_MIN(wanted, OL_SEGMENT_BLOCKS), LARGEST_SLAB / block_size));
 }
 
 ol_status ol_shelves_add(ol_store *store, size_t size, ol_segment **segment) {
@@ -130,7 +130,7 @@ void ol_shelves_make_room(size_t size) {
     next = segment->next;
     if (unused <= used + FREE_CACHE) break;
     if (!segment->shelf || !is_unused(segment)) continue;
-    unused -= ol_smaller(unused, segment->size);
+    unused -= OL_MIN(unused, segment->size);
     give_up(segment);
   }
 }

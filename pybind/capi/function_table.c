@@ -15,7 +15,7 @@ static ol_tensor *source_of(PyObject *value, const ol_requirements *wanted) {
   if (OL_LIKELY(PyArray_Check(value)))
     return ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
   if (wanted->writable || wanted->copy == OL_COPY_NEVER) {
-    const ol_py_wish shared = {.dtype = OL_DTYPE_ANY, .stays = true, .copy = OL_COPY_NEVER};
+    const ol_py_options shared = {.dtype = OL_DTYPE_ANY, .stays = true, .copy = OL_COPY_NEVER};
     return ol_py_as_tensor(value, &shared);
   }
   const bool is_dtype = (unsigned)wanted->dtype < OL_DTYPE_COUNT;
@@ -49,7 +49,7 @@ ol_tensor *ol_tensor_from_python(PyObject *value, const ol_requirements *require
 }
 
 PyObject *ol_tensor_to_variable(ol_tensor *tensor) {
-  return tensor ? ol_py_wrap(ol_tensor_retain(tensor)) : refuse_null(__func__);
+  return tensor ? ol_py_variable_steal(ol_tensor_retain(tensor)) : refuse_null(__func__);
 }
 
 PyObject *ol_tensor_to_ndarray(const ol_tensor *tensor) {

@@ -39,7 +39,7 @@ static int read_shape(PyObject *shape, recipe *self) {
 static ol_status fill(const ol_tensor *tensor, const ol_tensor *value) {
   const ol_context context = ol_py_context();
   OL_TRY(ol_check_write(&context, "full", tensor, value));
-  if (value->ndim || value->raw || !ol_place_is_host(ol_tensor_place(value)))
+  if (value->ndim || value->unaligned_or_swapped || !ol_place_is_host(ol_tensor_place(value)))
     return ol_tensor_copy(tensor, value);
   OL_TRY(ol_tensor_pass(value, OL_READ));
   return ol_tensor_fill(tensor, value->dtype, value->data);
@@ -51,7 +51,7 @@ OL_INLINE PyObject *make_variable(const recipe *self, content filling, const ol_
       self->place, self->dtype, self->shape.count, self->shape.values, &tensor);
   if (status == OL_OK && filling == ONES) status = ol_tensor_fill(tensor, OL_UINT8, &(uint8_t){1});
   if (status == OL_OK && filling == GIVEN) status = fill(tensor, value);
-  if (OL_LIKELY(status == OL_OK)) return ol_py_wrap(tensor);
+  if (OL_LIKELY(status == OL_OK)) return ol_py_variable_steal(tensor);
   ol_py_raise(status);
   ol_tensor_release(tensor);
   return NULL;

@@ -142,7 +142,7 @@ static ol_tensor *join_any_values(const request *self, bool stacks) {
   }
   ol_tensor *result =
       taken == count ? join_tensors(self, stacks, (const ol_tensor *const *)tensors) : NULL;
-  while (taken) ol_tensor_drop(tensors[--taken]);
+  while (taken) ol_tensor_decref(tensors[--taken]);
   if (tensors != few) PyMem_Free((void *)tensors);
   return result;
 }
@@ -154,7 +154,7 @@ static PyObject *join(ol_py_signature *signature, bool stacks, PyObject *const *
   ol_tensor *result = join_small_samples(&self, stacks);
   if (!result) result = join_any_values(&self, stacks);
   Py_DECREF(self.values);
-  return ol_py_wrap(result);
+  return ol_py_variable_steal(result);
 }
 
 static PyObject *stack(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,

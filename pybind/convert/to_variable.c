@@ -85,7 +85,7 @@ static ol_tensor *take_foreign(PyObject *value, ol_dtype bound_for, bool never_c
       Py_DECREF(view);
       return tensor;
     }
-    if (ol_py_forget_refusal(value, ol_py_is_array_like) < 0) return NULL;
+    if (ol_py_clear_refusal(value, ol_py_is_array_like) < 0) return NULL;
   }
   if (ol_py_is_plain_sequence(value)) return take_plain_data(value, bound_for, from);
   return take_through_numpy(value, never_copy, from);
@@ -108,29 +108,31 @@ ol_tensor *ol_py_as_source(PyObject *value, ol_dtype bound_for) {
 static ol_tensor *settle_on_place(ol_tensor *tensor, ol_place wanted) {
   const ol_place place = ol_py_place_to_borrow_on(tensor->data, wanted);
   if (place.kind == OL_PLACE_CPU || tensor->allocation->place.kind != OL_PLACE_CPU) return tensor;
-  if (tensor->raw || !ol_py_descrs[tensor->dtype]) return tensor; // no array can stand for it
+  if (tensor->unaligned_or_swapped || !ol_py_descrs[tensor->dtype])
+    return tensor; // no array can stand for it
   ol_tensor *settled = borrow_and_drop(ol_py_to_array(tensor, true), place);
   ol_tensor_release(tensor);
   return settled;
 }
 
-static ol_place target_place(const ol_tensor *tensor, const ol_py_wish *wish) {
+static ol_place target_place(const ol_tensor *tensor, const ol_py_options *options) {
   const ol_place place = tensor->allocation->place;
   const bool content =
-      wish->place_is_default && wish->place.kind == OL_PLACE_CPU && ol_place_is_host(place);
-  return wish->stays || content ? place : wish->place;
+      options->place_is_default && options->place.kind == OL_PLACE_CPU && ol_place_is_host(place);
+  return options->stays || content ? place : options->place;
 }
 
 // Why the tensor can't be the result, as a static string; or NULL.
-static const char *find_obstacle(const ol_tensor *tensor, const ol_py_wish *wish, origin from) {
+static const char *find_obstacle(const ol_tensor *tensor, const ol_py_options *options,
+                                 origin from) {
   if (from == TEMPORARY) return "Python numbers have no memory to share";
-  if (!ol_place_equal(target_place(tensor, wish), tensor->allocation->place))
+  if (!ol_place_equal(target_place(tensor, options), tensor->allocation->place))
     return "the memory is on another place";
-  if (wish->dtype != OL_DTYPE_ANY && wish->dtype != tensor->dtype) return "the dtype differs";
-  return tensor->raw ? ol_tensor_oddity(tensor) : NULL;
+  if (options->dtype != OL_DTYPE_ANY && options->dtype != tensor->dtype) return "the dtype differs";
+  return tensor->unaligned_or_swapped ? ol_tensor_layout_problem(tensor) : NULL;
 }
 
-static ol_status refuse_to_copy(const ol_tensor *tensor, const ol_py_wish *wish,
+static ol_status refuse_to_copy(const ol_tensor *tensor, const ol_py_options *options,
                                 const char *obstacle) {
   const ol_dtype_info *info = &ol_dtypes[tensor->dtype];
   return ol_fail(
@@ -139,60 +141,61 @@ static ol_status refuse_to_copy(const ol_tensor *tensor, const ol_py_wish *wish,
       "on %s). Allow a copy with zero_copy=None, or pass an aligned, native array of that dtype",
       obstacle, info->name, ol_shape_text(tensor->ndim, ol_strides(tensor)).text,
       (void *)tensor->data, ol_place_name(tensor->allocation->place),
-      wish->dtype == OL_DTYPE_ANY ? info->name : ol_dtypes[wish->dtype].name,
-      ol_place_name(target_place(tensor, wish)));
+      options->dtype == OL_DTYPE_ANY ? info->name : ol_dtypes[options->dtype].name,
+      ol_place_name(target_place(tensor, options)));
 }
 
-static ol_tensor *grant(ol_tensor *tensor, const ol_py_wish *wish, origin from) {
-  if (wish->copy == OL_COPY_NEVER && from != SHARED)
+static ol_tensor *grant(ol_tensor *tensor, const ol_py_options *options, origin from) {
+  if (options->copy == OL_COPY_NEVER && from != SHARED)
     return ol_py_raise(ol_fail(OL_ERROR_COPY_NEEDED,
                                "can't share the memory: the value has none to share. Allow a "
                                "copy with zero_copy=None, or pass an ndarray"));
-  const char *obstacle = find_obstacle(tensor, wish, from);
-  const bool asked = wish->copy == OL_COPY_ALWAYS;
+  const char *obstacle = find_obstacle(tensor, options, from);
+  const bool asked = options->copy == OL_COPY_ALWAYS;
   if (!obstacle && (!asked || from == BUILT)) return ol_tensor_retain(tensor);
-  const ol_place place = asked && !wish->stays ? wish->place : target_place(tensor, wish);
+  const ol_place place = asked && !options->stays ? options->place : target_place(tensor, options);
   const bool moves = !ol_place_equal(place, tensor->allocation->place);
   // With no elements there is nothing to copy, so no dtype is an obstacle.
-  if (wish->copy == OL_COPY_NEVER && (tensor->size || moves))
-    return ol_py_raise(refuse_to_copy(tensor, wish, obstacle));
-  return ol_py_copy_of(tensor, wish->dtype, place, asked ? NULL : obstacle, wish->non_blocking);
+  if (options->copy == OL_COPY_NEVER && (tensor->size || moves))
+    return ol_py_raise(refuse_to_copy(tensor, options, obstacle));
+  return ol_py_copy_of(tensor, options->dtype, place, asked ? NULL : obstacle,
+                       options->non_blocking);
 }
 
-ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_wish *wish) {
+ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {
   origin from = SHARED;
   ol_tensor *tensor = NULL;
   if (PyArray_Check(value)) {
     PyArrayObject *array = (PyArrayObject *)value;
-    tensor = ol_py_borrow(array, ol_py_place_to_borrow_on(PyArray_DATA(array), wish->place),
-                          wish->freeze);
+    tensor = ol_py_borrow(array, ol_py_place_to_borrow_on(PyArray_DATA(array), options->place),
+                          options->freeze);
   } else {
-    tensor = take(value, wish->dtype, wish->copy == OL_COPY_NEVER, &from);
-    if (tensor && wish->freeze && from == SHARED && !tensor->readonly) {
+    tensor = take(value, options->dtype, options->copy == OL_COPY_NEVER, &from);
+    if (tensor && options->freeze && from == SHARED && !tensor->readonly) {
       PyErr_Format(PyExc_TypeError, "freeze=True needs an ndarray; a %s has no flag to clear",
                    Py_TYPE(value)->tp_name);
       ol_tensor_release(tensor);
       return NULL;
     }
-    if (tensor && !ol_py_is_variable(value)) tensor = settle_on_place(tensor, wish->place);
+    if (tensor && !ol_py_is_variable(value)) tensor = settle_on_place(tensor, options->place);
   }
   if (!tensor) return NULL;
-  if (wish->copy == OL_COPY_IF_NEEDED && !find_obstacle(tensor, wish, from)) return tensor;
-  ol_tensor *granted = grant(tensor, wish, from);
+  if (options->copy == OL_COPY_IF_NEEDED && !find_obstacle(tensor, options, from)) return tensor;
+  ol_tensor *granted = grant(tensor, options, from);
   ol_tensor_release(tensor);
   return granted;
 }
 
-static int parse_wish(PyObject *const *values, ol_py_wish *wish) {
+static int parse_wish(PyObject *const *values, ol_py_options *options) {
   bool zero_copy = false;
   if (ol_py_parse_flag(values[2], &zero_copy) < 0 ||
-      ol_py_parse_dtype(values[3], &wish->dtype) < 0 ||
-      ol_py_parse_place(values[4], &wish->place) < 0 ||
-      ol_py_parse_flag(values[5], &wish->freeze) < 0 ||
-      ol_py_parse_flag(values[6], &wish->non_blocking) < 0)
+      ol_py_parse_dtype(values[3], &options->dtype) < 0 ||
+      ol_py_parse_place(values[4], &options->place) < 0 ||
+      ol_py_parse_flag(values[5], &options->freeze) < 0 ||
+      ol_py_parse_flag(values[6], &options->non_blocking) < 0)
     return -1;
-  if (ol_py_is_given(values[2])) wish->copy = zero_copy ? OL_COPY_NEVER : OL_COPY_ALWAYS;
-  wish->place_is_default = !ol_py_is_given(values[4]);
+  if (ol_py_is_given(values[2])) options->copy = zero_copy ? OL_COPY_NEVER : OL_COPY_ALWAYS;
+  options->place_is_default = !ol_py_is_given(values[4]);
   return 0;
 }
 
@@ -204,18 +207,18 @@ static PyObject *to_variable_in_full(PyObject *const *args, Py_ssize_t nargs, Py
       .required = 1,
       .positional = 4};
   PyObject *values[7] = {0};
-  ol_py_wish wish = {.dtype = OL_DTYPE_ANY, .place = default_place};
-  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 || parse_wish(values, &wish) < 0)
+  ol_py_options options = {.dtype = OL_DTYPE_ANY, .place = default_place};
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 || parse_wish(values, &options) < 0)
     return NULL;
   const bool named = ol_py_is_given(values[1]);
   // First, since the conversion may use up a capsule, or queue a copy that keeps an array frozen.
   if (named && ol_py_check_name(values[1]) < 0) return NULL;
-  ol_tensor *tensor = ol_py_as_tensor(values[0], &wish);
+  ol_tensor *tensor = ol_py_as_tensor(values[0], &options);
   if (!named && ol_py_is_variable(values[0]) && tensor == ol_py_tensor(values[0])) {
     ol_tensor_release(tensor);
     return Py_NewRef(values[0]);
   }
-  PyObject *variable = ol_py_wrap(tensor);
+  PyObject *variable = ol_py_variable_steal(tensor);
   if (variable && named && ol_py_set_name(variable, values[1]) < 0) Py_CLEAR(variable);
   return variable;
 }
@@ -226,7 +229,7 @@ static PyObject *to_variable(PyObject *Py_UNUSED(module), PyObject *const *args,
   if (OL_LIKELY(nargs == 1 && !kwnames && PyArray_CheckExact(args[0]) &&
                 place.kind == OL_PLACE_CPU)) {
     ol_tensor *tensor = ol_py_borrow((PyArrayObject *)args[0], ol_cpu_place(), false);
-    if (OL_LIKELY(!tensor || !tensor->raw)) return ol_py_wrap(tensor);
+    if (OL_LIKELY(!tensor || !tensor->unaligned_or_swapped)) return ol_py_variable_steal(tensor);
     ol_tensor_release(tensor);
   }
   return to_variable_in_full(args, nargs, kwnames, place);

@@ -6,17 +6,17 @@
 
 #include <onloan/requirements.h>
 
-typedef struct ol_py_wish {
+typedef struct ol_py_options {
   ol_dtype dtype; // may be OL_DTYPE_ANY
   ol_place place;
   bool place_is_default; // then CPUPlace is content with a tensor on any host place
   bool stays;            // a Variable or DLPack tensor stays where it is, whatever `place` says
   ol_copy_rule copy;
   bool freeze, non_blocking;
-} ol_py_wish;
+} ol_py_options;
 
 // What to_variable does. A Variable that needs no copy gives its own tensor, graph and all.
-ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_wish *wish);
+ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options);
 
 // The value wherever and however it lies, so possibly a raw tensor: for the source of a copy.
 // Python numbers that don't fit the dtype they are `bound_for` raise; that may be OL_DTYPE_ANY.

@@ -60,7 +60,7 @@ void ol_py_return_capsule(PyObject *capsule, ol_dlpack managed) {
   ol_py_unlock(OL_PY_CAPSULES);
 }
 
-void ol_py_drop_capsule(PyObject *capsule) {
+void ol_py_release_capsule(PyObject *capsule) {
   PyObject *type = NULL, *value = NULL, *traceback = NULL;
   PyErr_Fetch(&type, &value, &traceback);
   Py_DECREF(capsule);

@@ -19,7 +19,7 @@ int ol_py_claim_capsule(PyObject *capsule, ol_dlpack *managed);
 void ol_py_return_capsule(PyObject *capsule, ol_dlpack managed);
 
 // Drops a reference with any pending exception set aside, since a destructor may run Python code.
-void ol_py_drop_capsule(PyObject *capsule);
+void ol_py_release_capsule(PyObject *capsule);
 
 // DLPack's `copy` argument. Leaves `rule` alone if `value` is NULL or None.
 static inline int ol_py_parse_copy(PyObject *value, ol_copy_rule *rule) {

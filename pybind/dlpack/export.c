@@ -71,7 +71,7 @@ static inline PyObject *export_capsule(PyObject *self, const ol_dlpack_request *
                                        bool legacy) {
   ol_dlpack managed;
   if (ol_py_check(ol_dlpack_export(ol_py_tensor(self), request, legacy, &managed)) < 0) return NULL;
-  if (OL_UNLIKELY(ol_py_has_handovers())) ol_py_drain_handovers();
+  if (OL_UNLIKELY(ol_py_has_deferred_releases())) ol_py_drain_deferred_releases();
   return ol_py_create_capsule(managed);
 }
 
@@ -122,7 +122,7 @@ static PyObject *export_for(ol_dlpack_use use, ol_py_signature *signature, PyObj
       parse_max_version(max_version, &legacy) < 0)
     return NULL;
   PyObject *capsule = export_capsule(self, &(ol_dlpack_request){.use = use}, legacy);
-  if (capsule && ol_py_complete_handovers() < 0) Py_CLEAR(capsule);
+  if (capsule && ol_py_complete_deferred_releases() < 0) Py_CLEAR(capsule);
   return capsule;
 }
 

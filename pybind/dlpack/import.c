@@ -16,18 +16,18 @@
 
 #include <onloan/view.h>
 
-typedef struct wish {
+typedef struct options {
   ol_copy_rule copy;
   const ol_place *place; // NULL to leave the memory where it is
   bool as_it_is;         // to_variable makes its own copies, and its own errors about dtypes
-} wish;
+} options;
 
-static OL_COLD ol_status substitute_for(const ol_tensor *view, const wish *wanted,
+static OL_COLD ol_status substitute_for(const ol_tensor *view, const options *wanted,
                                         ol_tensor **copy) {
   const ol_place here = view->allocation->place, place = wanted->place ? *wanted->place : here;
   if (wanted->copy == OL_COPY_ALWAYS) return ol_tensor_convert(view, OL_DTYPE_ANY, place, copy);
-  const char *obstacle =
-      ol_place_equal(place, here) ? ol_tensor_oddity(view) : "the memory is on another place";
+  const char *obstacle = ol_place_equal(place, here) ? ol_tensor_layout_problem(view)
+                                                     : "the memory is on another place";
   if (wanted->copy == OL_COPY_IF_NEEDED)
     return ol_tensor_convert_unasked(view, OL_DTYPE_ANY, place, obstacle, copy);
   return ol_fail(OL_ERROR_COPY_NEEDED,
@@ -38,15 +38,16 @@ static OL_COLD ol_status substitute_for(const ol_tensor *view, const wish *wante
 }
 
 // Gives a copy if the view itself won't do, and otherwise leaves `copy` alone.
-static inline int grant(const ol_tensor *view, const wish *wanted, ol_tensor **copy) {
+static inline int grant(const ol_tensor *view, const options *wanted, ol_tensor **copy) {
   const bool moves = wanted->place && !ol_place_equal(*wanted->place, view->allocation->place);
-  if (OL_LIKELY(wanted->as_it_is || (!view->raw && !moves && wanted->copy != OL_COPY_ALWAYS)))
+  if (OL_LIKELY(wanted->as_it_is ||
+                (!view->unaligned_or_swapped && !moves && wanted->copy != OL_COPY_ALWAYS)))
     return 0;
   return ol_py_check(substitute_for(view, wanted, copy));
 }
 
 // Takes over the reference to the view, which is NULL after a failure.
-static inline ol_tensor *granted(ol_tensor *view, const wish *wanted) {
+static inline ol_tensor *granted(ol_tensor *view, const options *wanted) {
   ol_tensor *copy = NULL;
   if (!view || (grant(view, wanted, &copy) == 0 && !copy)) return view;
   ol_tensor_release(view);
@@ -58,7 +59,7 @@ static bool is_a_copy(ol_dlpack managed) {
 }
 
 // NumPy's struct holds its array but pins nothing, so the view borrows the array instead.
-static inline ol_tensor *view_of(ol_dlpack managed, const wish *wanted) {
+static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   PyObject *array = ol_dlpack_is_readable(managed) ? ol_py_exporting_array(managed) : NULL;
   ol_tensor *borrowed = array ? ol_py_borrow((PyArrayObject *)array, ol_cpu_place(), false) : NULL;
   if (array && !borrowed) return NULL;
@@ -72,7 +73,7 @@ static inline ol_tensor *view_of(ol_dlpack managed, const wish *wanted) {
 static void drop_object(void *object) { Py_XDECREF((PyObject *)object); }
 
 // Takes over the struct only on success. `producer` is NULL for a bare capsule.
-static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, const wish *wanted) {
+static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, const options *wanted) {
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
   PyObject *storage = NULL;
@@ -89,17 +90,17 @@ static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, const wis
 
 PyObject *ol_py_variable_from_dlpack(DLManagedTensorVersioned *versioned) {
   const ol_dlpack managed = {.versioned = versioned};
-  const wish plain = {0};
+  const options plain = {0};
   ol_tensor *view = view_of(managed, &plain);
   if (!view) return NULL;
-  PyObject *variable = ol_py_wrap(granted(ol_tensor_retain(view), &plain));
+  PyObject *variable = ol_py_variable_steal(granted(ol_tensor_retain(view), &plain));
   if (variable) ol_dlpack_take(managed, NULL, view);
   ol_tensor_release(view);
   return variable;
 }
 
 // A capsule that is refused stays unused, so its own destructor calls the deleter.
-static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const wish *wanted) {
+static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const options *wanted) {
   ol_dlpack managed;
   if (ol_py_claim_capsule(capsule, &managed) < 0) return NULL;
   ol_tensor *tensor = import_struct(managed, producer, wanted);
@@ -108,7 +109,7 @@ static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const wi
 }
 
 // Whether the producer should be asked again, with `copy` and `dl_device`, which no table takes.
-static bool needs_keywords(ol_dlpack managed, const wish *wanted) {
+static bool needs_keywords(ol_dlpack managed, const options *wanted) {
   if (!ol_dlpack_is_readable(managed)) return false;
   return (wanted->copy == OL_COPY_NEVER && is_a_copy(managed)) ||
          (wanted->place && managed.versioned->dl_tensor.device.device_type != kDLCPU);
@@ -121,7 +122,7 @@ typedef enum outcome {
   NO_PRODUCER, // with none
 } outcome;
 
-static outcome ask_producer(PyObject *producer, const wish *wanted, ol_tensor **tensor) {
+static outcome ask_producer(PyObject *producer, const options *wanted, ol_tensor **tensor) {
   if (!ol_py_offers_capsules(producer)) return NO_PRODUCER;
   if (ol_py_refuse_negated(producer) < 0) return REFUSED;
   const bool on_cpu = wanted->place && wanted->place->kind == OL_PLACE_CPU;
@@ -129,14 +130,14 @@ static outcome ask_producer(PyObject *producer, const wish *wanted, ol_tensor **
   if (!capsule) return REFUSED;
   *tensor = import_capsule(capsule, producer, wanted);
   if (OL_UNLIKELY(!*tensor)) {
-    ol_py_drop_capsule(capsule);
+    ol_py_release_capsule(capsule);
     return FAILED;
   }
   Py_DECREF(capsule);
   return IMPORTED;
 }
 
-static outcome import_foreign(PyObject *value, const wish *wanted, ol_tensor **tensor) {
+static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor **tensor) {
   if (PyCapsule_CheckExact(value)) {
     *tensor = import_capsule(value, NULL, wanted);
     return *tensor ? IMPORTED : FAILED;
@@ -148,7 +149,7 @@ static outcome import_foreign(PyObject *value, const wish *wanted, ol_tensor **t
   const bool ask_again = needs_keywords(managed, wanted);
   *tensor = ask_again ? NULL : import_struct(managed, value, wanted);
   if (OL_LIKELY(*tensor)) return IMPORTED;
-  ol_py_discard_dlpack(managed);
+  ol_py_release_dlpack(managed);
   return ask_again ? ask_producer(value, wanted, tensor) : FAILED;
 }
 
@@ -158,12 +159,12 @@ static bool has_other_ways(PyObject *value) {
 }
 
 int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
-  const wish wanted = {.copy = never_copy ? OL_COPY_NEVER : OL_COPY_IF_NEEDED, .as_it_is = true};
+  const options wanted = {.copy = never_copy ? OL_COPY_NEVER : OL_COPY_IF_NEEDED, .as_it_is = true};
   switch (import_foreign(value, &wanted, tensor)) {
   case IMPORTED:
     return 1;
   case REFUSED:
-    return ol_py_forget_refusal(value, has_other_ways);
+    return ol_py_clear_refusal(value, has_other_ways);
   case NO_PRODUCER:
     return 0;
   default:
@@ -172,13 +173,13 @@ int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
 }
 
 // Takes over the reference to the tensor.
-static OL_COLD ol_tensor *import_odd_array(ol_tensor *raw, const wish *wanted) {
+static OL_COLD ol_tensor *import_odd_array(ol_tensor *raw, const options *wanted) {
   const ol_strided elements = ol_elements(raw);
   const bool strides_hold =
       wanted->copy == OL_COPY_ALWAYS || ol_find_fractional_stride(&elements) < 0;
   if (strides_hold && !raw->swapped) return granted(raw, wanted);
   PyErr_Format(PyExc_BufferError, "DLPack can't describe this array: %s. to_variable would copy it",
-               ol_tensor_oddity(raw));
+               ol_tensor_layout_problem(raw));
   ol_tensor_release(raw);
   return NULL;
 }
@@ -191,16 +192,17 @@ static OL_COLD ol_tensor *explain_array_failure(PyArrayObject *array) {
   return NULL;
 }
 
-static inline ol_tensor *import_array(PyArrayObject *array, const wish *wanted) {
+static inline ol_tensor *import_array(PyArrayObject *array, const options *wanted) {
   const ol_place place = wanted->place
                              ? ol_py_place_to_borrow_on(PyArray_DATA(array), *wanted->place)
                              : ol_cpu_place();
   ol_tensor *tensor = ol_py_borrow(array, place, false);
   if (OL_UNLIKELY(!tensor)) return explain_array_failure(array);
-  return OL_UNLIKELY(tensor->raw) ? import_odd_array(tensor, wanted) : granted(tensor, wanted);
+  return OL_UNLIKELY(tensor->unaligned_or_swapped) ? import_odd_array(tensor, wanted)
+                                                   : granted(tensor, wanted);
 }
 
-static ol_tensor *import_any(PyObject *value, const wish *wanted) {
+static ol_tensor *import_any(PyObject *value, const options *wanted) {
   ol_tensor *tensor = NULL;
   if (ol_py_is_variable(value)) {
     ol_py_check(ol_tensor_detach(ol_py_tensor(value), &tensor));
@@ -220,21 +222,21 @@ static PyObject *from_dlpack_in_full(PyObject *const *args, Py_ssize_t nargs, Py
       "from_dlpack", {"x", "device", "copy"}, .required = 1, .positional = 1, .positional_only = 1};
   PyObject *values[3] = {0};
   ol_place place;
-  wish wanted = {0};
+  options wanted = {0};
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
       ol_py_parse_place(values[1], &place) < 0 || ol_py_parse_copy(values[2], &wanted.copy) < 0)
     return NULL;
   if (ol_py_is_given(values[1])) wanted.place = &place;
-  return ol_py_wrap(import_any(values[0], &wanted));
+  return ol_py_variable_steal(import_any(values[0], &wanted));
 }
 
 static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                              PyObject *kwnames) {
-  static const wish plain;
+  static const options plain;
   if (OL_UNLIKELY(nargs != 1 || kwnames)) return from_dlpack_in_full(args, nargs, kwnames);
   if (PyArray_CheckExact(args[0]))
-    return ol_py_wrap(import_array((PyArrayObject *)args[0], &plain));
-  return ol_py_wrap(import_any(args[0], &plain));
+    return ol_py_variable_steal(import_array((PyArrayObject *)args[0], &plain));
+  return ol_py_variable_steal(import_any(args[0], &plain));
 }
 
 OL_AT_LOAD void register_from_dlpack(void) {

@@ -120,11 +120,11 @@ int ol_py_export_through_table(PyObject *value, ol_dlpack *managed) {
   if (!ol_dlpack_is_readable(*managed)) return 1;
   const int hidden = has_hidden_state(value, &kind, &managed->versioned->dl_tensor);
   if (OL_LIKELY(!hidden)) return 1;
-  ol_py_discard_dlpack(*managed);
+  ol_py_release_dlpack(*managed);
   return hidden < 0 ? -1 : 0;
 }
 
-void ol_py_discard_dlpack(ol_dlpack managed) {
+void ol_py_release_dlpack(ol_dlpack managed) {
   PyObject *type = NULL, *value = NULL, *traceback = NULL;
   PyErr_Fetch(&type, &value, &traceback);
   ol_dlpack_delete(managed);

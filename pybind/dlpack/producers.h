@@ -18,7 +18,7 @@ bool ol_py_offers_capsules(PyObject *value);
 int ol_py_export_through_table(PyObject *value, ol_dlpack *managed);
 
 // Calls the deleter, which may run Python code, with any pending exception set aside.
-void ol_py_discard_dlpack(ol_dlpack managed);
+void ol_py_release_dlpack(ol_dlpack managed);
 
 // Sets `storage` to a new reference to the producer's storage, if it has one. torch's struct holds
 // the tensor alone, which lets go of its memory on `tensor.data = other`, as in `module.half()`.

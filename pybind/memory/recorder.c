@@ -173,7 +173,7 @@ static PyObject *describe_entry(const entry *item) {
   static const char *const kinds[] = {
       [OL_EVENT_ALLOCATE] = "allocate", [OL_EVENT_FREE] = "free",
       [OL_EVENT_RESERVE] = "reserve",   [OL_EVENT_UNRESERVE] = "unreserve",
-      [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_GIVE_BACK] = "give back",
+      [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_RELEASE] = "give back",
       [OL_EVENT_COPY] = "copy"};
   const ol_event *event = &item->event;
   PyCodeObject *code = item->line.code;
@@ -212,7 +212,7 @@ static void close_all_in_child(void) {
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
-  ol_the_host.observe = observe;
+  ol_hooks.observe = observe;
   return 0;
 }
 

@@ -93,7 +93,7 @@ static PyObject *receive_shared(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "y#O:receive_shared", &bytes, &size, &traits) ||
       ol_py_enable_handles() < 0 || ol_py_check(unpack(bytes, size, &tensor)) < 0)
     return NULL;
-  return ol_py_wrap_with_traits(tensor, traits);
+  return ol_py_variable_steal_with_traits(tensor, traits);
 }
 
 OL_AT_LOAD void register_shared_place(void) {

@@ -61,14 +61,14 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *const *args,
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
       ol_py_parse_place(values[0], &place) < 0)
     return NULL;
-  ol_the_host.drain(); // the owners may hold blocks
+  ol_hooks.drain(); // the owners may hold blocks
   ol_status status = OL_OK;
-  void *token = ol_the_host.enter_wait(); // a device may have to finish its work first
+  void *token = ol_hooks.enter_wait(); // a device may have to finish its work first
   if (ol_py_is_given(values[0]))
     status = ol_place_empty_cache(place);
   else
     ol_empty_caches();
-  ol_the_host.leave_wait(token);
+  ol_hooks.leave_wait(token);
   return ol_py_check(status) < 0 ? NULL : Py_NewRef(Py_None);
 }
 

@@ -37,7 +37,7 @@ int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking) {
 
 static PyObject *convert_on_same_place(PyObject *self, ol_dtype dtype) {
   ol_tensor *tensor = ol_py_tensor(self);
-  return ol_py_wrap(ol_py_copy_of(tensor, dtype, ol_tensor_place(tensor), NULL, false));
+  return ol_py_variable_steal(ol_py_copy_of(tensor, dtype, ol_tensor_place(tensor), NULL, false));
 }
 
 static PyObject *clone_variable(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -70,7 +70,7 @@ static PyObject *to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyO
       ol_py_parse_place(values[0], &place) < 0 || ol_py_parse_flag(values[1], &non_blocking) < 0)
     return NULL;
   if (ol_place_equal(place, ol_tensor_place(tensor))) return Py_NewRef(self);
-  return ol_py_wrap(ol_py_copy_of(tensor, OL_DTYPE_ANY, place, NULL, non_blocking));
+  return ol_py_variable_steal(ol_py_copy_of(tensor, OL_DTYPE_ANY, place, NULL, non_blocking));
 }
 
 static PyObject *copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,

@@ -59,7 +59,8 @@ static ol_tensor *select_view(PyObject *self, subscript_items key) {
 
 static PyObject *subscript(PyObject *self, PyObject *key) {
   const subscript_items items = split_key(&key);
-  return has_index_array(items) ? ol_py_gather(self, key) : ol_py_wrap(select_view(self, items));
+  return has_index_array(items) ? ol_py_gather(self, key)
+                                : ol_py_variable_steal(select_view(self, items));
 }
 
 static int assign(PyObject *self, PyObject *key, PyObject *value) {

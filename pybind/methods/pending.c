@@ -5,7 +5,8 @@
 #include <onloan/pending.h>
 
 static PyObject *wait_for(PyObject *self, ol_access_mode mode) {
-  if (ol_py_check(ol_tensor_wait(ol_py_tensor(self), mode)) < 0 || ol_py_complete_handovers() < 0)
+  if (ol_py_check(ol_tensor_wait(ol_py_tensor(self), mode)) < 0 ||
+      ol_py_complete_deferred_releases() < 0)
     return NULL;
   Py_RETURN_NONE;
 }

@@ -23,8 +23,8 @@ PyObject *ol_py_traits_of(PyObject *variable) {
                        ol_tensor_needs_gradient(ol_py_tensor(variable)) ? Py_False : Py_True);
 }
 
-PyObject *ol_py_wrap_with_traits(ol_tensor *tensor, PyObject *traits) {
-  PyObject *variable = ol_py_wrap(tensor), *name = NULL;
+PyObject *ol_py_variable_steal_with_traits(ol_tensor *tensor, PyObject *traits) {
+  PyObject *variable = ol_py_variable_steal(tensor), *name = NULL;
   int stops = 1;
   if (variable &&
       (!PyArg_Parse(traits, "(Up)", &name, &stops) || ol_py_set_name(variable, name) < 0 ||
@@ -137,8 +137,9 @@ static ol_tensor *read_values(PyObject *data, ol_dtype dtype, const ol_py_intege
   ol_tensor *lent = bytes ? reinterpret(bytes, dtype, shape, order, swapped) : NULL;
   ol_tensor_release(bytes);
   // Values inside a pickle may come as `bytes`, and should be writable all the same.
-  if (!lent || (!lent->raw && !PyBytes_CheckExact(data))) return lent;
-  const char *reason = lent->raw ? "a pickle's buffer is unaligned or in another byte order" : NULL;
+  if (!lent || (!lent->unaligned_or_swapped && !PyBytes_CheckExact(data))) return lent;
+  const char *reason =
+      lent->unaligned_or_swapped ? "a pickle's buffer is unaligned or in another byte order" : NULL;
   ol_tensor *copy = NULL;
   ol_py_check(ol_tensor_convert_unasked(lent, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy));
   ol_tensor_release(lent);
@@ -172,8 +173,8 @@ static PyObject *unpickle_variable(PyObject *Py_UNUSED(module), PyObject *args) 
   if ((order != 'C' && order != 'F') || (byte_order != NPY_LITTLE && byte_order != NPY_BIG))
     return PyErr_Format(PyExc_ValueError, "a pickled Variable has the unknown order '%c%c'", order,
                         byte_order);
-  return ol_py_wrap_with_traits(read_values(data, dtype, &shape, order, byte_order != NPY_NATBYTE),
-                                traits);
+  return ol_py_variable_steal_with_traits(
+      read_values(data, dtype, &shape, order, byte_order != NPY_NATBYTE), traits);
 }
 
 static PyObject *copy_variable(PyObject *self, PyObject *Py_UNUSED(memo)) {
@@ -182,7 +183,7 @@ static PyObject *copy_variable(PyObject *self, PyObject *Py_UNUSED(memo)) {
   ol_tensor *values = NULL;
   if (traits &&
       ol_py_check(ol_tensor_convert(tensor, OL_DTYPE_ANY, ol_tensor_place(tensor), &values)) == 0)
-    copy = ol_py_wrap_with_traits(values, traits);
+    copy = ol_py_variable_steal_with_traits(values, traits);
   Py_XDECREF(traits);
   return copy;
 }

@@ -7,7 +7,7 @@
 // The tuple (name, stop_gradient).
 PyObject *ol_py_traits_of(PyObject *variable);
 
-// ol_py_wrap of a new tensor, which then takes on `traits`.
-PyObject *ol_py_wrap_with_traits(ol_tensor *tensor, PyObject *traits);
+// ol_py_variable_steal of a new tensor, which then takes on `traits`.
+PyObject *ol_py_variable_steal_with_traits(ol_tensor *tensor, PyObject *traits);
 
 #endif

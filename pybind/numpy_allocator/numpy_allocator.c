@@ -21,23 +21,23 @@ int ol_py_refuse_masked(PyObject *value) {
   return 0;
 }
 
-static inline void let_go(ol_py_array_loan *record) {
+static inline void let_go(ol_py_array_borrow *record) {
   if (OL_UNLIKELY(record->freeze)) ol_py_thaw(record->freeze);
   if (OL_UNLIKELY(record->parent.allocation)) ol_access_release(&record->parent);
   ol_py_unpin(&record->pins);
-  ol_py_unshare(record->owner);
-  ol_record_free(record, sizeof *record);
+  ol_py_decref_shared(record->owner);
+  ol_object_free(record, sizeof *record);
 }
 
-static void give_back(ol_loan *loan) { let_go((ol_py_array_loan *)loan); }
+static void give_back(ol_borrow *borrow) { let_go((ol_py_array_borrow *)borrow); }
 
-OL_INLINE ol_py_array_loan *create_record(PyArrayObject *array, ol_allocation **exported) {
-  ol_py_array_loan *record = ol_record_create(sizeof *record);
+OL_INLINE ol_py_array_borrow *create_record(PyArrayObject *array, ol_allocation **exported) {
+  ol_py_array_borrow *record = ol_object_allocate(sizeof *record);
   if (OL_UNLIKELY(!record)) return ol_py_raise(OL_ERROR_MEMORY);
-  record->owner = ol_py_share((PyObject *)array);
+  record->owner = ol_py_incref_shared((PyObject *)array);
   record->freeze = NULL;
   record->parent.allocation = NULL;
-  record->keeper = NULL;
+  record->gc_proxy = NULL;
   if (OL_LIKELY(ol_py_pin(array, &record->pins, exported) == 0)) return record;
   let_go(record);
   return NULL;
@@ -45,15 +45,15 @@ OL_INLINE ol_py_array_loan *create_record(PyArrayObject *array, ol_allocation **
 
 // Holds the allocation that the array came from in the array's stead, so that no chain of owners
 // can grow. The array and its pins stay in the record, for the caller to drop.
-static int attach_to_parent(ol_py_array_loan *record, ol_allocation *parent, bool writable) {
+static int attach_to_parent(ol_py_array_borrow *record, ol_allocation *parent, bool writable) {
   if (parent->allocator == &numpy_allocator) {
-    const ol_py_array_loan *parent_record = parent->block.token;
+    const ol_py_array_borrow *parent_record = parent->block.token;
     if (parent_record->parent.allocation) parent = parent_record->parent.allocation;
   }
   return ol_py_check(ol_allocation_acquire(parent, writable ? OL_WRITE : OL_READ, &record->parent));
 }
 
-static inline uint32_t flags_for(const ol_py_array_loan *record, bool freeze) {
+static inline uint32_t flags_for(const ol_py_array_borrow *record, bool freeze) {
   uint32_t flags = OL_ALLOCATION_BORROWED | (freeze ? OL_ALLOCATION_FROZEN : 0);
   if (OL_UNLIKELY(!PyArray_CheckExact(record->owner) || record->pins.holders))
     flags |= OL_ALLOCATION_COLLECTABLE;
@@ -61,7 +61,7 @@ static inline uint32_t flags_for(const ol_py_array_loan *record, bool freeze) {
 }
 
 // Takes over the record.
-OL_INLINE ol_tensor *begin_loan(ol_py_array_loan *record, ol_place place, ol_block block,
+OL_INLINE ol_tensor *begin_loan(ol_py_array_borrow *record, ol_place place, ol_block block,
                                 const ol_strided *elements, bool writable, bool freeze) {
   block.token = record;
   ol_allocation *allocation =
@@ -70,7 +70,7 @@ OL_INLINE ol_tensor *begin_loan(ol_py_array_loan *record, ol_place place, ol_blo
     let_go(record);
     return (ol_tensor *)PyErr_NoMemory();
   }
-  ol_loan_begin(&record->loan, give_back, place, block.size, true);
+  ol_borrow_begin(&record->borrow, give_back, place, block.size, true);
   ol_tensor *tensor = ol_tensor_describe(allocation, elements, !writable);
   return OL_LIKELY(tensor) ? tensor : (ol_tensor *)PyErr_NoMemory();
 }
@@ -91,7 +91,7 @@ OL_INLINE int measure(PyArrayObject *array, ol_strided *elements, ol_block *bloc
 }
 
 // For an array on memory that onloan exported. Takes over the record.
-OL_COLD static ol_tensor *borrow_export(ol_py_array_loan *record, ol_allocation *exported,
+OL_COLD static ol_tensor *borrow_export(ol_py_array_borrow *record, ol_allocation *exported,
                                         ol_place place, bool writable, bool freeze) {
   const bool needs_loan = freeze || !ol_place_equal(exported->place, place);
   ol_strided elements;
@@ -122,7 +122,7 @@ ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze) {
     return NULL;
   // Pinning can start the collector, and with it any code, so the layout is read afterwards.
   ol_allocation *exported = NULL;
-  ol_py_array_loan *record = create_record(array, &exported);
+  ol_py_array_borrow *record = create_record(array, &exported);
   if (OL_UNLIKELY(!record)) return NULL;
   const int writable = ol_py_is_writable(array);
   if (OL_LIKELY(writable >= 0) && (!freeze || ol_py_freeze_array(array, &record->freeze) == 0)) {
@@ -146,7 +146,7 @@ static ol_status allocate(ol_allocator *Py_UNUSED(self), const ol_request *reque
     array = request->zeroed ? PyArray_ZEROS(1, &length, NPY_UINT8, 0)
                             : PyArray_EMPTY(1, &length, NPY_UINT8, 0);
   ol_allocation *exported = NULL;
-  ol_py_array_loan *record = array ? create_record((PyArrayObject *)array, &exported) : NULL;
+  ol_py_array_borrow *record = array ? create_record((PyArrayObject *)array, &exported) : NULL;
   Py_XDECREF(array);
   if (!record) {
     PyErr_Clear();
@@ -154,9 +154,9 @@ static ol_status allocate(ol_allocator *Py_UNUSED(self), const ol_request *reque
   }
   char *data = PyArray_DATA((PyArrayObject *)record->owner);
   *block = (ol_block){data + (-(uintptr_t)data & (request->alignment - 1)), request->size, record};
-  ol_loan_begin(&record->loan, give_back, ol_cpu_place(), request->size, true);
+  ol_borrow_begin(&record->borrow, give_back, ol_cpu_place(), request->size, true);
   return OL_OK;
 }
 
-static const ol_allocator_ops ops = {.name = "numpy", .allocate = allocate, .free = ol_loan_free};
+static const ol_allocator_ops ops = {.name = "numpy", .allocate = allocate, .free = ol_borrow_free};
 static ol_allocator numpy_allocator = {&ops};

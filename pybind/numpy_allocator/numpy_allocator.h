@@ -9,14 +9,14 @@
 #include "memory/core/source.h"
 
 // The token of each of its blocks.
-typedef struct ol_py_array_loan {
-  ol_loan loan;
+typedef struct ol_py_array_borrow {
+  ol_borrow borrow;
   PyObject *owner; // the array that was borrowed; NULL if `parent` owns the memory
   ol_py_pins pins;
   ol_py_freeze *freeze;
-  ol_access parent;            // on the allocation that the array was exported from, if any
-  struct ol_py_keeper *keeper; // while Variables report the references above to the collector
-} ol_py_array_loan;
+  ol_access parent;                // on the allocation that the array was exported from, if any
+  struct ol_py_gc_proxy *gc_proxy; // while Variables report the references above to the collector
+} ol_py_array_borrow;
 
 // `allocate` makes an ndarray and borrows it, so it fails on a thread that isn't attached. `free`
 // works on any thread and never waits for the GIL.

@@ -8,7 +8,7 @@
 // How far to look inside a holder such as as_strided's, whose attributes could lead anywhere.
 enum { MAX_HOLDER_DEPTH = 8, MAX_CONTAINER_LENGTH = 256, MAX_REFERENTS = 1024 };
 
-ol_py_spares ol_py_spare_pins;
+ol_py_free_list ol_py_free_pins;
 
 static PyObject *get_referents;
 
@@ -177,7 +177,7 @@ int ol_py_pin_through_holders(PyArrayObject *array, ol_py_pins *pins, ol_allocat
   if (!base) return 0;
   *exported = ol_py_exported_allocation(base);
   if (*exported || PyBytes_CheckExact(base)) {
-    pins->root = ol_py_share(base);
+    pins->root = ol_py_incref_shared(base);
     return 0;
   }
   const int plain = pin_plain_buffer(base, pins);
@@ -189,7 +189,7 @@ int ol_py_pin_through_holders(PyArrayObject *array, ol_py_pins *pins, ol_allocat
     result = examine(&self, PyList_GET_ITEM(self.chain, i));
   Py_XDECREF(self.chain);
   Py_XDECREF(self.seen);
-  pins->holders = self.held ? ol_py_share(self.held) : NULL;
+  pins->holders = self.held ? ol_py_incref_shared(self.held) : NULL;
   Py_XDECREF(self.held);
   *exported = self.exported;
   return result;

@@ -25,7 +25,7 @@ static inline int ol_py_pin(PyArrayObject *array, ol_py_pins *pins, ol_allocatio
     if (!root || !PyArray_CheckExact(root) ||
         !PyArray_CHKFLAGS((PyArrayObject *)root, NPY_ARRAY_OWNDATA))
       return ol_py_pin_through_holders(array, pins, exported);
-    pins->root = ol_py_share(root); // `setflags` can make a view drop its base
+    pins->root = ol_py_incref_shared(root); // `setflags` can make a view drop its base
   }
   pins->weak = ol_py_create_weak_pin(root);
   return pins->weak ? 0 : -1;
@@ -33,9 +33,9 @@ static inline int ol_py_pin(PyArrayObject *array, ol_py_pins *pins, ol_allocatio
 
 static inline void ol_py_unpin(ol_py_pins *pins) {
   if (pins->buffer.obj) PyBuffer_Release(&pins->buffer);
-  ol_py_unshare(pins->holders);
+  ol_py_decref_shared(pins->holders);
   if (pins->weak) ol_py_release_weak_pin(pins->weak);
-  ol_py_unshare(pins->root);
+  ol_py_decref_shared(pins->root);
 }
 
 #endif

@@ -10,14 +10,14 @@ static PyObject *apply_into(ol_elementwise op, const ol_py_operands *operands, P
   if (!ol_py_is_variable(out) && !PyArray_Check(out))
     return PyErr_Format(PyExc_TypeError, "%s: out must be a Variable or an ndarray, not %s",
                         ol_definitions[op].name, Py_TYPE(out)->tp_name);
-  const ol_py_wish wish = {
+  const ol_py_options options = {
       .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true, .copy = OL_COPY_NEVER};
-  ol_tensor *destination = ol_py_as_tensor(out, &wish);
+  ol_tensor *destination = ol_py_as_tensor(out, &options);
   if (!destination) return NULL;
   const ol_context context = ol_py_context();
   const int failed = ol_py_check(
       ol_apply_into(&context, op, ol_definitions[op].arity, operands->tensors, destination));
-  ol_tensor_drop(destination);
+  ol_tensor_decref(destination);
   return failed ? NULL : Py_NewRef(out);
 }
 
@@ -49,8 +49,8 @@ static PyObject *update(ol_elementwise op, PyObject *self, const ol_tensor *cons
   if (ol_py_check(ol_update(ol_py_context_for(2, tensors), op, ol_py_tensor(self), tensors[1],
                             &result)) < 0)
     return NULL;
-  if (result != ol_py_tensor(self)) return ol_py_wrap(result);
-  ol_tensor_drop(result);
+  if (result != ol_py_tensor(self)) return ol_py_variable_steal(result);
+  ol_tensor_decref(result);
   return Py_NewRef(self);
 }
 

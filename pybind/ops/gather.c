@@ -13,7 +13,7 @@ static ol_tensor *as_indices(PyObject *value) {
   if (!indices || indices->size || !(PyList_Check(value) || PyTuple_Check(value))) return indices;
   // NumPy makes floats of an empty list.
   ol_py_check(ol_as_packed(indices, OL_INT64, false, &integers));
-  ol_tensor_drop(indices);
+  ol_tensor_decref(indices);
   return integers;
 }
 
@@ -40,7 +40,7 @@ typedef struct subscript {
 static int add_indices(subscript *parts, ol_tensor *indices, int64_t mask_length) {
   if (!indices) return -1;
   if (parts->count == OL_MAX_RANK || parts->basic_count == OL_COUNT_OF(parts->basic)) {
-    ol_tensor_drop(indices);
+    ol_tensor_decref(indices);
     PyErr_SetString(PyExc_IndexError, "too many indices");
     return -1;
   }
@@ -53,7 +53,8 @@ static int add_indices(subscript *parts, ol_tensor *indices, int64_t mask_length
 
 // Takes over `mask`.
 static int add_mask(subscript *parts, ol_tensor *mask) {
-  PyObject *variable = ol_py_wrap(mask), *array = variable ? PyArray_FROM_O(variable) : NULL;
+  PyObject *variable = ol_py_variable_steal(mask),
+           *array = variable ? PyArray_FROM_O(variable) : NULL;
   PyObject *positions = array ? PyArray_Nonzero((PyArrayObject *)array) : NULL;
   int result = positions ? 0 : -1;
   for (int axis = 0; result == 0 && axis < mask->ndim; axis++)
@@ -81,7 +82,7 @@ static int add_item(subscript *parts, PyObject *item) {
   PyErr_Format(PyExc_IndexError,
                "an array in a subscript holds integers or a mask, not %s of shape %s",
                ol_dtypes[indices->dtype].name, ol_shape_text(indices->ndim, indices->shape).text);
-  ol_tensor_drop(indices);
+  ol_tensor_decref(indices);
   return -1;
 }
 
@@ -140,7 +141,7 @@ PyObject *ol_py_gather(PyObject *self, PyObject *key) {
     result = ol_py_result(select_from(ol_py_tensor(view), &parts, ol_py_tensor(self)->ndim, &made),
                           &made);
   Py_XDECREF(view);
-  for (int k = 0; k < parts.count; k++) ol_tensor_drop(parts.indices[k]);
+  for (int k = 0; k < parts.count; k++) ol_tensor_decref(parts.indices[k]);
   return result;
 }
 
@@ -149,7 +150,7 @@ static ol_status take_flat(const ol_context *context, const ol_tensor *x, const 
   ol_tensor *flat = NULL;
   OL_TRY(ol_reshape(context, x, 1, &x->size, &flat));
   const ol_status status = ol_take(context, flat, indices, 0, result);
-  ol_tensor_drop(flat);
+  ol_tensor_decref(flat);
   return status;
 }
 

@@ -18,7 +18,7 @@ static int set_stop_gradient(PyObject *self, PyObject *value, void *Py_UNUSED(cl
 
 static PyObject *get_grad(PyObject *self, void *Py_UNUSED(closure)) {
   ol_tensor *gradient = ol_tensor_gradient(ol_py_tensor(self));
-  return gradient ? ol_py_wrap(gradient) : Py_NewRef(Py_None);
+  return gradient ? ol_py_variable_steal(gradient) : Py_NewRef(Py_None);
 }
 
 static int set_grad(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
@@ -33,7 +33,7 @@ static PyObject *copy_gradient(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   ol_tensor *gradient = ol_tensor_gradient(ol_py_tensor(self));
   if (!gradient) Py_RETURN_NONE;
   PyObject *array = ol_py_to_array(gradient, false);
-  ol_tensor_drop(gradient);
+  ol_tensor_decref(gradient);
   if (array) Py_SETREF(array, PyArray_NewCopy((PyArrayObject *)array, NPY_CORDER));
   return array;
 }

@@ -27,8 +27,8 @@ ol_tensor *ol_py_foreign_operand(PyObject *value) {
       PyArray_ScalarAsCtype(value, scalar->data);
     return scalar;
   }
-  const ol_py_wish wish = {.dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true};
-  return ol_py_as_tensor(value, &wish);
+  const ol_py_options options = {.dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true};
+  return ol_py_as_tensor(value, &options);
 }
 
 bool ol_py_is_operand(PyObject *value) {

@@ -36,7 +36,7 @@ int ol_py_take_operands(ol_elementwise op, int count, PyObject *const *values,
 
 static inline void ol_py_release_operands(const ol_py_operands *operands) {
   for (int i = 0; i < 3; i++)
-    if (operands->owned[i]) ol_tensor_drop(operands->owned[i]);
+    if (operands->owned[i]) ol_tensor_decref(operands->owned[i]);
 }
 
 // The context for an operator on these tensors, of which any may be NULL. It looks up the scope

@@ -15,13 +15,13 @@ enum {
 // job: it needs the main thread, which may be blocked.
 typedef enum releaser_phase { ABSENT, IDLE, CREATING_STATE, AWAITING_GIL, ATTACHED } releaser_phase;
 
-_Atomic size_t ol_py_handovers;
+_Atomic size_t ol_py_deferred_releases;
 
 // Nobody waits for the GIL while holding the lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t arrival = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
 static struct {
-  ol_loan *first, *last;
+  ol_borrow *first, *last;
   size_t queued, running;
   int64_t running_by_place[OL_PLACE_COUNT];
   uint64_t lulls; // how often `running` has come down to 0
@@ -42,22 +42,22 @@ static void count_running(ol_place place, int change) {
   state.running_by_place[ol_place_index(place)] += change;
 }
 
-void ol_py_drain_handovers(void) {
+void ol_py_drain_deferred_releases(void) {
   pthread_mutex_lock(&lock);
   for (size_t left = state.queued; left && state.first; left--) {
-    ol_loan *loan = state.first;
-    const ol_place place = loan->place;
+    ol_borrow *borrow = state.first;
+    const ol_place place = borrow->place;
     const uint64_t forks = state.forks;
-    state.first = loan->next;
+    state.first = borrow->next;
     state.queued--;
     count_running(place, 1);
     pthread_mutex_unlock(&lock);
-    ol_py_end_loan(loan);
+    ol_py_end_borrow(borrow);
     pthread_mutex_lock(&lock);
     if (state.forks != forks) continue; // the owner forked, and this child has written it off
     count_running(place, -1);
     ol_counter_add(place, OL_COUNTER_PENDING_RELEASES, -1);
-    ol_py_handovers--;
+    ol_py_deferred_releases--;
     if (state.running == 0) {
       state.lulls++;
       pthread_cond_broadcast(&progress);
@@ -72,7 +72,7 @@ static void attach_and_drain(void) {
   set_phase(AWAITING_GIL);
   PyEval_RestoreThread(thread_state);
   set_phase(ATTACHED);
-  ol_py_drain_handovers();
+  ol_py_drain_deferred_releases();
   PyThreadState_Clear(thread_state);
   PyThreadState_DeleteCurrent();
 }
@@ -95,16 +95,16 @@ static void *run_releaser(void *Py_UNUSED(unused)) {
   return NULL;
 }
 
-void ol_py_hand_over(ol_loan *loan) {
+void ol_py_defer_release(ol_borrow *borrow) {
   pthread_mutex_lock(&lock);
-  if (!state.closed) { // otherwise no thread may be able to attach any more, so the loan leaks
-    ol_counter_add(loan->place, OL_COUNTER_PENDING_RELEASES, 1);
-    loan->next = NULL;
-    *(state.first ? &state.last->next : &state.first) = loan;
-    state.last = loan;
-    ol_py_handovers++;
+  if (!state.closed) { // otherwise no thread may be able to attach any more, so the borrow leaks
+    ol_counter_add(borrow->place, OL_COUNTER_PENDING_RELEASES, 1);
+    borrow->next = NULL;
+    *(state.first ? &state.last->next : &state.first) = borrow;
+    state.last = borrow;
+    ol_py_deferred_releases++;
     if (state.queued++ == 0) pthread_cond_signal(&arrival);
-    // If no thread can start, the next hand-over tries again, and any drain takes the loan.
+    // If no thread can start, the next hand-over tries again, and any drain takes the borrow.
     if (state.phase == ABSENT && ol_thread_start(run_releaser, NULL) == OL_OK) state.phase = IDLE;
   }
   pthread_mutex_unlock(&lock);
@@ -116,16 +116,16 @@ static bool has_had_lull(void *context) {
   return state.running == 0 || state.lulls != *lulls_at_start || state.closed;
 }
 
-int ol_py_complete_handovers(void) {
-  if (!ol_py_has_handovers()) return 0;
-  ol_py_drain_handovers();
+int ol_py_complete_deferred_releases(void) {
+  if (!ol_py_has_deferred_releases()) return 0;
+  ol_py_drain_deferred_releases();
   if (ol_inside_release()) return 0; // it would wait for itself
   uint64_t lulls_at_start = UINT64_MAX;
   return ol_py_check(ol_wait_until(&progress, &lock, has_had_lull, &lulls_at_start));
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-  if (ol_py_check(ol_synchronize()) < 0 || ol_py_complete_handovers() < 0) return NULL;
+  if (ol_py_check(ol_synchronize()) < 0 || ol_py_complete_deferred_releases() < 0) return NULL;
   Py_RETURN_NONE;
 }
 
@@ -144,11 +144,11 @@ static void close_to_handovers(void) {
 
 static PyObject *at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
   PyThreadState *thread_state = PyEval_SaveThread();
-  ol_queue_settle();
+  ol_queue_pause();
   ol_queue_resume();
   close_to_handovers();
   PyEval_RestoreThread(thread_state);
-  ol_py_drain_handovers();
+  ol_py_drain_deferred_releases();
   Py_RETURN_NONE;
 }
 
@@ -182,7 +182,7 @@ static void reset_in_child(void) {
     state.running_by_place[index] = 0;
   }
   state.running = 0;
-  ol_py_handovers = state.queued;
+  ol_py_deferred_releases = state.queued;
   state.forks++;
   state.forking = false;
   state.phase = ABSENT;
@@ -191,7 +191,7 @@ static void reset_in_child(void) {
 }
 
 static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
-  ol_py_drain_handovers();
+  ol_py_drain_deferred_releases();
   Py_RETURN_NONE;
 }
 
@@ -227,5 +227,5 @@ OL_AT_LOAD void register_handovers(void) {
   static ol_py_part part = {.functions = functions, .setup = add_hooks};
   static ol_fork_handler handler = {prepare_fork, &lock, resume_in_parent, reset_in_child};
   ol_py_register(&part);
-  ol_fork_register(OL_FORK_HOST, &handler);
+  ol_fork_register(OL_FORK_RUNTIME, &handler);
 }

@@ -7,17 +7,19 @@
 #include "memory/core/borrow.h"
 
 // Those that are queued or running.
-extern _Atomic size_t ol_py_handovers;
+extern _Atomic size_t ol_py_deferred_releases;
 
-static inline bool ol_py_has_handovers(void) { return ol_load_acquire(&ol_py_handovers) != 0; }
+static inline bool ol_py_has_deferred_releases(void) {
+  return ol_load_acquire(&ol_py_deferred_releases) != 0;
+}
 
 // Any thread, at any time. Never waits for the GIL.
-void ol_py_hand_over(ol_loan *loan);
+void ol_py_defer_release(ol_borrow *borrow);
 
-// Ends the loans that are queued now.
-void ol_py_drain_handovers(void);
+// Ends the borrows that are queued now.
+void ol_py_drain_deferred_releases(void);
 
 // Also waits for those that other threads have begun to end.
-int ol_py_complete_handovers(void);
+int ol_py_complete_deferred_releases(void);
 
 #endif

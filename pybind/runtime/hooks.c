@@ -19,19 +19,19 @@ bool ol_py_is_attached(void) {
   return state->interp == main_interpreter;
 }
 
-void ol_py_end_loan(ol_loan *loan) {
+void ol_py_end_borrow(ol_borrow *borrow) {
   if (OL_LIKELY(!PyErr_Occurred())) {
-    ol_loan_end(loan);
+    ol_borrow_end(borrow);
     return;
   }
   PyObject *type = NULL, *value = NULL, *traceback = NULL;
   PyErr_Fetch(&type, &value, &traceback);
-  ol_loan_end(loan);
+  ol_borrow_end(borrow);
   PyErr_Restore(type, value, traceback);
 }
 
 static void drain(void) {
-  if (ol_py_has_handovers() && ol_py_is_attached()) ol_py_drain_handovers();
+  if (ol_py_has_deferred_releases() && ol_py_is_attached()) ol_py_drain_deferred_releases();
 }
 
 static void *enter_wait(void) { return ol_py_is_attached() ? PyEval_SaveThread() : NULL; }
@@ -44,13 +44,13 @@ static bool is_interrupted(void) { return PyErr_CheckSignals() < 0; }
 
 static int install_host(PyObject *Py_UNUSED(module)) {
   main_interpreter = PyInterpreterState_Main();
-  ol_the_host.is_attached = ol_py_is_attached;
-  ol_the_host.end_loan = ol_py_end_loan;
-  ol_the_host.hand_over = ol_py_hand_over;
-  ol_the_host.drain = drain;
-  ol_the_host.enter_wait = enter_wait;
-  ol_the_host.leave_wait = leave_wait;
-  ol_the_host.is_interrupted = is_interrupted;
+  ol_hooks.is_attached = ol_py_is_attached;
+  ol_hooks.end_borrow = ol_py_end_borrow;
+  ol_hooks.defer_release = ol_py_defer_release;
+  ol_hooks.drain = drain;
+  ol_hooks.enter_wait = enter_wait;
+  ol_hooks.leave_wait = leave_wait;
+  ol_hooks.is_interrupted = is_interrupted;
   return 0;
 }
 

@@ -10,7 +10,7 @@
 // Any thread, at any time, even after finalization.
 bool ol_py_is_attached(void);
 
-// ol_loan_end, with any pending exception set aside meanwhile.
-void ol_py_end_loan(ol_loan *loan);
+// ol_borrow_end, with any pending exception set aside meanwhile.
+void ol_py_end_borrow(ol_borrow *borrow);
 
 #endif

@@ -31,7 +31,7 @@ void *ol_py_raise(ol_status status) {
   return NULL;
 }
 
-int ol_py_forget_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
+int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
     return -1;
   PyObject *type = NULL, *error = NULL, *traceback = NULL;

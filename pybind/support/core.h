@@ -51,7 +51,7 @@ static inline int ol_py_check(ol_status status) {
 
 // After `value` has refused one protocol: clears the exception and returns 0, unless it is the best
 // account of the failure.
-int ol_py_forget_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
+int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
 
 // `module.name`, as a new reference.
 PyObject *ol_py_import(const char *module, const char *name);

@@ -15,6 +15,6 @@ static void free_in_child(void) { memset(locks, 0, sizeof locks); }
 
 OL_AT_LOAD void guard_locks_at_fork(void) {
   static ol_fork_handler handler = {.child = free_in_child};
-  ol_fork_register(OL_FORK_HOST, &handler);
+  ol_fork_register(OL_FORK_RUNTIME, &handler);
 }
 #endif

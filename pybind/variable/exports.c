@@ -18,7 +18,7 @@ typedef struct export_holder {
 } export_holder;
 
 static PyTypeObject *export_type;
-static ol_py_spares spares;
+static ol_py_free_list free_list;
 
 ol_allocation *ol_py_exported_allocation(PyObject *object) {
   if (Py_IS_TYPE(object, export_type)) return ((export_holder *)object)->access.allocation;
@@ -36,8 +36,8 @@ static inline export_holder *create_export(const ol_tensor *tensor, bool writabl
   const ol_access_mode mode = writable ? OL_WRITE : OL_READ;
   if (ol_py_check(ol_allocation_acquire(tensor->allocation, mode, &access)) < 0) return NULL;
   // So that the source of a queued copy is thawed by the time that its result is seen.
-  if (OL_UNLIKELY(ol_py_has_handovers())) ol_py_drain_handovers();
-  export_holder *self = ol_py_take_spare(&spares, export_type);
+  if (OL_UNLIKELY(ol_py_has_deferred_releases())) ol_py_drain_deferred_releases();
+  export_holder *self = ol_py_free_list_pop(&free_list, export_type);
   if (!self) self = PyObject_New(export_holder, export_type);
   if (OL_UNLIKELY(!self)) {
     ol_access_release(&access);
@@ -51,7 +51,7 @@ static inline export_holder *create_export(const ol_tensor *tensor, bool writabl
 static void destroy_export(PyObject *object) {
   const ol_access access = ((export_holder *)object)->access;
   ol_tensor *layout = ((export_holder *)object)->layout;
-  ol_py_free_or_spare(&spares, object);
+  ol_py_free_list_push(&free_list, object);
   if (layout) ol_tensor_release(layout);
   ol_access_release(&access);
 }

@@ -3,20 +3,20 @@
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/support/locks.h"
 
-typedef struct ol_py_keeper {
+typedef struct ol_py_gc_proxy {
   PyObject_HEAD
   ol_py_variable *first; // NULL once the last has left
-} keeper;
+} gc_proxy;
 
-static PyTypeObject *keeper_type;
+static PyTypeObject *gc_proxy_type;
 
 // While C code or an export holds the allocation, the owner must look alive to the collector.
 // Each Variable holds 1/references of its tensor, and each tensor one reference to the allocation.
 // The sum is in fixed point. It starts with more than rounding can lose, and less than any share.
-static bool only_variables_hold(const keeper *self) {
+static bool only_variables_hold(const gc_proxy *self) {
   uint32_t whole = 0;
   uint64_t fraction = UINT32_MAX;
-  for (const ol_py_variable *variable = self->first; variable; variable = variable->next_kept)
+  for (const ol_py_variable *variable = self->first; variable; variable = variable->next_sharer)
     whole += __builtin_add_overflow(fraction, UINT64_MAX / variable->tensor->references, &fraction);
   return whole == ol_allocation_references(self->first->tensor->allocation);
 }
@@ -41,10 +41,10 @@ static int traverse_bases(PyObject *view, visitproc visit, void *arg) {
 }
 
 static int traverse(PyObject *object, visitproc visit, void *arg) {
-  const keeper *self = (keeper *)object;
-  Py_VISIT(keeper_type);
+  const gc_proxy *self = (gc_proxy *)object;
+  Py_VISIT(gc_proxy_type);
   if (!self->first || !only_variables_hold(self)) return 0;
-  const ol_py_array_loan *record = self->first->tensor->allocation->block.token;
+  const ol_py_array_borrow *record = self->first->tensor->allocation->block.token;
   Py_VISIT(record->owner);
   Py_VISIT(record->pins.root);
   Py_VISIT(record->pins.holders);
@@ -54,52 +54,52 @@ static int traverse(PyObject *object, visitproc visit, void *arg) {
 static void destroy(PyObject *self) {
   PyObject_GC_UnTrack(self);
   PyObject_GC_Del(self);
-  Py_DECREF(keeper_type);
+  Py_DECREF(gc_proxy_type);
 }
 
-static void link_variable(keeper *self, ol_py_variable *variable) {
+static void link_variable(gc_proxy *self, ol_py_variable *variable) {
   ol_py_variable **link = &self->first;
-  variable->next_kept = *link;
-  variable->kept_link = link;
-  if (*link) (*link)->kept_link = &variable->next_kept;
+  variable->next_sharer = *link;
+  variable->sharer_link = link;
+  if (*link) (*link)->sharer_link = &variable->next_sharer;
   *link = variable;
 }
 
-int ol_py_join_keeper(ol_py_variable *variable) {
+int ol_py_attach_gc_proxy(ol_py_variable *variable) {
   // Made in advance, since allocating can run the collector.
-  keeper *spare = PyObject_GC_New(keeper, keeper_type);
+  gc_proxy *spare = PyObject_GC_New(gc_proxy, gc_proxy_type);
   if (!spare) return -1;
   spare->first = NULL;
   PyObject_GC_Track(spare);
-  ol_py_array_loan *record = variable->tensor->allocation->block.token;
-  ol_py_lock(OL_PY_KEEPERS);
-  if (!record->keeper) record->keeper = spare;
-  variable->keeper = Py_NewRef(record->keeper);
-  link_variable(record->keeper, variable);
-  ol_py_unlock(OL_PY_KEEPERS);
+  ol_py_array_borrow *record = variable->tensor->allocation->block.token;
+  ol_py_lock(OL_PY_GC_PROXIES);
+  if (!record->gc_proxy) record->gc_proxy = spare;
+  variable->gc_proxy = Py_NewRef(record->gc_proxy);
+  link_variable(record->gc_proxy, variable);
+  ol_py_unlock(OL_PY_GC_PROXIES);
   Py_DECREF(spare);
   PyObject_GC_Track(variable);
   return 0;
 }
 
-void ol_py_leave_keeper(ol_py_variable *variable) {
+void ol_py_detach_gc_proxy(ol_py_variable *variable) {
   PyObject_GC_UnTrack(variable);
-  ol_py_array_loan *record = variable->tensor->allocation->block.token;
-  ol_py_lock(OL_PY_KEEPERS);
-  *variable->kept_link = variable->next_kept;
-  if (variable->next_kept) variable->next_kept->kept_link = variable->kept_link;
-  if (!record->keeper->first) record->keeper = NULL;
-  ol_py_unlock(OL_PY_KEEPERS);
-  Py_CLEAR(variable->keeper);
+  ol_py_array_borrow *record = variable->tensor->allocation->block.token;
+  ol_py_lock(OL_PY_GC_PROXIES);
+  *variable->sharer_link = variable->next_sharer;
+  if (variable->next_sharer) variable->next_sharer->sharer_link = variable->sharer_link;
+  if (!record->gc_proxy->first) record->gc_proxy = NULL;
+  ol_py_unlock(OL_PY_GC_PROXIES);
+  Py_CLEAR(variable->gc_proxy);
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
   PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_traverse, traverse}, {0}};
-  PyType_Spec spec = {"onloan._core.Keeper", sizeof(keeper), 0,
+  PyType_Spec spec = {"onloan._core.Keeper", sizeof(gc_proxy), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                       slots};
-  keeper_type = (PyTypeObject *)PyType_FromSpec(&spec);
-  return keeper_type ? 0 : -1;
+  gc_proxy_type = (PyTypeObject *)PyType_FromSpec(&spec);
+  return gc_proxy_type ? 0 : -1;
 }
 
 OL_AT_LOAD void register_keepers(void) {

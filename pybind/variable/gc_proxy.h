@@ -1,14 +1,14 @@
 // Keepers show a borrow's references to the cycle collector. A borrow has one set of references
-// however many Variables use it, so those Variables all refer to one keeper, and it reports them.
+// however many Variables use it, so those Variables all refer to one gc_proxy, and it reports them.
 #ifndef OL_PYBIND_VARIABLE_GC_PROXY_H
 #define OL_PYBIND_VARIABLE_GC_PROXY_H
 
 #include "pybind/variable/variable.h"
 
 // For a Variable on an OL_ALLOCATION_COLLECTABLE allocation. Has the collector track it.
-int ol_py_join_keeper(ol_py_variable *variable);
+int ol_py_attach_gc_proxy(ol_py_variable *variable);
 
 // Before the Variable releases its tensor.
-void ol_py_leave_keeper(ol_py_variable *variable);
+void ol_py_detach_gc_proxy(ol_py_variable *variable);
 
 #endif

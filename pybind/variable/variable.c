@@ -12,11 +12,11 @@ enum { MAX_ENTRIES = 128 }; // in each of the type's tables
 
 PyTypeObject *ol_py_variable_type;
 
-static ol_py_spares spares;
+static ol_py_free_list free_list;
 
-PyObject *ol_py_wrap(ol_tensor *tensor) {
+PyObject *ol_py_variable_steal(ol_tensor *tensor) {
   if (OL_UNLIKELY(!tensor)) return NULL;
-  ol_py_variable *self = ol_py_take_spare(&spares, ol_py_variable_type);
+  ol_py_variable *self = ol_py_free_list_pop(&free_list, ol_py_variable_type);
   if (!self) self = PyObject_GC_New(ol_py_variable, ol_py_variable_type);
   if (OL_UNLIKELY(!self)) {
     ol_tensor_release(tensor);
@@ -24,10 +24,10 @@ PyObject *ol_py_wrap(ol_tensor *tensor) {
   }
   ol_tracer *tracer = ol_py_context().tracer;
   self->tensor = tensor;
-  self->name = self->weak_references = self->keeper = NULL;
+  self->name = self->weak_references = self->gc_proxy = NULL;
   self->serial = tracer ? ol_tracer_next_serial(tracer) : -1;
   if (OL_UNLIKELY(ol_allocation_has(tensor->allocation, OL_ALLOCATION_COLLECTABLE)) &&
-      ol_py_join_keeper(self) < 0)
+      ol_py_attach_gc_proxy(self) < 0)
     Py_CLEAR(self);
   return (PyObject *)self;
 }
@@ -35,16 +35,16 @@ PyObject *ol_py_wrap(ol_tensor *tensor) {
 static void destroy(PyObject *object) {
   ol_py_variable *self = (ol_py_variable *)object;
   ol_tensor *tensor = self->tensor;
-  if (OL_UNLIKELY(self->keeper)) ol_py_leave_keeper(self);
+  if (OL_UNLIKELY(self->gc_proxy)) ol_py_detach_gc_proxy(self);
   if (OL_UNLIKELY(self->weak_references)) PyObject_ClearWeakRefs(object);
   Py_XDECREF(self->name);
-  ol_py_free_or_spare(&spares, object);
-  ol_tensor_drop(tensor);
+  ol_py_free_list_push(&free_list, object);
+  ol_tensor_decref(tensor);
 }
 
 static int traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
-  Py_VISIT(((ol_py_variable *)self)->keeper);
+  Py_VISIT(((ol_py_variable *)self)->gc_proxy);
   return 0;
 }
 

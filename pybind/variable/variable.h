@@ -10,8 +10,8 @@ typedef struct ol_py_variable {
   PyObject *name;    // NULL until it is given or asked for
   int64_t serial;    // from a guard's tracer, for the automatic name; otherwise -1
   PyObject *weak_references;
-  PyObject *keeper; // usually NULL, and then the next two are undefined
-  struct ol_py_variable *next_kept, **kept_link;
+  PyObject *gc_proxy; // usually NULL, and then the next two are undefined
+  struct ol_py_variable *next_sharer, **sharer_link;
 } ol_py_variable;
 
 // It can't be subclassed.
@@ -30,11 +30,12 @@ static inline ol_tensor *ol_py_tensor(const PyObject *variable) {
 
 // Takes over the reference to `tensor`, even on failure. Passes NULL on, so that it can take the
 // result of a call that has raised.
-PyObject *ol_py_wrap(ol_tensor *tensor);
+PyObject *ol_py_variable_steal(ol_tensor *tensor);
 
-// ol_py_wrap of what a C call gave: `return ol_py_result(ol_tensor_detach(base, &view), &view);`
+// ol_py_variable_steal of what a C call gave: `return ol_py_result(ol_tensor_detach(base, &view),
+// &view);`
 static inline PyObject *ol_py_result(ol_status status, ol_tensor *const *tensor) {
-  return OL_LIKELY(status == OL_OK) ? ol_py_wrap(*tensor) : ol_py_raise(status);
+  return OL_LIKELY(status == OL_OK) ? ol_py_variable_steal(*tensor) : ol_py_raise(status);
 }
 
 // A new reference to the name.

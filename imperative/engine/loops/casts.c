@@ -129,8 +129,8 @@ OL_INLINE bool has_nan(const char *halves, int64_t count) {
   static void name(char *restrict to, const char *restrict from, int64_t count) {                  \
     if (count < HALVES_AT_ONCE) name##_exactly(to, from, count);                                   \
     for (int64_t done = 0, block = 0; count >= HALVES_AT_ONCE && done < count; done += block) {    \
-      done = ol_least(done, count - HALVES_AT_ONCE); /* the last vector steps back */              \
-      block = ol_least(HALF_BLOCK, (count - done) & -HALVES_AT_ONCE);                              \
+      done = OL_MIN(done, count - HALVES_AT_ONCE); /* the last vector steps back */              \
+      block = OL_MIN(HALF_BLOCK, (count - done) & -HALVES_AT_ONCE);                              \
       char *block_to = to + done * (int64_t)sizeof(destination);                                   \
       const char *block_from = from + done * (int64_t)sizeof(source);                              \
       in_hardware(block_to, block_from, block);                                                    \

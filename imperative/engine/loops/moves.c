@@ -19,7 +19,7 @@ OL_INLINE void prefetch_ahead(const ol_plane *plane, int64_t row) {
   if (llabs(plane->from_pitch) < PAGE_BYTES || llabs(reach) > PAGE_BYTES / 2 ||
       llabs(plane->from_step) > OL_LINE_BYTES / 2)
     return;
-  const char *from = plane->from + (row + ROWS_AHEAD) * plane->from_pitch + ol_least(reach, 0);
+  const char *from = plane->from + (row + ROWS_AHEAD) * plane->from_pitch + OL_MIN(reach, 0);
   for (int64_t at = 0; at < llabs(reach); at += OL_LINE_BYTES) __builtin_prefetch(from + at);
 }
 

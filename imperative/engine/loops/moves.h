@@ -4,6 +4,7 @@
 #define OL_IMPERATIVE_ENGINE_LOOPS_MOVES_H
 
 #include "imperative/engine/isa.h"
+#include "memory/util/arithmetic.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,8 +16,6 @@ enum {
   OL_WIDEST_VECTOR = 64,
 
 };
-
-static inline int64_t ol_least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int ol_size_class(int64_t size) { return __builtin_ctzll((uint64_t)size); }
 
@@ -39,17 +38,17 @@ typedef struct ol_tile {
 
 #define OL_UNUSED_ROW INT64_MIN
 
-// One load from the source, and what an output vector takes from it: see ol_vector_pick.
-typedef struct ol_pick {
+// One load from the source, and what an output vector takes from it: see ol_vector_shuffle.
+typedef struct ol_shuffle_mask {
   _Alignas(OL_WIDEST_VECTOR) uint8_t bytes[OL_WIDEST_VECTOR];
   uint32_t words[8];
   int64_t offset;
   bool ends_vector;
-} ol_pick;
+} ol_shuffle_mask;
 
 // Turns the source around one address into whole vectors. The last may end in bytes of no meaning.
 typedef struct ol_shuffle {
-  const ol_pick *picks;
+  const ol_shuffle_mask *picks;
   int64_t pick_count;
   int64_t to_step, from_step; // from one repeat to the next
 } ol_shuffle;

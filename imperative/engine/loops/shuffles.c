@@ -50,9 +50,10 @@ static void transpose_16(const ol_tile *tile) { transpose(tile, 16); }
 #endif
 
 #ifdef __AVX2__
-OL_INLINE ol_vector apply(const ol_pick *pick, ol_vector so_far, const char *from) {
-  return ol_vector_pick(so_far, ol_vector_load(from + pick->offset),
-                        _mm256_loadu_si256((const void *)pick->words), ol_vector_load(pick->bytes));
+OL_INLINE ol_vector apply(const ol_shuffle_mask *pick, ol_vector so_far, const char *from) {
+  return ol_vector_shuffle(so_far, ol_vector_load(from + pick->offset),
+                           _mm256_loadu_si256((const void *)pick->words),
+                           ol_vector_load(pick->bytes));
 }
 
 // With a constant count, the picks stay in registers.
@@ -71,7 +72,8 @@ static void shuffle_any(ol_shuffle shuffle, char *to, const char *from, int64_t 
   for (int64_t repeat = 0; repeat < repeats; repeat++) {
     char *next = to + repeat * shuffle.to_step;
     ol_vector vector = {0};
-    for (const ol_pick *pick = shuffle.picks; pick < shuffle.picks + shuffle.pick_count; pick++) {
+    for (const ol_shuffle_mask *pick = shuffle.picks; pick < shuffle.picks + shuffle.pick_count;
+         pick++) {
       vector = apply(pick, vector, from + repeat * shuffle.from_step);
       if (!pick->ends_vector) continue;
       ol_vector_store(next, vector);

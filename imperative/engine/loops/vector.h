@@ -84,8 +84,8 @@ OL_INLINE void ol_vector_narrow_to_halves(void *to, const void *from) {
 #ifdef __AVX2__
 // Merges into `so_far` the bytes of `value` that `bytes` names; an index with its top bit set names
 // none. AVX2 can index only within a lane, so there `words` first brings 4-byte words to each lane.
-OL_INLINE ol_vector ol_vector_pick(ol_vector so_far, ol_vector value, __m256i words,
-                                   ol_vector bytes) {
+OL_INLINE ol_vector ol_vector_shuffle(ol_vector so_far, ol_vector value, __m256i words,
+                                      ol_vector bytes) {
 #if OL_VECTOR_BYTES == 64
   (void)words;
   return _mm512_mask_permutexvar_epi8(so_far, ~_mm512_movepi8_mask(bytes), bytes, value);

@@ -32,8 +32,6 @@ typedef struct tiling {
   stage stages[OL_MAX_OPERANDS];
 } tiling;
 
-static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
 static int64_t loop_size(const ol_map *map, int k) { return ol_dtypes[map->dtypes[k]].size; }
 
 static bool is_direct(const ol_map *map, int k, const ol_axis *run) {
@@ -142,7 +140,7 @@ static tile choose_tile(const tiling *self) {
   if (crosswise) bytes = TILE_BYTES;
   const int capacity = bytes >> ol_size_class(widest);
   if (self->rows->length == 1) return (tile){capacity, 1};
-  const int width = (int)smaller(self->run->length, crosswise ? CROSSWISE_WIDTH : capacity);
+  const int width = (int)OL_MIN(self->run->length, crosswise ? CROSSWISE_WIDTH : capacity);
   return (tile){width, capacity / width};
 }
 
@@ -166,8 +164,8 @@ static void run_tiles(const ol_map *map, char *const *data, const ol_axis *run, 
       for (int k = 0; k < map->count; k++)
         corner[k] = data[k] + row * rows->strides[k] + column * run->strides[k];
       run_tile(&self, corner,
-               (tile){smaller(most.width, run->length - column),
-                      smaller(most.height, rows->length - row)});
+               (tile){OL_MIN(most.width, run->length - column),
+                      OL_MIN(most.height, rows->length - row)});
     }
   }
 }

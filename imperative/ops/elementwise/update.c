@@ -60,7 +60,7 @@ static ol_status write_through_copy(ol_call *call, const ol_tensor *destination)
   ol_status status = ol_tensor_pass(destination, OL_WRITE);
   if (status == OL_OK)
     status = ol_copy_claimed(destination, made, "the result can't be computed in its destination");
-  ol_tensor_drop(made);
+  ol_tensor_decref(made);
   return status;
 }
 
@@ -92,7 +92,7 @@ static ol_status rebind(const ol_context *context, ol_call *call, ol_dtype dtype
   ol_tensor *made = NULL;
   OL_TRY(ol_call_run(context, call, &made));
   const ol_status status = ol_convert(context, made, dtype, ol_cpu_place(), result);
-  ol_tensor_drop(made);
+  ol_tensor_decref(made);
   return status;
 }
 

@@ -14,13 +14,13 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
   const ol_account *account = ((ol_counting *)self)->account;
   const ol_pool *pool = (ol_pool *)((ol_decorator *)self)->beneath;
   const size_t size = request->size, size_class = ol_class_of(pool, request);
-  ol_tally_share *share = ol_tally_find_room(&account->in_use, (int64_t)size);
+  ol_counter_shard *share = ol_sharded_counter_find_room(&account->in_use, (int64_t)size);
   ol_small_block small;
   if (OL_UNLIKELY(size_class >= OL_CLASS_COUNT || !share || ol_load_relaxed(&ol_observing) ||
                   ol_load_relaxed(&account->limit) != OL_NO_LIMIT ||
                   !ol_cache_take(pool, size_class, &small)))
     return ol_limit_allocate(self, request, block);
-  ol_share_add(share, (int64_t)size);
+  ol_counter_shard_add(share, (int64_t)size);
   *block = (ol_block){small.data, size, small.token};
   return request->zeroed ? clear(block) : OL_OK;
 }
@@ -28,14 +28,14 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
 static void free_block(ol_allocator *self, const ol_block *block) {
   const ol_account *account = ((ol_counting *)self)->account;
   const ol_pool *pool = (ol_pool *)((ol_decorator *)self)->beneath;
-  ol_tally_share *share = (ol_tally_share *)ol_shard_find(&account->in_use.shards);
+  ol_counter_shard *share = (ol_counter_shard *)ol_shard_find(&account->in_use.shards);
   if (OL_LIKELY(share && !ol_load_relaxed(&ol_observing) && ol_cache_give(pool, block)))
-    ol_share_add(share, -(int64_t)block->size);
+    ol_counter_shard_add(share, -(int64_t)block->size);
   else
     ol_counting_free(self, block);
 }
 
-ol_counting ol_shortcut_of(ol_account *account, ol_allocator *pool) {
+ol_counting ol_fast_path_of(ol_account *account, ol_allocator *pool) {
   static const ol_allocator_ops ops = {.name = "limit and pool",
                                        .allocate = allocate,
                                        .free = free_block,

@@ -171,7 +171,7 @@ static void discard(ol_heap *heap, ol_span *span, size_t first, size_t end, size
   size_t from = end, gone = 0;
   while (from > first && gone < amount) {
     const size_t to = from;
-    from = ol_larger(first, (to - 1) / step * step);
+    from = OL_MAX(first, (to - 1) / step * step);
     gone += ol_bits_assign(span->chunk->dirty, from, to, false) * OL_SPAN_GRAIN;
   }
   if (!gone) return;

@@ -58,7 +58,7 @@ static ol_block_stack *obtain_stack(ol_pool *pool, size_t size_class) {
   ol_block_stack *stack = &cache->stacks[size_class];
   if (stack->capacity) return stack;
   const size_t size = ol_class_size(size_class);
-  stack->capacity = (uint32_t)ol_smaller(OL_STACK_CAPACITY, SMALLEST_STACK + STACK_BYTES / size);
+  stack->capacity = (uint32_t)OL_MIN(OL_STACK_CAPACITY, SMALLEST_STACK + STACK_BYTES / size);
   pool->cache_room += stack->capacity * size;
   return stack;
 }
@@ -93,7 +93,7 @@ static __attribute__((noinline)) ol_status clear(ol_pool *pool, const ol_request
                                                  const ol_block *block, ol_range stale) {
   if (stale.offset >= block->size || !stale.size) return OL_OK;
   char *data = (char *)block->data + stale.offset;
-  const size_t size = ol_smaller(stale.size, block->size - stale.offset);
+  const size_t size = OL_MIN(stale.size, block->size - stale.offset);
   if (pool->options.memory == OL_MEMORY_DEVICE) {
     const ol_status status =
         ol_allocator_zero(pool->decorator.beneath, data, size, request->stream);
@@ -139,7 +139,7 @@ static __attribute__((noinline)) ol_status allocate_span(ol_pool *pool, const ol
                                                          ol_block *block, size_t tag) {
   OL_TRY(ol_request_check(request));
   const size_t size =
-      tag ? ol_class_size(tag - 1) : ol_round_up(ol_larger(request->size, 1), OL_SPAN_GRAIN);
+      tag ? ol_class_size(tag - 1) : ol_round_up(OL_MAX(request->size, 1), OL_SPAN_GRAIN);
   const ol_tier tier = size > LARGEST_MEDIUM_BLOCK ? OL_TIER_LARGE : OL_TIER_MEDIUM;
   ol_span *span = NULL;
   ol_range stale = {0};
@@ -185,14 +185,14 @@ static void give_everything_back(ol_pool *pool) {
 }
 
 static void trim(ol_allocator *self) {
-  ol_chore_cancel(&((ol_pool *)self)->sweep);
+  ol_purge_task_cancel(&((ol_pool *)self)->sweep);
   give_everything_back((ol_pool *)self);
   ol_decorator_trim(self);
 }
 
 static void destroy(ol_allocator *self) {
   ol_pool *pool = (ol_pool *)self;
-  ol_chore_cancel(&pool->sweep);
+  ol_purge_task_cancel(&pool->sweep);
   ol_shards_retire_all(&pool->caches);
   give_everything_back(pool);
   ol_shards_destroy(&pool->caches);
@@ -210,7 +210,7 @@ ol_status ol_pool_create(ol_allocator *beneath, const ol_pool_options *options,
   if (chosen.alignment > OL_SPAN_GRAIN || (chosen.alignment & (chosen.alignment - 1)) != 0)
     return ol_fail(OL_ERROR_VALUE, "a pool's alignment must be a power of two up to %d, not %zu",
                    OL_SPAN_GRAIN, chosen.alignment);
-  chosen.alignment = ol_larger(chosen.alignment, OL_CLASS_UNIT);
+  chosen.alignment = OL_MAX(chosen.alignment, OL_CLASS_UNIT);
   if (!chosen.cache_size) chosen.cache_size = DEFAULT_CACHE_SIZE;
   const bool poisons = chosen.memory != OL_MEMORY_DEVICE && ol_poison_is_watched();
   OL_TRY(ol_decorator_create(poisons ? &poisoning_ops : &plain_ops, beneath, sizeof(ol_pool),

@@ -32,7 +32,7 @@ typedef struct ol_pool {
   ol_pool_options options;
   size_t chunk_alignment; // a request for more gets a chunk of its own
   bool poisons;
-  ol_chore sweep;
+  ol_purge_task sweep;
   ol_shards caches; // its lock covers all that follows
   size_t ceiling;   // the pool keeps no cached memory that would take it above this
   size_t peak_in_use, least_cached, most_cached; // since the last sweep
@@ -65,7 +65,7 @@ void ol_slabs_give(ol_pool *pool, size_t size_class, const ol_small_block *block
 void ol_pool_collect_caches(ol_pool *pool);
 
 // The janitor's chore; it takes the lock itself.
-void ol_pool_sweep(ol_chore *chore, bool is_last);
+void ol_pool_sweep(ol_purge_task *chore, bool is_last);
 
 static inline size_t ol_class_size(size_t size_class) {
   const size_t steps = 1 << OL_CLASS_PRECISION;

@@ -11,7 +11,7 @@ enum { PERIOD_MILLISECONDS = 1000 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
 static struct {
-  ol_chore *waiting, *due, *running;
+  ol_purge_task *waiting, *due, *running;
   pthread_t thread;
   bool is_joinable;
   int forks; // that are under way
@@ -24,7 +24,7 @@ static void run_due_chores(bool is_last) {
   janitor.due = janitor.waiting;
   janitor.waiting = NULL;
   while (janitor.due && !janitor.is_closed) {
-    ol_chore *chore = janitor.running = janitor.due;
+    ol_purge_task *chore = janitor.running = janitor.due;
     janitor.due = chore->next;
     chore->is_scheduled = false;
     pthread_mutex_unlock(&lock);
@@ -72,7 +72,7 @@ static void start_thread(void) {
   janitor.has_thread = ol_thread_start_joinable(serve, NULL, &janitor.thread) == OL_OK;
 }
 
-void ol_chore_schedule(ol_chore *chore) {
+void ol_purge_task_schedule(ol_purge_task *chore) {
   if (ol_load_relaxed(&chore->is_scheduled)) return;
   pthread_mutex_lock(&lock);
   if (!chore->is_scheduled && (janitor.has_another_round || !must_stop())) {
@@ -85,12 +85,12 @@ void ol_chore_schedule(ol_chore *chore) {
   pthread_mutex_unlock(&lock);
 }
 
-static void unlink_chore(ol_chore **link, const ol_chore *chore) {
+static void unlink_chore(ol_purge_task **link, const ol_purge_task *chore) {
   while (*link && *link != chore) link = &(*link)->next;
   if (*link) *link = chore->next;
 }
 
-void ol_chore_cancel(ol_chore *chore) {
+void ol_purge_task_cancel(ol_purge_task *chore) {
   pthread_mutex_lock(&lock);
   while (janitor.running == chore) pthread_cond_wait(&progress, &lock);
   unlink_chore(&janitor.waiting, chore);

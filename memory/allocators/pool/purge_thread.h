@@ -5,18 +5,18 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-typedef struct ol_chore {
+typedef struct ol_purge_task {
   // Runs with no lock held, and may schedule itself again. If `is_last`, the process is about to
   // fork, and there may be no later run.
-  void (*run)(struct ol_chore *chore, bool is_last);
+  void (*run)(struct ol_purge_task *chore, bool is_last);
   _Atomic bool is_scheduled;
-  struct ol_chore *next;
-} ol_chore;
+  struct ol_purge_task *next;
+} ol_purge_task;
 
 // Runs `chore` once, within a second, unless no thread can be started. Call with no lock held.
-void ol_chore_schedule(ol_chore *chore);
+void ol_purge_task_schedule(ol_purge_task *chore);
 
 // On return the chore is neither scheduled nor running.
-void ol_chore_cancel(ol_chore *chore);
+void ol_purge_task_cancel(ol_purge_task *chore);
 
 #endif

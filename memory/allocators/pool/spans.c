@@ -19,10 +19,10 @@ enum {
 // don't raise the process's own peak.
 static size_t allowance(const ol_pool *pool) {
   const ol_heap *heap = &pool->heap;
-  const size_t cache = ol_smaller(pool->options.cache_size, OL_LARGEST_REQUEST) + heap->in_use;
-  const size_t bound = ol_smaller(pool->ceiling, heap->held - heap->cached + cache);
+  const size_t cache = OL_MIN(pool->options.cache_size, OL_LARGEST_REQUEST) + heap->in_use;
+  const size_t bound = OL_MIN(pool->ceiling, heap->held - heap->cached + cache);
   if (!heap->is_pageable) return bound;
-  return ol_smaller(bound, pool->peak_in_use + pool->peak_in_use / 4 + PEAK_SLACK);
+  return OL_MIN(bound, pool->peak_in_use + pool->peak_in_use / 4 + PEAK_SLACK);
 }
 
 static OL_COLD void return_chunks(ol_pool *pool, ol_chunk *chunk) {
@@ -37,11 +37,11 @@ static OL_COLD void return_chunks(ol_pool *pool, ol_chunk *chunk) {
 
 void ol_pool_unlock(ol_pool *pool) {
   ol_heap *heap = &pool->heap;
-  pool->peak_in_use = ol_larger(pool->peak_in_use, heap->in_use);
+  pool->peak_in_use = OL_MAX(pool->peak_in_use, heap->in_use);
   const size_t allowed = allowance(pool);
   if (OL_UNLIKELY(heap->held > allowed)) ol_heap_purge(heap, heap->held - allowed);
-  pool->least_cached = ol_smaller(pool->least_cached, heap->cached);
-  pool->most_cached = ol_larger(pool->most_cached, heap->cached);
+  pool->least_cached = OL_MIN(pool->least_cached, heap->cached);
+  pool->most_cached = OL_MAX(pool->most_cached, heap->cached);
   if (heap->held != pool->reported && pool->options.on_reserve)
     pool->options.on_reserve(pool->options.context, (int64_t)(heap->held - pool->reported));
   pool->reported = heap->held;
@@ -50,23 +50,23 @@ void ol_pool_unlock(ol_pool *pool) {
   heap->unused = NULL;
   ol_shards_unlock(&pool->caches);
   if (OL_UNLIKELY(unused)) return_chunks(pool, unused);
-  if (needs_sweep) ol_chore_schedule(&pool->sweep);
+  if (needs_sweep) ol_purge_task_schedule(&pool->sweep);
 }
 
 // What stayed in the cache for a whole period was not needed. A busy pool keeps as much of that as
 // its cache swung, since it is then not idle memory but holes, which move about.
-void ol_pool_sweep(ol_chore *chore, bool is_last) {
+void ol_pool_sweep(ol_purge_task *chore, bool is_last) {
   ol_pool *pool = (ol_pool *)((char *)chore - offsetof(ol_pool, sweep));
   ol_heap *heap = &pool->heap;
   (void)ol_fence_all_threads(); // a process's first takes milliseconds, so not under the lock
   ol_shards_lock(&pool->caches);
   const size_t swing = pool->most_cached - pool->least_cached;
-  const size_t unneeded = pool->least_cached - ol_smaller(pool->least_cached, swing);
+  const size_t unneeded = pool->least_cached - OL_MIN(pool->least_cached, swing);
   const bool is_idle = is_last || (heap->cached && !swing);
   ol_pool_collect_caches(pool);
   ol_heap_purge(heap, is_idle ? SIZE_MAX : unneeded);
   pool->least_cached = pool->most_cached = heap->cached;
-  pool->peak_in_use = ol_smaller(pool->peak_in_use, heap->held);
+  pool->peak_in_use = OL_MIN(pool->peak_in_use, heap->held);
   ol_pool_unlock(pool);
 }
 
@@ -84,9 +84,9 @@ static size_t preferred_chunk_size(const ol_pool *pool, ol_tier tier, size_t siz
   static const size_t first_pageable[OL_TIER_COUNT] = {MIB, (size_t)32 * MIB, (size_t)128 * MIB};
   static const size_t fixed[OL_TIER_COUNT] = {OL_HUGE_PAGE, (size_t)2 * OL_HUGE_PAGE, 0};
   const ol_heap *heap = &pool->heap;
-  const size_t doubled = ol_smaller(heap->tiers[tier].chunk_bytes, LARGEST_SHARED_CHUNK);
+  const size_t doubled = OL_MIN(heap->tiers[tier].chunk_bytes, LARGEST_SHARED_CHUNK);
   const size_t usual =
-      heap->is_pageable && !pool->poisons ? ol_larger(first_pageable[tier], doubled) : fixed[tier];
+      heap->is_pageable && !pool->poisons ? OL_MAX(first_pageable[tier], doubled) : fixed[tier];
   const size_t preferred = size > usual ? ol_round_up(size, OL_HUGE_PAGE) : usual;
   return heap->is_pageable || heap->held + preferred <= pool->ceiling ? preferred : size;
 }
@@ -96,7 +96,7 @@ static ol_status add_chunk(ol_pool *pool, ol_tier tier, size_t size, const ol_re
                            ol_span **span) {
   ol_heap *heap = &pool->heap;
   const ol_request for_chunk = {.size = size,
-                                .alignment = ol_larger(request->alignment, pool->chunk_alignment),
+                                .alignment = OL_MAX(request->alignment, pool->chunk_alignment),
                                 .stream = request->stream,
                                 .zeroed = heap->is_pageable,
                                 .no_finalizers = request->no_finalizers};

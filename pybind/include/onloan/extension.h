@@ -20,12 +20,12 @@ OL_EXTERN_C_BEGIN
 OL_PER_EXTENSION const ol_function_table *ol_imported_table;
 
 // Only a copy of the runtime defines this.
-extern OL_PER_EXTENSION struct ol_host ol_the_host;
+extern OL_PER_EXTENSION struct ol_runtime_hooks ol_hooks;
 
 // Returns 0, or -1 with an ImportError if the installed onloan can't serve this extension.
 // Needs the GIL.
 static inline int ol_import_runtime(void) {
-  if (&ol_the_host) {
+  if (&ol_hooks) {
     PyErr_SetString(PyExc_ImportError,
                     "this extension includes <onloan/extension.h> and also links "
                     "libonloan, which would mix two runtimes; drop the library");

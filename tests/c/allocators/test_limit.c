@@ -46,13 +46,13 @@ static void free_pending(void) { ol_free(pending_allocator, &pending); }
 static void drains_releases_unless_told_not_to(void) {
   ol_allocator *limit = pending_allocator = create_limit(ol_system_allocator(), 1000);
   pending = take(limit, 600);
-  void (*const usual)(void) = ol_the_host.drain;
-  ol_the_host.drain = free_pending;
+  void (*const usual)(void) = ol_hooks.drain;
+  ol_hooks.drain = free_pending;
   ol_block block;
   ASSERT_FAILS(ol_allocate(limit, &(ol_request){600, 64, .no_finalizers = true}, &block),
                OL_ERROR_MEMORY, "600 bytes in use");
   give(limit, take(limit, 600));
-  ol_the_host.drain = usual;
+  ol_hooks.drain = usual;
   ol_allocator_destroy(limit);
 }
 
@@ -130,7 +130,7 @@ static void add_up(const ol_event *event) { observed[event->kind] += (int64_t)ev
 
 static void the_host_hears_what_the_statistics_count(void) {
   ol_empty_caches();
-  ol_the_host.observe = add_up;
+  ol_hooks.observe = add_up;
   ol_observing = true;
   ol_allocation *allocation = allocate_on_cpu(MIB + 1);
   CU_ASSERT_EQUAL(observed[OL_EVENT_ALLOCATE], (int64_t)MIB + 1);

@@ -14,7 +14,7 @@ static void *run_action(void) {
   return NULL;
 }
 
-OL_AT_LOAD void watch_waits(void) { ol_the_host.enter_wait = run_action; }
+OL_AT_LOAD void watch_waits(void) { ol_hooks.enter_wait = run_action; }
 
 void on_next_wait(void (*action)(void *context), void *context) {
   next_action = action;

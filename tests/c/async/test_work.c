@@ -156,19 +156,19 @@ static void a_wait_ignores_work_that_came_after_it(void) {
   ol_tensor_release(state.vector);
 }
 
-static void *pretend_to_be_attached(void) { return &ol_the_host; }
+static void *pretend_to_be_attached(void) { return &ol_hooks; }
 static bool interrupt(void) { return true; }
 
 static void an_interrupted_wait_leaves_the_work_pending(void) {
   ol_tensor *vector = create_vector(0);
   ol_work *work = hold(vector, OL_WRITE);
-  const ol_host host = ol_the_host;
-  ol_the_host.enter_wait = pretend_to_be_attached;
-  ol_the_host.is_interrupted = interrupt;
+  const ol_runtime_hooks host = ol_hooks;
+  ol_hooks.enter_wait = pretend_to_be_attached;
+  ol_hooks.is_interrupted = interrupt;
   ASSERT_FAILS(ol_tensor_wait(vector, OL_READ), OL_ERROR_HOST, "interrupted");
   ASSERT_FAILS(ol_synchronize(), OL_ERROR_HOST, "interrupted");
-  ol_the_host.enter_wait = host.enter_wait;
-  ol_the_host.is_interrupted = host.is_interrupted;
+  ol_hooks.enter_wait = host.enter_wait;
+  ol_hooks.is_interrupted = host.is_interrupted;
   CU_ASSERT_TRUE(waits_for(work, vector, OL_READ));
   ol_tensor_release(vector);
 }

@@ -11,9 +11,9 @@ static _Atomic int64_t blocks;
 
 static void empty_caches(void) {
   ol_empty_caches();
-  for (size_t i = 0; ol_this_thread && i < OL_RECORD_CLASSES; i++)
+  for (size_t i = 0; ol_this_thread && i < OL_OBJECT_CLASSES; i++)
     while (ol_this_thread->spare_records[i].first)
-      free(ol_record_create((i + 1) * OL_RECORD_GRAIN));
+      free(ol_object_allocate((i + 1) * OL_OBJECT_GRAIN));
 }
 
 void scarce_heap_arm(uint64_t nth, uint64_t count) {
