@@ -7,27 +7,26 @@
 #include <string.h>
 
 // The token of each block that is borrowed through DLPack.
-typedef struct dlpack_loan {
+typedef struct dlpack_borrow {
   ol_borrow borrow;
   ol_dlpack managed;
   ol_lender pin;
   bool taken; // until then the struct is someone else's to delete
-} dlpack_loan;
+} dlpack_borrow;
 
-static void let_go(ol_dlpack managed, const ol_lender *pin) {
+static void release_struct(ol_dlpack managed, const ol_lender *pin) {
   ol_dlpack_delete(managed);
   if (pin->release) pin->release(pin->context);
 }
 
-static void give_back(ol_borrow *borrow) {
-  dlpack_loan *record = (dlpack_loan *)borrow;
-  if (record->taken) let_go(record->managed, &record->pin);
-  ol_object_free(record, sizeof *record);
+static void release_owner(ol_borrow *borrow) {
+  const dlpack_borrow *state = (dlpack_borrow *)borrow;
+  if (state->taken) release_struct(state->managed, &state->pin);
 }
 
 static const ol_allocator_ops ops = {
     .name = "dlpack", .allocate = ol_refuse_to_allocate, .free = ol_borrow_free};
-static ol_allocator borrower = {&ops};
+static const ol_borrower borrower = {{&ops}, sizeof(dlpack_borrow), release_owner};
 
 static OL_COLD ol_status refuse_layout(const DLTensor *tensor) {
   return ol_fail(OL_ERROR_BUFFER,
@@ -79,19 +78,13 @@ static ol_status read_layout(const DLTensor *tensor, int64_t *strides, ol_stride
   return OL_OK;
 }
 
-// Any deleter may take the GIL, so the borrow is hosted wherever there is a host.
+// Any deleter may take the GIL.
 static ol_allocation *borrow(ol_dlpack managed, ol_place place, ol_block block) {
-  dlpack_loan *record = block.token = ol_object_allocate(sizeof *record);
-  if (OL_UNLIKELY(!record)) return NULL;
-  ol_allocation *allocation = ol_allocation_adopt(&borrower, place, block, OL_ALLOCATION_BORROWED);
-  if (OL_UNLIKELY(!allocation)) {
-    ol_object_free(record, sizeof *record);
-    return NULL;
-  }
-  record->managed = managed;
-  record->taken = false;
-  ol_borrow_begin(&record->borrow, give_back, place, block.size, ol_hooks.defer_release != NULL);
-  return allocation;
+  dlpack_borrow *state = ol_borrow_create(&borrower);
+  if (OL_UNLIKELY(!state)) return NULL;
+  state->managed = managed;
+  state->taken = false;
+  return ol_borrow_block(&state->borrow, place, block, 0, true);
 }
 
 static OL_COLD ol_status refuse_version(const DLManagedTensorVersioned *managed) {
@@ -134,12 +127,13 @@ void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *vi
   static const ol_lender none;
   if (!pin) pin = &none;
   const ol_allocation *allocation = view->allocation;
-  dlpack_loan *record = allocation->allocator == &borrower ? allocation->block.token : NULL;
-  if (record && !record->taken) {
-    record->taken = true;
-    record->pin = *pin;
+  dlpack_borrow *state =
+      allocation->allocator == &borrower.allocator ? allocation->block.token : NULL;
+  if (state && !state->taken) {
+    state->taken = true;
+    state->pin = *pin;
   } else {
-    let_go(managed, pin);
+    release_struct(managed, pin);
   }
 }
 

@@ -233,7 +233,7 @@ static size_t end_claims(ol_work *work) {
     work->claims[i] = work->claims[unreferenced];
     work->claims[unreferenced++] = claim;
     ol_borrow *borrow = claim.allocation->block.token;
-    if (ol_allocation_is_borrowed(claim.allocation) && borrow->hosted) {
+    if (ol_allocation_is_borrowed(claim.allocation) && borrow->needs_gil) {
       ol_hooks.defer_release(borrow);
       claim.allocation->allocator = NULL;
     }

@@ -10,7 +10,7 @@ static void postpone(ol_borrow *borrow) {
 }
 
 static inline bool end_if_allowed(ol_borrow *borrow) {
-  if (!borrow->hosted)
+  if (!borrow->needs_gil)
     ol_borrow_end(borrow);
   else if (ol_hooks.is_attached())
     ol_hooks.end_borrow(borrow);
@@ -19,11 +19,11 @@ static inline bool end_if_allowed(ol_borrow *borrow) {
   return true;
 }
 
-static inline void give_back(ol_borrow *borrow) {
+static inline void end_now(ol_borrow *borrow) {
   const ol_place place = borrow->place;
   const size_t size = borrow->size;
   ol_observe(OL_EVENT_RELEASE, place, borrow, size, NULL);
-  borrow->give_back(borrow);
+  ol_borrow_destroy(borrow);
   ol_counter_add(place, OL_COUNTER_BORROWED, -(int64_t)size);
   ol_counter_add(place, OL_COUNTER_LIVE_BORROWS, -1);
 }
@@ -31,7 +31,7 @@ static inline void give_back(ol_borrow *borrow) {
 void ol_borrow_end(ol_borrow *borrow) {
   ol_thread *thread = ol_thread_current();
   if (OL_UNLIKELY(!thread)) {
-    give_back(borrow);
+    end_now(borrow);
     return;
   }
   if (OL_UNLIKELY(thread->release_depth >= MAX_RELEASE_DEPTH)) {
@@ -39,7 +39,7 @@ void ol_borrow_end(ol_borrow *borrow) {
     return;
   }
   const bool outermost = thread->release_depth++ == 0;
-  give_back(borrow);
+  end_now(borrow);
   while (OL_UNLIKELY(thread->postponed_borrows) && outermost) {
     ol_borrow *postponed = thread->postponed_borrows;
     thread->postponed_borrows = postponed->next;
@@ -52,7 +52,7 @@ void ol_borrow_free(ol_allocator *borrower, const ol_block *block) {
   (void)borrower;
   ol_borrow *borrow = block->token;
   if (end_if_allowed(borrow)) return;
-  // An owner that lets go of the GIL while it dies, as torch's tensors do, will have it back soon.
+  // An owner that releases the GIL while it dies, as torch's tensors do, will have it back soon.
   if (ol_inside_release())
     postpone(borrow);
   else

@@ -3,9 +3,9 @@
 #include "pybind/runtime/hooks.h"
 #include "pybind/support/dtypes.h"
 
-static ol_allocator numpy_allocator;
+static const ol_borrower numpy_allocator;
 
-ol_allocator *ol_numpy_allocator(void) { return &numpy_allocator; }
+ol_allocator *ol_numpy_allocator(void) { return (ol_allocator *)&numpy_allocator; }
 
 int ol_py_refuse_masked(PyObject *value) {
   if (!PyArray_Check(value)) return 0;
@@ -21,57 +21,49 @@ int ol_py_refuse_masked(PyObject *value) {
   return 0;
 }
 
-static inline void let_go(ol_py_array_borrow *record) {
-  if (OL_UNLIKELY(record->freeze)) ol_py_thaw(record->freeze);
-  if (OL_UNLIKELY(record->parent.allocation)) ol_access_release(&record->parent);
-  ol_py_unpin(&record->pins);
-  ol_py_decref_shared(record->owner);
-  ol_object_free(record, sizeof *record);
+static void release_owner(ol_borrow *borrow) {
+  ol_py_array_borrow *state = (ol_py_array_borrow *)borrow;
+  if (OL_UNLIKELY(state->freeze)) ol_py_thaw(state->freeze);
+  if (OL_UNLIKELY(state->parent.allocation)) ol_access_release(&state->parent);
+  ol_py_unpin(&state->pins);
+  ol_py_decref_shared(state->owner);
 }
 
-static void give_back(ol_borrow *borrow) { let_go((ol_py_array_borrow *)borrow); }
-
-OL_INLINE ol_py_array_borrow *create_record(PyArrayObject *array, ol_allocation **exported) {
-  ol_py_array_borrow *record = ol_object_allocate(sizeof *record);
-  if (OL_UNLIKELY(!record)) return ol_py_raise(OL_ERROR_MEMORY);
-  record->owner = ol_py_incref_shared((PyObject *)array);
-  record->freeze = NULL;
-  record->parent.allocation = NULL;
-  record->gc_proxy = NULL;
-  if (OL_LIKELY(ol_py_pin(array, &record->pins, exported) == 0)) return record;
-  let_go(record);
+OL_INLINE ol_py_array_borrow *create_state(PyArrayObject *array, ol_allocation **exported) {
+  ol_py_array_borrow *state = ol_borrow_create(&numpy_allocator);
+  if (OL_UNLIKELY(!state)) return ol_py_raise(OL_ERROR_MEMORY);
+  state->owner = ol_py_incref_shared((PyObject *)array);
+  state->freeze = NULL;
+  state->parent.allocation = NULL;
+  state->gc_proxy = NULL;
+  if (OL_LIKELY(ol_py_pin(array, &state->pins, exported) == 0)) return state;
+  ol_borrow_destroy(&state->borrow);
   return NULL;
 }
 
 // Holds the allocation that the array came from in the array's stead, so that no chain of owners
-// can grow. The array and its pins stay in the record, for the caller to drop.
-static int attach_to_parent(ol_py_array_borrow *record, ol_allocation *parent, bool writable) {
-  if (parent->allocator == &numpy_allocator) {
-    const ol_py_array_borrow *parent_record = parent->block.token;
-    if (parent_record->parent.allocation) parent = parent_record->parent.allocation;
+// can grow. The array and its pins stay in the state, for the caller to drop.
+static int attach_to_parent(ol_py_array_borrow *state, ol_allocation *parent, bool writable) {
+  if (parent->allocator == ol_numpy_allocator()) {
+    const ol_py_array_borrow *parent_state = parent->block.token;
+    if (parent_state->parent.allocation) parent = parent_state->parent.allocation;
   }
-  return ol_py_check(ol_allocation_acquire(parent, writable ? OL_WRITE : OL_READ, &record->parent));
+  return ol_py_check(ol_allocation_acquire(parent, writable ? OL_WRITE : OL_READ, &state->parent));
 }
 
-static inline uint32_t flags_for(const ol_py_array_borrow *record, bool freeze) {
-  uint32_t flags = OL_ALLOCATION_BORROWED | (freeze ? OL_ALLOCATION_FROZEN : 0);
-  if (OL_UNLIKELY(!PyArray_CheckExact(record->owner) || record->pins.holders))
+static inline uint32_t flags_for(const ol_py_array_borrow *state, bool freeze) {
+  uint32_t flags = freeze ? OL_ALLOCATION_FROZEN : 0;
+  if (OL_UNLIKELY(!PyArray_CheckExact(state->owner) || state->pins.holders))
     flags |= OL_ALLOCATION_COLLECTABLE;
   return flags;
 }
 
-// Takes over the record.
-OL_INLINE ol_tensor *begin_loan(ol_py_array_borrow *record, ol_place place, ol_block block,
-                                const ol_strided *elements, bool writable, bool freeze) {
-  block.token = record;
+// Steals the state.
+OL_INLINE ol_tensor *borrow_elements(ol_py_array_borrow *state, ol_place place, ol_block block,
+                                     const ol_strided *elements, bool writable, bool freeze) {
   ol_allocation *allocation =
-      ol_allocation_adopt(&numpy_allocator, place, block, flags_for(record, freeze));
-  if (OL_UNLIKELY(!allocation)) {
-    let_go(record);
-    return (ol_tensor *)PyErr_NoMemory();
-  }
-  ol_borrow_begin(&record->borrow, give_back, place, block.size, true);
-  ol_tensor *tensor = ol_tensor_describe(allocation, elements, !writable);
+      ol_borrow_block(&state->borrow, place, block, flags_for(state, freeze), true);
+  ol_tensor *tensor = allocation ? ol_tensor_describe(allocation, elements, !writable) : NULL;
   return OL_LIKELY(tensor) ? tensor : (ol_tensor *)PyErr_NoMemory();
 }
 
@@ -90,29 +82,29 @@ OL_INLINE int measure(PyArrayObject *array, ol_strided *elements, ol_block *bloc
   return 0;
 }
 
-// For an array on memory that onloan exported. Takes over the record.
-OL_COLD static ol_tensor *borrow_export(ol_py_array_borrow *record, ol_allocation *exported,
+// For an array on memory that onloan exported. Steals the state.
+OL_COLD static ol_tensor *borrow_export(ol_py_array_borrow *state, ol_allocation *exported,
                                         ol_place place, bool writable, bool freeze) {
-  const bool needs_loan = freeze || !ol_place_equal(exported->place, place);
+  const bool needs_borrow = freeze || !ol_place_equal(exported->place, place);
   ol_strided elements;
   ol_block block;
-  if ((needs_loan && attach_to_parent(record, exported, writable) < 0) ||
-      measure((PyArrayObject *)record->owner, &elements, &block) < 0) {
-    let_go(record);
+  if ((needs_borrow && attach_to_parent(state, exported, writable) < 0) ||
+      measure((PyArrayObject *)state->owner, &elements, &block) < 0) {
+    ol_borrow_destroy(&state->borrow);
     return NULL;
   }
   if (!ol_block_lies_inside(&block, &exported->block))
-    return begin_loan(record, place, block, &elements, writable, freeze);
-  if (!needs_loan) {
+    return borrow_elements(state, place, block, &elements, writable, freeze);
+  if (!needs_borrow) {
     ol_tensor *tensor = ol_tensor_describe(ol_allocation_retain(exported), &elements, !writable);
-    let_go(record);
+    ol_borrow_destroy(&state->borrow);
     return tensor ? tensor : (ol_tensor *)PyErr_NoMemory();
   }
-  ol_tensor *tensor = begin_loan(record, place, block, &elements, writable, freeze);
+  ol_tensor *tensor = borrow_elements(state, place, block, &elements, writable, freeze);
   if (tensor) {
-    Py_CLEAR(record->owner);
-    Py_CLEAR(record->pins.root);
-    Py_CLEAR(record->pins.holders);
+    Py_CLEAR(state->owner);
+    Py_CLEAR(state->pins.root);
+    Py_CLEAR(state->pins.holders);
   }
   return tensor;
 }
@@ -122,17 +114,17 @@ ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze) {
     return NULL;
   // Pinning can start the collector, and with it any code, so the layout is read afterwards.
   ol_allocation *exported = NULL;
-  ol_py_array_borrow *record = create_record(array, &exported);
-  if (OL_UNLIKELY(!record)) return NULL;
+  ol_py_array_borrow *state = create_state(array, &exported);
+  if (OL_UNLIKELY(!state)) return NULL;
   const int writable = ol_py_is_writable(array);
-  if (OL_LIKELY(writable >= 0) && (!freeze || ol_py_freeze_array(array, &record->freeze) == 0)) {
-    if (exported) return borrow_export(record, exported, place, writable, freeze);
+  if (OL_LIKELY(writable >= 0) && (!freeze || ol_py_freeze_array(array, &state->freeze) == 0)) {
+    if (exported) return borrow_export(state, exported, place, writable, freeze);
     ol_strided elements;
     ol_block block;
     if (OL_LIKELY(measure(array, &elements, &block) == 0))
-      return begin_loan(record, place, block, &elements, writable, freeze);
+      return borrow_elements(state, place, block, &elements, writable, freeze);
   }
-  let_go(record);
+  ol_borrow_destroy(&state->borrow);
   return NULL;
 }
 
@@ -146,17 +138,17 @@ static ol_status allocate(ol_allocator *Py_UNUSED(self), const ol_request *reque
     array = request->zeroed ? PyArray_ZEROS(1, &length, NPY_UINT8, 0)
                             : PyArray_EMPTY(1, &length, NPY_UINT8, 0);
   ol_allocation *exported = NULL;
-  ol_py_array_borrow *record = array ? create_record((PyArrayObject *)array, &exported) : NULL;
+  ol_py_array_borrow *state = array ? create_state((PyArrayObject *)array, &exported) : NULL;
   Py_XDECREF(array);
-  if (!record) {
+  if (!state) {
     PyErr_Clear();
     return ol_fail(OL_ERROR_MEMORY, "NumPy can't provide %zu bytes", request->size);
   }
-  char *data = PyArray_DATA((PyArrayObject *)record->owner);
-  *block = (ol_block){data + (-(uintptr_t)data & (request->alignment - 1)), request->size, record};
-  ol_borrow_begin(&record->borrow, give_back, ol_cpu_place(), request->size, true);
+  char *data = PyArray_DATA((PyArrayObject *)state->owner);
+  *block = (ol_block){data + (-(uintptr_t)data & (request->alignment - 1)), request->size, state};
+  ol_borrow_begin(&state->borrow, ol_cpu_place(), request->size, true);
   return OL_OK;
 }
 
 static const ol_allocator_ops ops = {.name = "numpy", .allocate = allocate, .free = ol_borrow_free};
-static ol_allocator numpy_allocator = {&ops};
+static const ol_borrower numpy_allocator = {{&ops}, sizeof(ol_py_array_borrow), release_owner};

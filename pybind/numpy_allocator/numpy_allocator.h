@@ -8,6 +8,8 @@
 #include "memory/core/borrow.h"
 #include "memory/core/source.h"
 
+#include <onloan/python.h>
+
 // The token of each of its blocks.
 typedef struct ol_py_array_borrow {
   ol_borrow borrow;
@@ -17,10 +19,6 @@ typedef struct ol_py_array_borrow {
   ol_access parent;                // on the allocation that the array was exported from, if any
   struct ol_py_gc_proxy *gc_proxy; // while Variables report the references above to the collector
 } ol_py_array_borrow;
-
-// `allocate` makes an ndarray and borrows it, so it fails on a thread that isn't attached. `free`
-// works on any thread and never waits for the GIL.
-ol_allocator *ol_numpy_allocator(void);
 
 // A tensor on the array's memory, raw if its layout is odd. `place` is a host place that the memory
 // is on. Refuses masked arrays and unsupported dtypes; a failure changes nothing.

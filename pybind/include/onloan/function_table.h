@@ -212,7 +212,8 @@ enum { OL_ABI_VERSION = 1 };
     (const ol_context *a, int64_t b, const ol_tensor *const *c, int64_t d, ol_dtype e, \
      ol_place f, ol_tensor **g), (a, b, c, d, e, f, g)) \
   FUNCTION(ol_status, ol_assign, \
-    (const ol_context *a, const ol_tensor *b, const ol_tensor *c), (a, b, c))
+    (const ol_context *a, const ol_tensor *b, const ol_tensor *c), (a, b, c)) \
+  FUNCTION(ol_allocator *, ol_numpy_allocator, (void), ())
 // clang-format on
 
 typedef struct ol_function_table {

@@ -21,6 +21,11 @@ ol_tensor *ol_tensor_from_python(PyObject *value, const ol_requirements *require
 PyObject *ol_tensor_to_variable(ol_tensor *tensor);
 PyObject *ol_tensor_to_ndarray(const ol_tensor *tensor);
 
+// NumpyAllocator, which lives for ever. It is the ol_allocation_allocator of every borrowed
+// ndarray. Its `allocate` makes an ndarray and borrows it, so that needs the GIL. This call and its
+// `free` work on any thread, and never wait for the GIL.
+ol_allocator *ol_numpy_allocator(void);
+
 // Raises the exception for a status that this thread has just been given, and returns NULL. Call it
 // before releasing anything, since an owner's finalizer may replace the message.
 PyObject *ol_python_raise(ol_status status);
