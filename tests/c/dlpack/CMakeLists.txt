@@ -3,7 +3,7 @@ onloan_add_suite(test_dlpack onloan_dlpack_header)
 # libFuzzer comes with clang, so the fuzzer is built apart, whichever compiler builds the rest. The
 # validation is compiled into it with coverage, and the library supplies the remainder.
 find_program(ONLOAN_FUZZ_COMPILER NAMES clang DOC "A clang that has libFuzzer")
-set(instrumented dlpack/import.c dlpack/types.c dlpack/export.c shape.c)
+set(instrumented dlpack/import.c dlpack/types.c dlpack/export.c tensor/shape.c)
 list(TRANSFORM instrumented PREPEND ${PROJECT_SOURCE_DIR}/imperative/)
 
 # Also compiled as usual, for the warnings and for compile_commands.json.

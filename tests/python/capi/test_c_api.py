@@ -80,7 +80,7 @@ def test_a_table_of_another_version_is_refused(probe, monkeypatch, header, words
 
 def test_an_extension_that_also_links_the_runtime_is_refused(probe, tmp_path):
     sources = PROBE / "probe.c", PROBE / "second_runtime.c", scratch() / "work.o"
-    run_compiler("-shared", *sources, "-u", "ol_loan_end", *LIBRARY, "-o", tmp_path / "probe.so")
+    run_compiler("-shared", *sources, "-u", "ol_borrow_end", *LIBRARY, "-o", tmp_path / "probe.so")
     with pytest.raises(ImportError, match="two runtimes"):
         extensions.load_module(tmp_path / "probe.so")
 
