@@ -1,35 +1,46 @@
-// Assembles onloan._core from the parts that the other files register.
+// Assembles onloan._core from its parts.
 #define OL_DEFINE_NUMPY_API
 #include "pybind/module.h"
 
-#include "pybind/support/dtypes.h"
-#include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
 
-static ol_py_part *parts;
+// In the order of their set-up, by folder. Part `x` is ol_py_x_part.
+// clang-format off
+#define PARTS(X) \
+  /* support */ X(errors) X(dtypes) X(places) \
+  /* runtime */ X(hooks) X(deferred_release) X(scope) X(threads) \
+  /* numpy_allocator */ X(pins) X(freeze) \
+  /* variable */ X(gc_proxy) X(exports) \
+  /* methods */ X(type) X(values) X(pickle) \
+  /* dlpack */ X(dlpack_capsule) X(dlpack_producers) X(dlpack_import) \
+    X(dlpack_export) X(exchange_table) \
+  /* convert */ X(to_variable) X(join) X(creation) \
+  /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
+  /* memory */ X(statistics) X(recorder) X(numpy_handler) X(shared) \
+  /* capi */ X(function_table)
+// clang-format on
+#define DECLARE(name) extern const ol_py_part ol_py_##name##_part;
+#define ADDRESS(name) &ol_py_##name##_part,
+PARTS(DECLARE)
+static const ol_py_part *const parts[] = {PARTS(ADDRESS)};
 
-void ol_py_register(ol_py_part *part) {
-  part->next = parts;
-  parts = part;
-}
-
-static int list_name(PyObject *module, const char *name) {
-  PyObject *names = PyDict_GetItemString(PyModule_GetDict(module), "__all__");
-  PyObject *text = PyUnicode_FromString(name);
-  const int result = text ? PyList_Append(names, text) : -1;
-  Py_XDECREF(text);
+static int add_method(PyMethodDef *method) {
+  PyObject *descriptor = PyDescr_NewMethod(ol_py_variable_type, method);
+  const int result =
+      descriptor ? PyDict_SetItemString(ol_py_variable_type->tp_dict, method->ml_name, descriptor)
+                 : -1;
+  Py_XDECREF(descriptor);
+  PyType_Modified(ol_py_variable_type);
   return result;
-}
-
-int ol_py_export_name(PyObject *module, const char *name, PyObject *object) {
-  return PyModule_AddObjectRef(module, name, object) < 0 ? -1 : list_name(module, name);
 }
 
 static int add_part(PyObject *module, const ol_py_part *part) {
   if (part->functions && PyModule_AddFunctions(module, part->functions) < 0) return -1;
   if (part->inner_functions && PyModule_AddFunctions(module, part->inner_functions) < 0) return -1;
   for (const PyMethodDef *function = part->functions; function && function->ml_name; function++)
-    if (list_name(module, function->ml_name) < 0) return -1;
+    if (ol_py_export_name(module, function->ml_name, NULL) < 0) return -1;
+  for (PyMethodDef *method = part->operator_methods; method && method->ml_name; method++)
+    if (add_method(method) < 0) return -1;
   return part->setup ? part->setup(module) : 0;
 }
 
@@ -37,11 +48,9 @@ static int populate(PyObject *module) {
   PyObject *names = PyList_New(0);
   const int added = PyModule_AddObjectRef(module, "__all__", names);
   Py_XDECREF(names);
-  if (added < 0 || PyArray_ImportNumPyAPI() < 0 || ol_py_setup_dtypes() < 0 ||
-      ol_py_setup_places(module) < 0 || ol_py_setup_variable(module, parts) < 0)
-    return -1;
-  for (const ol_py_part *part = parts; part; part = part->next)
-    if (add_part(module, part) < 0) return -1;
+  if (added < 0 || PyArray_ImportNumPyAPI() < 0) return -1;
+  for (size_t i = 0; i < OL_COUNT_OF(parts); i++)
+    if (add_part(module, parts[i]) < 0) return -1;
   return PyModule_AddStringConstant(module, "__version__", OL_VERSION);
 }
 

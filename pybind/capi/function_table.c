@@ -71,7 +71,4 @@ static int publish_table(PyObject *module) {
   return result;
 }
 
-OL_AT_LOAD void register_function_table(void) {
-  static ol_py_part part = {.setup = publish_table};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_function_table_part = {.setup = publish_table};

@@ -107,8 +107,6 @@ CREATORS(DEFINE)
   {#name, OL_PY_FUNCTION(name), OL_PY_KEYWORDS,                                                    \
    #name "($module, /, " text ", dtype=None, *, place=None)\n--\n\n" description},
 
-OL_AT_LOAD void register_creation(void) {
-  static PyMethodDef functions[] = {CREATORS(ENTRY){0}};
-  static ol_py_part part = {.functions = functions};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {CREATORS(ENTRY){0}};
+
+const ol_py_part ol_py_creation_part = {.functions = functions};

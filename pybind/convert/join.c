@@ -171,17 +171,15 @@ static PyObject *concat(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
   return join(&signature, false, args, nargs, kwnames);
 }
 
-OL_AT_LOAD void register_joins(void) {
-  static PyMethodDef functions[] = {
-      {"stack", OL_PY_FUNCTION(stack), OL_PY_KEYWORDS,
-       "stack($module, /, values, axis=0, *, dtype=None, place=None)\n--\n\n"
-       "A new Variable that holds values of one shape along a new axis.\n\n"
-       "Each value is anything that to_variable takes, in any layout, and is converted straight\n"
-       "into the result. Without `dtype`, the values' dtypes are promoted as in NumPy."},
-      {"concat", OL_PY_FUNCTION(concat), OL_PY_KEYWORDS,
-       "concat($module, /, values, axis=0, *, dtype=None, place=None)\n--\n\n"
-       "Like stack, but along an axis that the values have, in which their lengths may differ."},
-      {0}};
-  static ol_py_part part = {.functions = functions};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"stack", OL_PY_FUNCTION(stack), OL_PY_KEYWORDS,
+     "stack($module, /, values, axis=0, *, dtype=None, place=None)\n--\n\n"
+     "A new Variable that holds values of one shape along a new axis.\n\n"
+     "Each value is anything that to_variable takes, in any layout, and is converted straight\n"
+     "into the result. Without `dtype`, the values' dtypes are promoted as in NumPy."},
+    {"concat", OL_PY_FUNCTION(concat), OL_PY_KEYWORDS,
+     "concat($module, /, values, axis=0, *, dtype=None, place=None)\n--\n\n"
+     "Like stack, but along an axis that the values have, in which their lengths may differ."},
+    {0}};
+
+const ol_py_part ol_py_join_part = {.functions = functions};

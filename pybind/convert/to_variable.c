@@ -235,20 +235,18 @@ static PyObject *to_variable(PyObject *Py_UNUSED(module), PyObject *const *args,
   return to_variable_in_full(args, nargs, kwnames, place);
 }
 
-OL_AT_LOAD void register_to_variable(void) {
-  static PyMethodDef functions[] = {
-      {"to_variable", OL_PY_FUNCTION(to_variable), OL_PY_KEYWORDS,
-       "to_variable($module, /, value, name=None, zero_copy=None, dtype=None, *, place=None,\n"
-       "            freeze=False, non_blocking=False)\n--\n\n"
-       "A Variable on the memory of `value`, or on a copy if that can't be shared.\n\n"
-       "`value` is an ndarray, a Variable, a DLPack or buffer producer, or anything else that\n"
-       "np.asarray takes. Sharing cuts both ways: a write to either side shows in the other.\n\n"
-       "zero_copy: True raises ValueError instead of copying; False always copies.\n"
-       "dtype: convert to this; by default the value keeps its own.\n"
-       "place: where the result lives; by default the guard's place, or CPUPlace.\n"
-       "freeze: keep the ndarray read-only for as long as it is borrowed.\n"
-       "non_blocking: queue a copy if that is safe; every later use waits for it."},
-      {0}};
-  static ol_py_part part = {.functions = functions};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"to_variable", OL_PY_FUNCTION(to_variable), OL_PY_KEYWORDS,
+     "to_variable($module, /, value, name=None, zero_copy=None, dtype=None, *, place=None,\n"
+     "            freeze=False, non_blocking=False)\n--\n\n"
+     "A Variable on the memory of `value`, or on a copy if that can't be shared.\n\n"
+     "`value` is an ndarray, a Variable, a DLPack or buffer producer, or anything else that\n"
+     "np.asarray takes. Sharing cuts both ways: a write to either side shows in the other.\n\n"
+     "zero_copy: True raises ValueError instead of copying; False always copies.\n"
+     "dtype: convert to this; by default the value keeps its own.\n"
+     "place: where the result lives; by default the guard's place, or CPUPlace.\n"
+     "freeze: keep the ndarray read-only for as long as it is borrowed.\n"
+     "non_blocking: queue a copy if that is safe; every later use waits for it."},
+    {0}};
+
+const ol_py_part ol_py_to_variable_part = {.functions = functions};

@@ -137,7 +137,4 @@ static int setup(PyObject *module) {
   return PyErr_Occurred() ? -1 : learn_numpy_deleters(module);
 }
 
-OL_AT_LOAD void register_capsules(void) {
-  static ol_py_part part = {.setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_dlpack_capsule_part = {.setup = setup};

@@ -79,7 +79,4 @@ static int publish_table(PyObject *Py_UNUSED(module)) {
   return result;
 }
 
-OL_AT_LOAD void register_exchange_table(void) {
-  static ol_py_part part = {.setup = publish_table};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_exchange_table_part = {.setup = publish_table};

@@ -1,7 +1,7 @@
 // A Variable as a DLPack producer, through capsules.
 #include "pybind/dlpack/capsule.h"
 #include "pybind/runtime/deferred_release.h"
-#include "pybind/variable/variable.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/cuda/exchange.h"
 #include "imperative/dlpack/export.h"
@@ -87,8 +87,8 @@ static inline bool is_plain_request(ol_py_signature *signature, PyObject *const 
          PyLong_CheckExact(PyTuple_GET_ITEM(version, 1));
 }
 
-static PyObject *dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                        PyObject *kwnames) {
+PyObject *ol_py_variable_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                PyObject *kwnames) {
   static ol_py_signature signature = {"__dlpack__", {"dl_device", "copy", "max_version", "stream"}};
   static const ol_dlpack_request plain = {.stream = OL_LEGACY_STREAM};
   if (is_plain_request(&signature, args, nargs, kwnames))
@@ -109,7 +109,7 @@ static PyObject *dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   return export_capsule(self, &request, legacy);
 }
 
-static PyObject *dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   const DLDevice device = ol_place_to_dlpack(ol_py_tensor(self)->allocation->place);
   return Py_BuildValue("(ii)", (int)device.device_type, device.device_id);
 }
@@ -126,14 +126,14 @@ static PyObject *export_for(ol_dlpack_use use, ol_py_signature *signature, PyObj
   return capsule;
 }
 
-static PyObject *to_dlpack_for_read(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                                    PyObject *kwnames) {
+PyObject *ol_py_variable_to_dlpack_for_read(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                            PyObject *kwnames) {
   static ol_py_signature signature = {"to_dlpack_for_read", {"max_version"}, .positional = 1};
   return export_for(OL_DLPACK_FOR_READ, &signature, self, args, nargs, kwnames);
 }
 
-static PyObject *to_dlpack_for_write(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                                     PyObject *kwnames) {
+PyObject *ol_py_variable_to_dlpack_for_write(PyObject *self, PyObject *const *args,
+                                             Py_ssize_t nargs, PyObject *kwnames) {
   static ol_py_signature signature = {"to_dlpack_for_write", {"max_version"}, .positional = 1};
   return export_for(OL_DLPACK_FOR_WRITE, &signature, self, args, nargs, kwnames);
 }
@@ -143,23 +143,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return our_major ? 0 : -1;
 }
 
-OL_AT_LOAD void register_dlpack_exports(void) {
-  static PyMethodDef methods[] = {
-      {"__dlpack__", OL_PY_FUNCTION(dlpack), OL_PY_KEYWORDS,
-       "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
-       "A DLPack capsule on the same memory, once pending work on it is over.\n\n"
-       "Unless `copy` is False, negative strides give a read-only copy, and so does read-only\n"
-       "memory in a legacy capsule."},
-      {"__dlpack_device__", dlpack_device, METH_NOARGS,
-       "__dlpack_device__($self, /)\n--\n\nDLPack's device type and device id for the place."},
-      {"to_dlpack_for_read", OL_PY_FUNCTION(to_dlpack_for_read), OL_PY_KEYWORDS,
-       "to_dlpack_for_read($self, /, max_version=(1, 3))\n--\n\n"
-       "Wait for pending writes, and return a DLPack capsule that is flagged read-only."},
-      {"to_dlpack_for_write", OL_PY_FUNCTION(to_dlpack_for_write), OL_PY_KEYWORDS,
-       "to_dlpack_for_write($self, /, max_version=(1, 3))\n--\n\n"
-       "Wait for pending reads and writes, and return a DLPack capsule on the same memory.\n\n"
-       "Raises BufferError if the Variable is read-only or has negative strides."},
-      {0}};
-  static ol_py_part part = {.methods = methods, .setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_dlpack_export_part = {.setup = setup};

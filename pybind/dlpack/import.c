@@ -239,15 +239,13 @@ static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args,
   return ol_py_variable_steal(import_any(args[0], &plain));
 }
 
-OL_AT_LOAD void register_from_dlpack(void) {
-  static PyMethodDef functions[] = {
-      {"from_dlpack", OL_PY_FUNCTION(from_dlpack), OL_PY_KEYWORDS,
-       "from_dlpack($module, x, /, *, device=None, copy=None)\n--\n\n"
-       "A Variable on the memory of a DLPack producer or capsule, outside any graph.\n\n"
-       "It is read-only if the producer says so, or is too old to say otherwise.\n\n"
-       "device: the place for the result; by default the memory stays where it is.\n"
-       "copy: True always copies; False raises CopyNeededError instead of copying."},
-      {0}};
-  static ol_py_part part = {.functions = functions};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"from_dlpack", OL_PY_FUNCTION(from_dlpack), OL_PY_KEYWORDS,
+     "from_dlpack($module, x, /, *, device=None, copy=None)\n--\n\n"
+     "A Variable on the memory of a DLPack producer or capsule, outside any graph.\n\n"
+     "It is read-only if the producer says so, or is too old to say otherwise.\n\n"
+     "device: the place for the result; by default the memory stays where it is.\n"
+     "copy: True always copies; False raises CopyNeededError instead of copying."},
+    {0}};
+
+const ol_py_part ol_py_dlpack_import_part = {.functions = functions};

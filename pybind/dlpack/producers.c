@@ -180,7 +180,4 @@ static int intern_names(PyObject *Py_UNUSED(module)) {
   return PyErr_Occurred() ? -1 : 0;
 }
 
-OL_AT_LOAD void register_producers(void) {
-  static ol_py_part part = {.setup = intern_names};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_dlpack_producers_part = {.setup = intern_names};

@@ -128,14 +128,12 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-OL_AT_LOAD void register_numpy_handler(void) {
-  static PyMethodDef functions[] = {
-      {"numpy_handler", numpy_handler, METH_O,
-       "numpy_handler($module, place, /)\n--\n\nThe NEP 49 handler of a host place."},
-      {"swap_numpy_handler", swap_numpy_handler, METH_O,
-       "swap_numpy_handler($module, handler, /)\n--\n\n"
-       "Give the running thread or task this handler, and return the one it had."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions, .setup = setup};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"numpy_handler", numpy_handler, METH_O,
+     "numpy_handler($module, place, /)\n--\n\nThe NEP 49 handler of a host place."},
+    {"swap_numpy_handler", swap_numpy_handler, METH_O,
+     "swap_numpy_handler($module, handler, /)\n--\n\n"
+     "Give the running thread or task this handler, and return the one it had."},
+    {0}};
+
+const ol_py_part ol_py_numpy_handler_part = {.inner_functions = functions, .setup = setup};

@@ -216,18 +216,19 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-OL_AT_LOAD void register_recorder(void) {
-  static PyMethodDef functions[] = {
-      {"open_log", open_log, METH_VARARGS,
-       "open_log($module, /, *library_paths)\n--\n\n"
-       "Start logging. Returns the log, the time, and each place's levels."},
-      {"close_log", close_log, METH_O,
-       "close_log($module, log, /)\n--\n\nStop logging, and return the time."},
-      {"read_log", read_log, METH_O,
-       "read_log($module, log, /)\n--\n\nThe events that no earlier call has returned."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions, .setup = setup};
+static PyMethodDef functions[] = {
+    {"open_log", open_log, METH_VARARGS,
+     "open_log($module, /, *library_paths)\n--\n\n"
+     "Start logging. Returns the log, the time, and each place's levels."},
+    {"close_log", close_log, METH_O,
+     "close_log($module, log, /)\n--\n\nStop logging, and return the time."},
+    {"read_log", read_log, METH_O,
+     "read_log($module, log, /)\n--\n\nThe events that no earlier call has returned."},
+    {0}};
+
+const ol_py_part ol_py_recorder_part = {.inner_functions = functions, .setup = setup};
+
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &lock, .child = close_all_in_child};
-  ol_py_register(&part);
   ol_fork_register(OL_FORK_OBSERVER, &handler);
 }

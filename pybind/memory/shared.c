@@ -1,12 +1,9 @@
 // The compiled part of onloan._handles.
-#include "pybind/memory/shared.h"
-
 #include "pybind/methods/pickle.h"
+#include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
 
 #include "memory/shared/handles.h"
-
-#include <onloan/facade.h>
 
 // A Variable on its way. Both ends are on one machine, so it travels as it lies in memory.
 typedef struct parcel {
@@ -19,19 +16,6 @@ typedef struct parcel {
 
 static Py_ssize_t size_of(const parcel *self) {
   return (Py_ssize_t)(offsetof(parcel, lengths) + 2 * sizeof(int64_t) * (size_t)self->ndim);
-}
-
-int ol_py_enable_handles(void) {
-  static _Atomic bool is_enabled;
-  if (is_enabled) return 0;
-  // With the place open, empty_cache reaches it in a process that only receives.
-  ol_allocator *allocator = NULL;
-  if (ol_py_check(ol_place_allocator(ol_place_of(OL_PLACE_SHARED, 0), &allocator)) < 0) return -1;
-  PyObject *module = PyImport_ImportModule("onloan._handles");
-  if (!module) return -1;
-  Py_DECREF(module);
-  is_enabled = true;
-  return 0;
 }
 
 static PyObject *found_family(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -96,17 +80,15 @@ static PyObject *receive_shared(PyObject *Py_UNUSED(module), PyObject *args) {
   return ol_py_variable_steal_with_traits(tensor, traits);
 }
 
-OL_AT_LOAD void register_shared_place(void) {
-  static PyMethodDef functions[] = {
-      {"found_family", found_family, METH_VARARGS,
-       "found_family($module, elder, /)\n--\n\n"
-       "Open the store of the process `elder`, or a new one, for this process and its children."},
-      {"send_shared", send_shared, METH_VARARGS,
-       "send_shared($module, variable, channel, parent, /)\n--\n\n"
-       "The arguments for receive_shared, and whether they are good even if this process ends."},
-      {"receive_shared", receive_shared, METH_VARARGS,
-       "receive_shared($module, parcel, traits, /)\n--\n\nThe Variable that a handle stands for."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"found_family", found_family, METH_VARARGS,
+     "found_family($module, elder, /)\n--\n\n"
+     "Open the store of the process `elder`, or a new one, for this process and its children."},
+    {"send_shared", send_shared, METH_VARARGS,
+     "send_shared($module, variable, channel, parent, /)\n--\n\n"
+     "The arguments for receive_shared, and whether they are good even if this process ends."},
+    {"receive_shared", receive_shared, METH_VARARGS,
+     "receive_shared($module, parcel, traits, /)\n--\n\nThe Variable that a handle stands for."},
+    {0}};
+
+const ol_py_part ol_py_shared_part = {.inner_functions = functions};

@@ -144,23 +144,21 @@ static int setup(PyObject *module) {
   return PyModule_AddObjectRef(module, "Stats", (PyObject *)stats_type);
 }
 
-OL_AT_LOAD void register_memory_module(void) {
-  static PyMethodDef functions[] = {
-      {"stats", OL_PY_FUNCTION(stats), OL_PY_KEYWORDS,
-       "stats($module, /, place=None)\n--\n\nWhat `place`, or the default place, holds now."},
-      {"reset_peak_stats", OL_PY_FUNCTION(reset_peak_stats), OL_PY_KEYWORDS,
-       "reset_peak_stats($module, /, place=None)\n--\n\nLower the peaks to the present values."},
-      {"empty_cache", OL_PY_FUNCTION(empty_cache), OL_PY_KEYWORDS,
-       "empty_cache($module, /, place=None)\n--\n\n"
-       "Give the cached memory of `place`, or of every place in use, back to the system."},
-      {"set_limit", OL_PY_FUNCTION(set_limit), OL_PY_KEYWORDS,
-       "set_limit($module, /, nbytes, place=None)\n--\n\n"
-       "Cap the bytes allocated on `place`, or on the default place. None removes the cap."},
-      {"_fail_requests", OL_PY_FUNCTION(fail_requests), OL_PY_KEYWORDS,
-       "_fail_requests($module, /, nth, count, place=None)\n--\n\n"
-       "For tests: fail `count` requests from the `nth` on, and return how many the last call "
-       "failed."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions, .setup = setup};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"stats", OL_PY_FUNCTION(stats), OL_PY_KEYWORDS,
+     "stats($module, /, place=None)\n--\n\nWhat `place`, or the default place, holds now."},
+    {"reset_peak_stats", OL_PY_FUNCTION(reset_peak_stats), OL_PY_KEYWORDS,
+     "reset_peak_stats($module, /, place=None)\n--\n\nLower the peaks to the present values."},
+    {"empty_cache", OL_PY_FUNCTION(empty_cache), OL_PY_KEYWORDS,
+     "empty_cache($module, /, place=None)\n--\n\n"
+     "Give the cached memory of `place`, or of every place in use, back to the system."},
+    {"set_limit", OL_PY_FUNCTION(set_limit), OL_PY_KEYWORDS,
+     "set_limit($module, /, nbytes, place=None)\n--\n\n"
+     "Cap the bytes allocated on `place`, or on the default place. None removes the cap."},
+    {"_fail_requests", OL_PY_FUNCTION(fail_requests), OL_PY_KEYWORDS,
+     "_fail_requests($module, /, nth, count, place=None)\n--\n\n"
+     "For tests: fail `count` requests from the `nth` on, and return how many the last call "
+     "failed."},
+    {0}};
+
+const ol_py_part ol_py_statistics_part = {.inner_functions = functions, .setup = setup};

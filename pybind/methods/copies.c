@@ -4,6 +4,7 @@
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/places.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/copy/copy.h"
 #include "imperative/copy/queued.h"
@@ -40,16 +41,17 @@ static PyObject *convert_on_same_place(PyObject *self, ol_dtype dtype) {
   return ol_py_variable_steal(ol_py_copy_of(tensor, dtype, ol_tensor_place(tensor), NULL, false));
 }
 
-static PyObject *clone_variable(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_clone(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return convert_on_same_place(self, OL_DTYPE_ANY);
 }
 
-static PyObject *contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-  return ol_tensor_is_contiguous(ol_py_tensor(self)) ? Py_NewRef(self) : clone_variable(self, NULL);
+PyObject *ol_py_variable_contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  return ol_tensor_is_contiguous(ol_py_tensor(self)) ? Py_NewRef(self)
+                                                     : ol_py_variable_clone(self, NULL);
 }
 
-static PyObject *astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                        PyObject *kwnames) {
+PyObject *ol_py_variable_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                PyObject *kwnames) {
   static ol_py_signature signature = {"astype", {"dtype"}, .required = 1, .positional = 1};
   PyObject *values[1] = {0};
   ol_dtype dtype = OL_DTYPE_ANY;
@@ -59,7 +61,8 @@ static PyObject *astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   return convert_on_same_place(self, dtype);
 }
 
-static PyObject *to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+PyObject *ol_py_variable_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                            PyObject *kwnames) {
   static ol_py_signature signature = {
       "to", {"place", "non_blocking"}, .required = 1, .positional = 1};
   PyObject *values[2] = {0};
@@ -73,8 +76,8 @@ static PyObject *to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyO
   return ol_py_variable_steal(ol_py_copy_of(tensor, OL_DTYPE_ANY, place, NULL, non_blocking));
 }
 
-static PyObject *copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                           PyObject *kwnames) {
+PyObject *ol_py_variable_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                   PyObject *kwnames) {
   static ol_py_signature signature = {
       "copy_", {"src", "non_blocking"}, .required = 1, .positional = 1};
   PyObject *values[2] = {0};
@@ -84,23 +87,4 @@ static PyObject *copy_from(PyObject *self, PyObject *const *args, Py_ssize_t nar
       ol_py_assign(ol_py_tensor(self), values[0], non_blocking) < 0)
     return NULL;
   return Py_NewRef(self);
-}
-
-OL_AT_LOAD void register_copies(void) {
-  static PyMethodDef methods[] = {
-      {"clone", clone_variable, METH_NOARGS, "clone($self, /)\n--\n\nA writable copy in C order."},
-      {"contiguous", contiguous, METH_NOARGS,
-       "contiguous($self, /)\n--\n\nThe Variable itself if it is in C order, or else a clone."},
-      {"astype", OL_PY_FUNCTION(astype), OL_PY_KEYWORDS,
-       "astype($self, /, dtype)\n--\n\nA copy in C order, converted to `dtype`."},
-      {"to", OL_PY_FUNCTION(to), OL_PY_KEYWORDS,
-       "to($self, /, place, *, non_blocking=False)\n--\n\n"
-       "The Variable itself if it is on `place`, or else a copy there."},
-      {"copy_", OL_PY_FUNCTION(copy_from), OL_PY_KEYWORDS,
-       "copy_($self, /, src, *, non_blocking=False)\n--\n\n"
-       "Convert and broadcast `src` into the Variable, and return the Variable.\n\n"
-       "With `non_blocking`, the copy is queued if that is safe, and later uses wait for it."},
-      {0}};
-  static ol_py_part part = {.methods = methods};
-  ol_py_register(&part);
 }

@@ -2,6 +2,7 @@
 #include "pybind/convert/to_variable.h"
 #include "pybind/ops/network.h"
 #include "pybind/ops/operands.h"
+#include "pybind/variable/methods.h"
 
 #include <onloan/traced.h>
 
@@ -57,13 +58,13 @@ static ol_tensor *select_view(PyObject *self, subscript_items key) {
   return view;
 }
 
-static PyObject *subscript(PyObject *self, PyObject *key) {
+PyObject *ol_py_variable_subscript(PyObject *self, PyObject *key) {
   const subscript_items items = split_key(&key);
   return has_index_array(items) ? ol_py_gather(self, key)
                                 : ol_py_variable_steal(select_view(self, items));
 }
 
-static int assign(PyObject *self, PyObject *key, PyObject *value) {
+int ol_py_variable_assign(PyObject *self, PyObject *key, PyObject *value) {
   if (!value) {
     PyErr_SetString(PyExc_TypeError, "a Variable's elements can't be deleted");
     return -1;
@@ -80,24 +81,14 @@ static int assign(PyObject *self, PyObject *key, PyObject *value) {
   return result;
 }
 
-static PyObject *row(PyObject *self, Py_ssize_t position) {
+PyObject *ol_py_variable_row(PyObject *self, Py_ssize_t position) {
   const ol_index index = {OL_INDEX_INTEGER, position};
   ol_tensor *view = NULL;
   return ol_py_result(ol_index_view(ol_py_context_of(self), ol_py_tensor(self), 1, &index, &view),
                       &view);
 }
 
-static PyObject *iterate(PyObject *self) {
+PyObject *ol_py_variable_iterate(PyObject *self) {
   if (ol_py_tensor(self)->ndim) return PySeqIter_New(self);
   return PyErr_Format(PyExc_TypeError, "a Variable of rank 0 can't be iterated over");
-}
-
-OL_AT_LOAD void register_indexing(void) {
-  static PyType_Slot slots[] = {{Py_mp_subscript, subscript},
-                                {Py_mp_ass_subscript, assign},
-                                {Py_sq_item, row},
-                                {Py_tp_iter, iterate},
-                                {0}};
-  static ol_py_part part = {.slots = slots};
-  ol_py_register(&part);
 }

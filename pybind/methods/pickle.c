@@ -7,7 +7,7 @@
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/variable/exports.h"
-#include "pybind/variable/variable.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/copy/copy.h"
 #include "memory/core/statistics.h"
@@ -98,7 +98,7 @@ static PyObject *buffer_of(const ol_tensor *tensor, int *order) {
   return buffer;
 }
 
-static PyObject *reduce(PyObject *self, PyObject *argument) {
+PyObject *ol_py_variable_reduce(PyObject *self, PyObject *argument) {
   const long protocol = PyLong_AsLong(argument);
   if (protocol == -1 && PyErr_Occurred()) return NULL;
   const ol_tensor *tensor = ol_py_tensor(self);
@@ -177,7 +177,7 @@ static PyObject *unpickle_variable(PyObject *Py_UNUSED(module), PyObject *args) 
       read_values(data, dtype, &shape, order, byte_order != NPY_NATBYTE), traits);
 }
 
-static PyObject *copy_variable(PyObject *self, PyObject *Py_UNUSED(memo)) {
+PyObject *ol_py_variable_copy(PyObject *self, PyObject *Py_UNUSED(memo)) {
   const ol_tensor *tensor = ol_py_tensor(self);
   PyObject *traits = ol_py_traits_of(self), *copy = NULL;
   ol_tensor *values = NULL;
@@ -193,20 +193,9 @@ static int setup(PyObject *module) {
   return unpickler ? 0 : -1;
 }
 
-OL_AT_LOAD void register_pickling(void) {
-  static PyMethodDef functions[] = {
-      {"unpickle_variable", unpickle_variable, METH_VARARGS,
-       "unpickle_variable($module, version, /, *fields)\n--\n\nWhat a pickled Variable calls."},
-      {0}};
-  static PyMethodDef methods[] = {
-      {"__reduce_ex__", reduce, METH_O,
-       "__reduce_ex__($self, protocol, /)\n--\n\nPickle the values, `name` and `stop_gradient`."},
-      {"__copy__", copy_variable, METH_NOARGS,
-       "__copy__($self, /)\n--\n\n"
-       "A new leaf on the same place, with the same values, `name` and `stop_gradient`."},
-      {"__deepcopy__", copy_variable, METH_O,
-       "__deepcopy__($self, memo, /)\n--\n\nThe same as `__copy__`."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions, .methods = methods, .setup = setup};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"unpickle_variable", unpickle_variable, METH_VARARGS,
+     "unpickle_variable($module, version, /, *fields)\n--\n\nWhat a pickled Variable calls."},
+    {0}};
+
+const ol_py_part ol_py_pickle_part = {.inner_functions = functions, .setup = setup};

@@ -1,6 +1,6 @@
 // A Variable's elements as Python values and as text.
 #include "pybind/variable/exports.h"
-#include "pybind/variable/variable.h"
+#include "pybind/variable/methods.h"
 
 #include <onloan/copy.h>
 
@@ -22,7 +22,7 @@ static PyObject *call_on_values(const ol_tensor *tensor, const char *method) {
   return result;
 }
 
-static PyObject *tolist(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_tolist(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return call_on_values(ol_py_tensor(self), "tolist");
 }
 
@@ -42,7 +42,7 @@ static PyObject *only_value(PyObject *self, PyObject *error, const char *use) {
   return call_on_values(tensor, "item");
 }
 
-static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return only_value(self, PyExc_ValueError, "item()");
 }
 
@@ -56,28 +56,30 @@ static PyObject *complex_of(PyObject *value) {
   return PyObject_CallOneArg((PyObject *)&PyComplex_Type, value);
 }
 
-static PyObject *to_float(PyObject *self) { return convert(self, "float()", PyNumber_Float); }
+PyObject *ol_py_variable_to_float(PyObject *self) {
+  return convert(self, "float()", PyNumber_Float);
+}
 
-static PyObject *to_int(PyObject *self) { return convert(self, "int()", PyNumber_Long); }
+PyObject *ol_py_variable_to_int(PyObject *self) { return convert(self, "int()", PyNumber_Long); }
 
-static PyObject *to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return convert(self, "complex()", complex_of);
 }
 
-static PyObject *to_index(PyObject *self) {
+PyObject *ol_py_variable_to_index(PyObject *self) {
   const ol_tensor *tensor = ol_py_tensor(self);
-  if (tensor->ndim == 0 && ol_is_integer(tensor->dtype)) return to_int(self);
+  if (tensor->ndim == 0 && ol_is_integer(tensor->dtype)) return ol_py_variable_to_int(self);
   return PyErr_Format(PyExc_TypeError, "only an integer Variable of rank 0 is an index");
 }
 
-static int to_bool(PyObject *self) {
+int ol_py_variable_to_bool(PyObject *self) {
   PyObject *value = only_value(self, PyExc_ValueError, "a truth value");
   const int truth = value ? PyObject_IsTrue(value) : -1;
   Py_XDECREF(value);
   return truth;
 }
 
-static PyObject *format(PyObject *self, PyObject *specification) {
+PyObject *ol_py_variable_format(PyObject *self, PyObject *specification) {
   if (PyUnicode_Check(specification) && PyUnicode_GET_LENGTH(specification) == 0 &&
       ol_py_tensor(self)->ndim)
     return PyObject_Str(self);
@@ -86,7 +88,7 @@ static PyObject *format(PyObject *self, PyObject *specification) {
   return value;
 }
 
-static PyObject *repr(PyObject *self) {
+PyObject *ol_py_variable_repr(PyObject *self) {
   PyObject *describe = ol_py_import("onloan._text", "describe");
   PyObject *text = describe ? PyObject_CallOneArg(describe, self) : NULL;
   Py_XDECREF(describe);
@@ -98,22 +100,9 @@ static PyObject *values_of(PyObject *Py_UNUSED(module), PyObject *variable) {
   return PyErr_Format(PyExc_TypeError, "expected a Variable, not %s", Py_TYPE(variable)->tp_name);
 }
 
-OL_AT_LOAD void register_values(void) {
-  static PyMethodDef methods[] = {
-      {"item", item, METH_NOARGS, "item($self, /)\n--\n\nThe only element, as a Python number."},
-      {"tolist", tolist, METH_NOARGS,
-       "tolist($self, /)\n--\n\nThe elements, as nested lists of Python numbers."},
-      {"__complex__", to_complex, METH_NOARGS, "__complex__($self, /)\n--\n\ncomplex(self)"},
-      {"__format__", format, METH_O,
-       "__format__($self, format_spec, /)\n--\n\nFormat the only element as a Python number."},
-      {0}};
-  static PyMethodDef functions[] = {{"read_values", values_of, METH_O,
-                                     "read_values($module, variable, /)\n--\n\n"
-                                     "A read-only ndarray of the values, wherever they live."},
-                                    {0}};
-  static PyType_Slot slots[] = {{Py_nb_float, to_float}, {Py_nb_int, to_int},
-                                {Py_nb_index, to_index}, {Py_nb_bool, to_bool},
-                                {Py_tp_repr, repr},      {0}};
-  static ol_py_part part = {.inner_functions = functions, .methods = methods, .slots = slots};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {{"read_values", values_of, METH_O,
+                                   "read_values($module, variable, /)\n--\n\n"
+                                   "A read-only ndarray of the values, wherever they live."},
+                                  {0}};
+
+const ol_py_part ol_py_values_part = {.inner_functions = functions};

@@ -1,10 +1,11 @@
 // A Variable's views other than by indexing.
 #include "pybind/ops/operands.h"
 #include "pybind/support/arguments.h"
+#include "pybind/variable/methods.h"
 
 #include <onloan/traced.h>
 
-static PyObject *reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+PyObject *ol_py_variable_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
   ol_py_integers shape;
   shape.count = -1;
   if (nargs && ol_py_parse_spread_integers(args, nargs, "shape", &shape) < 0) return NULL;
@@ -15,7 +16,7 @@ static PyObject *reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs
       &view);
 }
 
-static PyObject *transpose(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+PyObject *ol_py_variable_transpose(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
   ol_py_integers axes;
   axes.count = -1;
   if (nargs && ol_py_parse_spread_integers(args, nargs, "axes", &axes) < 0) return NULL;
@@ -25,12 +26,12 @@ static PyObject *transpose(PyObject *self, PyObject *const *args, Py_ssize_t nar
       ol_transpose(ol_py_context_of(self), ol_py_tensor(self), axes.count, order, &view), &view);
 }
 
-static PyObject *get_transposed(PyObject *self, void *Py_UNUSED(closure)) {
-  return transpose(self, NULL, 0);
+PyObject *ol_py_variable_get_transposed(PyObject *self, void *Py_UNUSED(closure)) {
+  return ol_py_variable_transpose(self, NULL, 0);
 }
 
-static PyObject *squeeze(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                         PyObject *kwnames) {
+PyObject *ol_py_variable_squeeze(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                 PyObject *kwnames) {
   static ol_py_signature signature = {"squeeze", {"axis"}, .positional = 1};
   PyObject *values[1] = {0};
   ol_py_integers axes;
@@ -44,8 +45,8 @@ static PyObject *squeeze(PyObject *self, PyObject *const *args, Py_ssize_t nargs
       ol_squeeze(ol_py_context_of(self), ol_py_tensor(self), axes.count, dropped, &view), &view);
 }
 
-static PyObject *unsqueeze(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                           PyObject *kwnames) {
+PyObject *ol_py_variable_unsqueeze(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                   PyObject *kwnames) {
   static ol_py_signature signature = {"unsqueeze", {"axis"}, .required = 1, .positional = 1};
   PyObject *values[1] = {0};
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0) return NULL;
@@ -55,29 +56,7 @@ static PyObject *unsqueeze(PyObject *self, PyObject *const *args, Py_ssize_t nar
   return ol_py_result(ol_unsqueeze(ol_py_context_of(self), ol_py_tensor(self), axis, &view), &view);
 }
 
-static PyObject *detach(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_detach(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   ol_tensor *view = NULL;
   return ol_py_result(ol_tensor_detach(ol_py_tensor(self), &view), &view);
-}
-
-OL_AT_LOAD void register_views(void) {
-  static PyMethodDef methods[] = {
-      {"reshape", OL_PY_FUNCTION(reshape), METH_FASTCALL,
-       "reshape($self, /, *shape)\n--\n\n"
-       "The elements in another shape, where one length may be -1.\n\n"
-       "A view if strides can describe it, and otherwise a copy."},
-      {"transpose", OL_PY_FUNCTION(transpose), METH_FASTCALL,
-       "transpose($self, /, *axes)\n--\n\nA view with the axes in this order, or reversed."},
-      {"squeeze", OL_PY_FUNCTION(squeeze), OL_PY_KEYWORDS,
-       "squeeze($self, /, axis=None)\n--\n\nA view without these axes of length 1, or without "
-       "any."},
-      {"unsqueeze", OL_PY_FUNCTION(unsqueeze), OL_PY_KEYWORDS,
-       "unsqueeze($self, /, axis)\n--\n\nA view with a new axis of length 1."},
-      {"detach", detach, METH_NOARGS,
-       "detach($self, /)\n--\n\nA view that no gradient flows through."},
-      {0}};
-  static PyGetSetDef properties[] = {{"T", get_transposed, NULL, "A view with the axes reversed."},
-                                     {0}};
-  static ol_py_part part = {.methods = methods, .properties = properties};
-  ol_py_register(&part);
 }

@@ -99,7 +99,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return freezes ? 0 : -1;
 }
 
-OL_AT_LOAD void register_freezes(void) {
-  static ol_py_part part = {.setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_freeze_part = {.setup = setup};

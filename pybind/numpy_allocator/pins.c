@@ -200,7 +200,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return get_referents ? 0 : -1;
 }
 
-OL_AT_LOAD void register_pins(void) {
-  static ol_py_part part = {.setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_pins_part = {.setup = setup};

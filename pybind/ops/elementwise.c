@@ -3,6 +3,7 @@
 
 #include "pybind/convert/to_variable.h"
 #include "pybind/support/arguments.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/ops/elementwise/table.h"
 
@@ -197,27 +198,25 @@ static PyObject *method_clip(PyObject *self, PyObject *const *args, Py_ssize_t n
 #define SLOTS(name, op) {Py_nb_##name, slot_##name}, {Py_nb_inplace_##name, slot_inplace_##name},
 
 // clang-format off
-OL_AT_LOAD void register_operators(void) {
-  static PyMethodDef functions[] = {
-      UNARY(UNARY_FUNCTION)
-      BINARY(BINARY_FUNCTION)
-      FUNCTION(clip, "x, /, min=None, max=None, out=None, *, a_min=None, a_max=None",
-               "minimum(maximum(x, min), max), where either bound may be None")
-      FUNCTION(where, "condition, x, y, /", "x where the condition holds and y elsewhere")
-      {0}};
-  static PyMethodDef methods[] = {
-      UNARY(METHOD)
-      {"clip", OL_PY_FUNCTION(method_clip), OL_PY_KEYWORDS,
-       "clip($self, /, min=None, max=None, out=None)\n--\n\nThe values, limited to the bounds."},
-      {0}};
-  static PyType_Slot slots[] = {
-      ARITHMETIC(SLOTS)
-      SLOTS(power, OL_POWER)
-      {Py_nb_negative, slot_negative}, {Py_nb_positive, slot_positive},
-      {Py_nb_absolute, slot_absolute}, {Py_nb_invert, slot_invert},
-      {Py_tp_richcompare, compare}, {Py_sq_contains, contains},
-      {0}};
-  static ol_py_part part = {.functions = functions, .methods = methods, .slots = slots};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    UNARY(UNARY_FUNCTION)
+    BINARY(BINARY_FUNCTION)
+    FUNCTION(clip, "x, /, min=None, max=None, out=None, *, a_min=None, a_max=None",
+             "minimum(maximum(x, min), max), where either bound may be None")
+    FUNCTION(where, "condition, x, y, /", "x where the condition holds and y elsewhere")
+    {0}};
+static PyMethodDef methods[] = {
+    UNARY(METHOD)
+    {"clip", OL_PY_FUNCTION(method_clip), OL_PY_KEYWORDS,
+     "clip($self, /, min=None, max=None, out=None)\n--\n\nThe values, limited to the bounds."},
+    {0}};
+const PyType_Slot ol_py_elementwise_slots[] = {
+    ARITHMETIC(SLOTS)
+    SLOTS(power, OL_POWER)
+    {Py_nb_negative, slot_negative}, {Py_nb_positive, slot_positive},
+    {Py_nb_absolute, slot_absolute}, {Py_nb_invert, slot_invert},
+    {Py_tp_richcompare, compare}, {Py_sq_contains, contains},
+    {0}};
+
+const ol_py_part ol_py_elementwise_part = {.functions = functions, .operator_methods = methods};
 // clang-format on

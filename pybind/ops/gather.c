@@ -183,11 +183,9 @@ static PyObject *take(PyObject *self, PyObject *const *args, Py_ssize_t nargs, P
   "The slices at `indices` along an axis, or with `axis=None` the elements in C order.\n\n"        \
   "Negative indices count from the end, and one out of bounds raises IndexError."
 
-OL_AT_LOAD void register_take(void) {
-  static PyMethodDef functions[] = {
-      {"take", OL_PY_FUNCTION(take), OL_PY_KEYWORDS, "take($module, /, x, " TAKE_TEXT}, {0}};
-  static PyMethodDef methods[] = {
-      {"take", OL_PY_FUNCTION(take), OL_PY_KEYWORDS, "take($self, /, " TAKE_TEXT}, {0}};
-  static ol_py_part part = {.functions = functions, .methods = methods};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"take", OL_PY_FUNCTION(take), OL_PY_KEYWORDS, "take($module, /, x, " TAKE_TEXT}, {0}};
+static PyMethodDef methods[] = {
+    {"take", OL_PY_FUNCTION(take), OL_PY_KEYWORDS, "take($self, /, " TAKE_TEXT}, {0}};
+
+const ol_py_part ol_py_gather_part = {.functions = functions, .operator_methods = methods};

@@ -3,6 +3,7 @@
 
 #include "pybind/ops/operands.h"
 #include "pybind/ops/results.h"
+#include "pybind/variable/methods.h"
 
 #include <onloan/network.h>
 #include <onloan/traced.h>
@@ -33,13 +34,13 @@ static PyObject *matmul(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   return ol_py_matmul(values[0], values[1], values[2]);
 }
 
-static PyObject *matmul_operator(PyObject *a, PyObject *b) {
+PyObject *ol_py_variable_matmul_operator(PyObject *a, PyObject *b) {
   if (!ol_py_is_operand(a) || !ol_py_is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
   return ol_py_matmul(a, b, NULL);
 }
 
-static PyObject *matmul_in_place(PyObject *self, PyObject *other) {
-  PyObject *product = matmul_operator(self, other);
+PyObject *ol_py_variable_matmul_in_place(PyObject *self, PyObject *other) {
+  PyObject *product = ol_py_variable_matmul_operator(self, other);
   if (!product || product == Py_NotImplemented) return product;
   const ol_context context = ol_py_context();
   const ol_tensor *target = ol_py_tensor(self), *value = ol_py_tensor(product);
@@ -131,11 +132,6 @@ static PyObject *cross_entropy(PyObject *self, PyObject *const *args, Py_ssize_t
 #define METHOD(name, of_function, parameters, summary)                                             \
   {#name, OL_PY_FUNCTION(name), OL_PY_KEYWORDS, #name "($self, " parameters ")\n--\n\n" summary},
 
-OL_AT_LOAD void register_network(void) {
-  static PyMethodDef functions[] = {OPERATORS(FUNCTION){0}}, methods[] = {OPERATORS(METHOD){0}};
-  static PyType_Slot slots[] = {{Py_nb_matrix_multiply, matmul_operator},
-                                {Py_nb_inplace_matrix_multiply, matmul_in_place},
-                                {0}};
-  static ol_py_part part = {.functions = functions, .methods = methods, .slots = slots};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {OPERATORS(FUNCTION){0}}, methods[] = {OPERATORS(METHOD){0}};
+
+const ol_py_part ol_py_network_part = {.functions = functions, .operator_methods = methods};

@@ -1,6 +1,7 @@
 // NumPy's ufuncs and functions on Variables. It is also how `ndarray * variable` reaches onloan.
 #include "pybind/ops/elementwise.h"
 #include "pybind/ops/network.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/ops/elementwise/table.h"
 
@@ -45,8 +46,8 @@ static PyObject *run_in_numpy(const char *runner, PyObject *const *args, Py_ssiz
   return result;
 }
 
-static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t nargs,
-                             PyObject *kwnames) {
+PyObject *ol_py_variable_array_ufunc(PyObject *Py_UNUSED(self), PyObject *const *args,
+                                     Py_ssize_t nargs, PyObject *kwnames) {
   if (nargs < 2 || !PyUnicode_Check(args[1]))
     return PyErr_Format(PyExc_TypeError, "__array_ufunc__() needs a ufunc and a method's name");
   if (kwnames && !PyTuple_GET_SIZE(kwnames)) kwnames = NULL;
@@ -57,14 +58,14 @@ static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *const *args, P
   return run_in_numpy("run_ufunc", args, nargs, kwnames);
 }
 
-static PyObject *array_function(PyObject *Py_UNUSED(self), PyObject *const *args,
-                                Py_ssize_t nargs) {
+PyObject *ol_py_variable_array_function(PyObject *Py_UNUSED(self), PyObject *const *args,
+                                        Py_ssize_t nargs) {
   return run_in_numpy("run_function", args, nargs, NULL);
 }
 
 // `masked * variable` never reaches onloan: NumPy computes it from this attribute if there is one,
 // and otherwise from np.array(variable). That keeps the mask, and would lose a gradient.
-static PyObject *get_masked_data(PyObject *self, void *Py_UNUSED(closure)) {
+PyObject *ol_py_variable_get_masked_data(PyObject *self, void *Py_UNUSED(closure)) {
   if (ol_py_context_of(self) == &ol_untraced) return PyErr_Format(PyExc_AttributeError, "_data");
   return PyErr_Format(PyExc_TypeError,
                       "a masked array can't carry a gradient; use its .filled() values");
@@ -80,17 +81,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return matmul_ufunc ? 0 : -1;
 }
 
-OL_AT_LOAD void register_numpy_calls(void) {
-  static PyMethodDef methods[] = {
-      {"__array_ufunc__", OL_PY_FUNCTION(array_ufunc), OL_PY_KEYWORDS,
-       "__array_ufunc__($self, ufunc, method, /, *inputs, **kwargs)\n--\n\n"
-       "Run onloan's operator if there is one, and otherwise NumPy's on the shared values."},
-      {"__array_function__", OL_PY_FUNCTION(array_function), METH_FASTCALL,
-       "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
-       "Run NumPy's function, and raise TypeError if its result would lack a gradient."},
-      {0}};
-  static PyGetSetDef properties[] = {
-      {"_data", get_masked_data, NULL, "Keeps numpy.ma from dropping a gradient."}, {0}};
-  static ol_py_part part = {.methods = methods, .properties = properties, .setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_numpy_calls_part = {.setup = setup};

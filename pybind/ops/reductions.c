@@ -77,8 +77,6 @@ static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
 
 REDUCTIONS(ENTRY_POINT)
 
-OL_AT_LOAD void register_reductions(void) {
-  static PyMethodDef functions[] = {REDUCTIONS(FUNCTION){0}}, methods[] = {REDUCTIONS(METHOD){0}};
-  static ol_py_part part = {.functions = functions, .methods = methods};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {REDUCTIONS(FUNCTION){0}}, methods[] = {REDUCTIONS(METHOD){0}};
+
+const ol_py_part ol_py_reductions_part = {.functions = functions, .operator_methods = methods};

@@ -218,14 +218,15 @@ static int add_hooks(PyObject *Py_UNUSED(module)) {
   return add_hook("os", "register_at_fork", "after_in_child", &fork_hook);
 }
 
-OL_AT_LOAD void register_handovers(void) {
-  static PyMethodDef functions[] = {
-      {"synchronize", synchronize, METH_NOARGS,
-       "synchronize($module, /)\n--\n\n"
-       "Wait for all pending work, and complete the releases that other threads handed over."},
-      {0}};
-  static ol_py_part part = {.functions = functions, .setup = add_hooks};
+static PyMethodDef functions[] = {
+    {"synchronize", synchronize, METH_NOARGS,
+     "synchronize($module, /)\n--\n\n"
+     "Wait for all pending work, and complete the releases that other threads handed over."},
+    {0}};
+
+const ol_py_part ol_py_deferred_release_part = {.functions = functions, .setup = add_hooks};
+
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {prepare_fork, &lock, resume_in_parent, reset_in_child};
-  ol_py_register(&part);
   ol_fork_register(OL_FORK_RUNTIME, &handler);
 }

@@ -54,7 +54,4 @@ static int install_host(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-OL_AT_LOAD void register_host(void) {
-  static ol_py_part part = {.setup = install_host};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_hooks_part = {.setup = install_host};

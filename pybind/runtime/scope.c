@@ -100,14 +100,12 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return current_scope ? 0 : -1;
 }
 
-OL_AT_LOAD void register_scopes(void) {
-  static PyMethodDef functions[] = {
-      {"enter_scope", enter_scope, METH_VARARGS,
-       "enter_scope($module, manager, is_guard, place, resumed, /)\n--\n\n"
-       "Enter a guard's or a no_grad's scope. A guard keeps the tracer of the scope `resumed`."},
-      {"exit_scope", exit_scope, METH_O,
-       "exit_scope($module, manager, /)\n--\n\nLeave the scope that `manager` entered last."},
-      {0}};
-  static ol_py_part part = {.inner_functions = functions, .setup = setup};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"enter_scope", enter_scope, METH_VARARGS,
+     "enter_scope($module, manager, is_guard, place, resumed, /)\n--\n\n"
+     "Enter a guard's or a no_grad's scope. A guard keeps the tracer of the scope `resumed`."},
+    {"exit_scope", exit_scope, METH_O,
+     "exit_scope($module, manager, /)\n--\n\nLeave the scope that `manager` entered last."},
+    {0}};
+
+const ol_py_part ol_py_scope_part = {.inner_functions = functions, .setup = setup};

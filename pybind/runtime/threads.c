@@ -24,18 +24,16 @@ static PyObject *get_instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_U
 
 static int setup(PyObject *Py_UNUSED(module)) { return ol_py_check(ol_level_check()); }
 
-OL_AT_LOAD void register_threads(void) {
-  static PyMethodDef functions[] = {
-      {"get_num_threads", get_num_threads, METH_NOARGS,
-       "get_num_threads($module, /)\n--\n\n"
-       "The most threads that one call uses; by default, the processors that it may run on."},
-      {"set_num_threads", OL_PY_FUNCTION(set_num_threads), METH_VARARGS | METH_KEYWORDS,
-       "set_num_threads($module, /, n)\n--\n\n"
-       "Let each call use up to `n` threads, its own included. With 1, no thread is started."},
-      {"get_instruction_set", get_instruction_set, METH_NOARGS,
-       "get_instruction_set($module, /)\n--\n\n"
-       "'baseline', 'avx2' or 'avx512': the processor's best, unless ONLOAN_ISA lowers it."},
-      {0}};
-  static ol_py_part part = {.functions = functions, .setup = setup};
-  ol_py_register(&part);
-}
+static PyMethodDef functions[] = {
+    {"get_num_threads", get_num_threads, METH_NOARGS,
+     "get_num_threads($module, /)\n--\n\n"
+     "The most threads that one call uses; by default, the processors that it may run on."},
+    {"set_num_threads", OL_PY_FUNCTION(set_num_threads), METH_VARARGS | METH_KEYWORDS,
+     "set_num_threads($module, /, n)\n--\n\n"
+     "Let each call use up to `n` threads, its own included. With 1, no thread is started."},
+    {"get_instruction_set", get_instruction_set, METH_NOARGS,
+     "get_instruction_set($module, /)\n--\n\n"
+     "'baseline', 'avx2' or 'avx512': the processor's best, unless ONLOAN_ISA lowers it."},
+    {0}};
+
+const ol_py_part ol_py_threads_part = {.functions = functions, .setup = setup};

@@ -60,6 +60,14 @@ PyObject *ol_py_dereference(PyObject *weak) {
 #endif
 }
 
+int ol_py_export_name(PyObject *module, const char *name, PyObject *object) {
+  PyObject *names = PyDict_GetItemString(PyModule_GetDict(module), "__all__");
+  PyObject *text = PyUnicode_FromString(name);
+  const int result = text ? PyList_Append(names, text) : -1;
+  Py_XDECREF(text);
+  return result < 0 || !object ? result : PyModule_AddObjectRef(module, name, object);
+}
+
 static int create_exceptions(PyObject *module) {
   axis_error = ol_py_import("numpy.exceptions", "AxisError");
   PyObject *bases = axis_error ? PyTuple_Pack(2, PyExc_BufferError, PyExc_ValueError) : NULL;
@@ -70,7 +78,4 @@ static int create_exceptions(PyObject *module) {
   return copy_needed_error ? ol_py_export_name(module, "CopyNeededError", copy_needed_error) : -1;
 }
 
-OL_AT_LOAD void register_exceptions(void) {
-  static ol_py_part part = {.setup = create_exceptions};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_errors_part = {.setup = create_exceptions};

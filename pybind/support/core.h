@@ -18,21 +18,16 @@
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes pass to and from NumPy as they are");
 
-// One file's share of the module. Any member may be NULL; tables end with a zeroed entry.
+// One file's share of the module, which pybind/module.c lists. Any member may be NULL, and tables
+// end with a zeroed entry.
 typedef struct ol_py_part {
-  PyMethodDef *functions;       // `onloan` exports these
-  PyMethodDef *inner_functions; // these are for the package's own modules
-  PyMethodDef *methods;         // of Variable, like the next two
-  PyGetSetDef *properties;
-  PyType_Slot *slots;
-  int (*setup)(PyObject *module); // runs once, when Variable and the places exist
-  struct ol_py_part *next;
+  PyMethodDef *functions;        // `onloan` exports these
+  PyMethodDef *inner_functions;  // these are for the package's own modules
+  PyMethodDef *operator_methods; // the forms of `functions` that are methods of Variable
+  int (*setup)(PyObject *module);
 } ol_py_part;
 
-// Call from an OL_AT_LOAD function, with a static part.
-void ol_py_register(ol_py_part *part);
-
-// Adds `object` to the module and to the names that `onloan` exports.
+// Adds `name` to those that `onloan` exports, and `object` to the module unless it is NULL.
 int ol_py_export_name(PyObject *module, const char *name, PyObject *object);
 
 // For a method table's entry whose function isn't a plain PyCFunction.

@@ -33,7 +33,7 @@ static int add_spellings(ol_dtype dtype) {
   return added ? 0 : -1;
 }
 
-int ol_py_setup_dtypes(void) {
+static int setup(PyObject *Py_UNUSED(module)) {
   for (int number = 0; number < NPY_NTYPES_LEGACY; number++) {
     PyArray_Descr *descr = PyArray_DescrFromType(number);
     if (!descr) return -1;
@@ -98,3 +98,5 @@ int ol_py_parse_dtype(PyObject *value, ol_dtype *dtype) {
   Py_DECREF(descr);
   return *dtype == OL_DTYPE_ANY ? -1 : 0;
 }
+
+const ol_py_part ol_py_dtypes_part = {.setup = setup};

@@ -7,8 +7,6 @@
 extern ol_dtype ol_py_builtin_dtypes[NPY_NTYPES_LEGACY];
 extern PyArray_Descr *_Atomic ol_py_descrs[OL_DTYPE_COUNT];
 
-int ol_py_setup_dtypes(void);
-
 // OL_DTYPE_ANY, with no exception, if onloan has no such dtype. Byte order is ignored.
 ol_dtype ol_py_find_dtype(const PyArray_Descr *descr);
 

@@ -1,7 +1,6 @@
 #include "pybind/support/places.h"
 
-#include "pybind/memory/shared.h"
-
+#include <onloan/facade.h>
 #include <string.h>
 
 typedef struct place_object {
@@ -21,6 +20,19 @@ int ol_py_parse_place(PyObject *value, ol_place *place) {
     return -1;
   }
   *place = ((place_object *)value)->place;
+  return 0;
+}
+
+int ol_py_enable_handles(void) {
+  static _Atomic bool is_enabled;
+  if (is_enabled) return 0;
+  // With the place open, empty_cache reaches it in a process that only receives.
+  ol_allocator *allocator = NULL;
+  if (ol_py_check(ol_place_allocator(ol_place_of(OL_PLACE_SHARED, 0), &allocator)) < 0) return -1;
+  PyObject *module = PyImport_ImportModule("onloan._handles");
+  if (!module) return -1;
+  Py_DECREF(module);
+  is_enabled = true;
   return 0;
 }
 
@@ -97,7 +109,7 @@ static int create_types(PyObject *module) {
   return 0;
 }
 
-int ol_py_setup_places(PyObject *module) {
+static int setup(PyObject *module) {
   if (create_types(module) < 0) return -1;
   for (int index = 0; index < OL_PLACE_COUNT; index++) {
     const ol_place place = ol_place_at(index);
@@ -108,3 +120,5 @@ int ol_py_setup_places(PyObject *module) {
   }
   return 0;
 }
+
+const ol_py_part ol_py_places_part = {.setup = setup};

@@ -5,7 +5,7 @@
 #include "pybind/support/cpython_compat.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/free_list.h"
-#include "pybind/variable/variable.h"
+#include "pybind/variable/methods.h"
 
 #include <onloan/view.h>
 
@@ -86,12 +86,12 @@ PyObject *ol_py_to_array(const ol_tensor *tensor, bool writable) {
   return array;
 }
 
-static PyObject *numpy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_numpy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return ol_py_to_array(ol_py_tensor(self), true);
 }
 
-static PyObject *to_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
-                          PyObject *kwnames) {
+PyObject *ol_py_variable_to_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                  PyObject *kwnames) {
   static ol_py_signature signature = {"__array__", {"dtype", "copy"}, .positional = 2};
   PyObject *values[2] = {0};
   bool copy = false;
@@ -131,7 +131,7 @@ static const char *find_buffer_obstacle(const Py_buffer *view, int flags) {
   return NULL;
 }
 
-static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
+int ol_py_variable_get_buffer(PyObject *self, Py_buffer *view, int flags) {
   static char *const formats[OL_DTYPE_COUNT] = {
       [OL_BOOL] = "?",       [OL_INT8] = "b",       [OL_INT16] = "h",   [OL_INT32] = "i",
       [OL_INT64] = "l",      [OL_UINT8] = "B",      [OL_UINT16] = "H",  [OL_UINT32] = "I",
@@ -171,9 +171,9 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 // Its presence makes np.frombuffer hold a memoryview, and with it the export.
-static void release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(view)) {}
+void ol_py_variable_release_buffer(PyObject *Py_UNUSED(self), Py_buffer *Py_UNUSED(view)) {}
 
-static PyObject *data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+PyObject *ol_py_variable_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   const ol_tensor *tensor = ol_py_tensor(self);
   const ol_access_mode mode = tensor->readonly ? OL_READ_UNTRUSTED : OL_WRITE;
   if (ol_py_check(ol_gate_escape(tensor->allocation, mode)) < 0) return NULL;
@@ -193,18 +193,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-OL_AT_LOAD void register_exports(void) {
-  static PyMethodDef methods[] = {
-      {"numpy", numpy, METH_NOARGS,
-       "numpy($self, /)\n--\n\nAn ndarray on the same memory, read-only if the Variable is."},
-      {"__array__", OL_PY_FUNCTION(to_array), OL_PY_KEYWORDS,
-       "__array__($self, /, dtype=None, copy=None)\n--\n\nAn ndarray, shared where possible."},
-      {"data_ptr", data_ptr, METH_NOARGS,
-       "data_ptr($self, /)\n--\n\n"
-       "The address of the element at index 0, once pending work on it is over."},
-      {0}};
-  static PyType_Slot slots[] = {
-      {Py_bf_getbuffer, get_buffer}, {Py_bf_releasebuffer, release_buffer}, {0}};
-  static ol_py_part part = {.methods = methods, .slots = slots, .setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_exports_part = {.setup = setup};

@@ -102,7 +102,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return gc_proxy_type ? 0 : -1;
 }
 
-OL_AT_LOAD void register_keepers(void) {
-  static ol_py_part part = {.setup = setup};
-  ol_py_register(&part);
-}
+const ol_py_part ol_py_gc_proxy_part = {.setup = setup};

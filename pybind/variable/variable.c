@@ -1,14 +1,10 @@
 #include "pybind/variable/variable.h"
 
 #include "pybind/runtime/scope.h"
-#include "pybind/support/cpython_compat.h"
 #include "pybind/support/free_list.h"
 #include "pybind/support/locks.h"
 #include "pybind/variable/gc_proxy.h"
-
-#include <structmember.h>
-
-enum { MAX_ENTRIES = 128 }; // in each of the type's tables
+#include "pybind/variable/methods.h"
 
 PyTypeObject *ol_py_variable_type;
 
@@ -32,7 +28,7 @@ PyObject *ol_py_variable_steal(ol_tensor *tensor) {
   return (PyObject *)self;
 }
 
-static void destroy(PyObject *object) {
+void ol_py_variable_dealloc(PyObject *object) {
   ol_py_variable *self = (ol_py_variable *)object;
   ol_tensor *tensor = self->tensor;
   if (OL_UNLIKELY(self->gc_proxy)) ol_py_detach_gc_proxy(self);
@@ -42,7 +38,7 @@ static void destroy(PyObject *object) {
   ol_tensor_decref(tensor);
 }
 
-static int traverse(PyObject *self, visitproc visit, void *arg) {
+int ol_py_variable_traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(((ol_py_variable *)self)->gc_proxy);
   return 0;
@@ -76,56 +72,4 @@ int ol_py_set_name(PyObject *variable, PyObject *name) {
   Py_XSETREF(((ol_py_variable *)variable)->name, exact);
   ol_py_unlock(OL_PY_NAMES);
   return 0;
-}
-
-// Stated, since a type that compares elementwise inherits no hash.
-static Py_hash_t hash_by_identity(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
-
-static PyObject *refuse_call(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
-                             PyObject *Py_UNUSED(kwargs)) {
-  return PyErr_Format(PyExc_TypeError, "make a Variable with onloan.to_variable(value)");
-}
-
-// Each kind of entry begins with a member that is zero only in a table's last entry.
-static int append_entries(void *table, const void *entries, size_t entry_size, size_t key_size) {
-  static const char zeros[sizeof(void *)];
-  size_t count = 0;
-  while (memcmp((char *)table + count * entry_size, zeros, key_size) != 0) count++;
-  for (const char *entry = entries; entry && memcmp(entry, zeros, key_size) != 0;
-       entry += entry_size) {
-    if (count + 1 == MAX_ENTRIES) {
-      PyErr_SetString(PyExc_SystemError, "one of Variable's tables is full");
-      return -1;
-    }
-    memcpy((char *)table + count++ * entry_size, entry, entry_size);
-  }
-  return 0;
-}
-
-int ol_py_setup_variable(PyObject *module, const ol_py_part *parts) {
-  static PyMethodDef methods[MAX_ENTRIES];
-  static PyGetSetDef properties[MAX_ENTRIES];
-  static PyMemberDef members[] = {
-      {"__weaklistoffset__", T_PYSSIZET, offsetof(ol_py_variable, weak_references), READONLY}, {0}};
-  PyType_Slot slots[MAX_ENTRIES] = {
-      {Py_tp_doc, "A tensor on memory that onloan owns or has borrowed.\n\n"
-                  "Make one with to_variable, from_dlpack, empty, zeros, ones or full."},
-      {Py_tp_new, refuse_call},
-      {Py_tp_dealloc, destroy},
-      {Py_tp_traverse, traverse},
-      {Py_tp_hash, hash_by_identity},
-      {Py_tp_members, members},
-      {Py_tp_methods, methods},
-      {Py_tp_getset, properties}};
-  for (const ol_py_part *part = parts; part; part = part->next)
-    if (append_entries(methods, part->methods, sizeof *methods, sizeof(char *)) < 0 ||
-        append_entries(properties, part->properties, sizeof *properties, sizeof(char *)) < 0 ||
-        append_entries(slots, part->slots, sizeof *slots, sizeof(int)) < 0)
-      return -1;
-  PyType_Spec spec = {"onloan.Variable", sizeof(ol_py_variable), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE, slots};
-  ol_py_variable_type = (PyTypeObject *)PyType_FromSpec(&spec);
-  if (!ol_py_variable_type) return -1;
-  ol_py_immortalize(ol_py_variable_type);
-  return ol_py_export_name(module, "Variable", (PyObject *)ol_py_variable_type);
 }

@@ -1,4 +1,4 @@
-// The Variable type. Its methods live in the files that register them.
+// Variable objects. pybind/methods/type.c lists their methods.
 #ifndef OL_PYBIND_VARIABLE_VARIABLE_H
 #define OL_PYBIND_VARIABLE_VARIABLE_H
 
@@ -6,7 +6,7 @@
 
 typedef struct ol_py_variable {
   PyObject_HEAD
-  ol_tensor *tensor; // never raw, and never replaced
+  ol_tensor *tensor; // aligned, in native byte order, and never replaced
   PyObject *name;    // NULL until it is given or asked for
   int64_t serial;    // from a guard's tracer, for the automatic name; otherwise -1
   PyObject *weak_references;
@@ -16,8 +16,6 @@ typedef struct ol_py_variable {
 
 // It can't be subclassed.
 extern PyTypeObject *ol_py_variable_type;
-
-int ol_py_setup_variable(PyObject *module, const ol_py_part *parts);
 
 static inline bool ol_py_is_variable(const PyObject *object) {
   return object->ob_type == ol_py_variable_type;
