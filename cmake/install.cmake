@@ -1,8 +1,8 @@
 # Installs the C libraries twice over: under the prefix, and inside the Python package.
 include(CMakePackageConfigHelpers)
 
-file(GLOB headers CONFIGURE_DEPENDS memory/include/onloan/*.h memory/conformance/include/onloan/*.h
-     imperative/include/onloan/*.h pybind/include/onloan/*.h)
+file(GLOB headers CONFIGURE_DEPENDS memory/include/onloan/* memory/conformance/include/onloan/*
+     imperative/include/onloan/* pybind/include/onloan/*)
 set(package_files cmake/onloanConfig.cmake ${PROJECT_BINARY_DIR}/onloanConfigVersion.cmake)
 write_basic_package_version_file(onloanConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 

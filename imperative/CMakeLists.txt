@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS tensor/*.c engine/*.c cuda/*.c copy/*.c dlpack/*.c)
+file(GLOB sources CONFIGURE_DEPENDS tensor/*.c engine/*.c cuda/*.c copy/*.c dlpack/*.c
+     arrow/*.c data/*.c)
 target_sources(onloan PRIVATE ${sources})
 target_include_directories(onloan PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 # Their loops run over a few axes, where setting up vectors costs more than they save.

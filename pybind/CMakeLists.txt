@@ -16,10 +16,11 @@ install(TARGETS _core LIBRARY DESTINATION onloan COMPONENT python EXCLUDE_FROM_A
 # The build tree holds an importable package too, under python/.
 set(package ${PROJECT_BINARY_DIR}/python/onloan)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS onloan/*.py onloan/*.pyi onloan/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/onloan
+     onloan/*.py onloan/*.pyi onloan/*.pxd onloan/py.typed)
 foreach(module ${modules})
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onloan/${module} ${package}/${module} SYMBOLIC)
+  install(FILES onloan/${module} DESTINATION onloan/${folder} COMPONENT python EXCLUDE_FROM_ALL)
 endforeach()
-install(FILES ${modules} DESTINATION onloan COMPONENT python EXCLUDE_FROM_ALL)
