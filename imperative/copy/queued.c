@@ -19,7 +19,7 @@ static ol_status run(void *context) {
   return ol_copy_claimed(copy->destination, copy->source, NULL);
 }
 
-static void discard(void *context) {
+static void destroy_copy(void *context) {
   queued_copy *copy = context;
   ol_tensor_release(copy->destination);
   ol_tensor_release(copy->source);
@@ -53,15 +53,15 @@ static ol_status enqueue(const ol_tensor *destination, const ol_tensor *source,
   queued_copy *copy = ol_object_allocate(sizeof *copy);
   if (!copy) return OL_ERROR_MEMORY;
   *copy = (queued_copy){0};
-  const ol_job job = {run, discard, copy, (size_t)ol_nbytes(destination)};
+  const ol_job job = {run, destroy_copy, copy, (size_t)ol_nbytes(destination)};
   ol_status status = ol_tensor_detach(destination, &copy->destination);
   if (status == OL_OK) status = ol_tensor_detach(source, &copy->source);
   if (status == OL_OK) status = ol_work_enqueue(claims, OL_COUNT_OF(claims), job);
   if (status != OL_OK) {
-    discard(copy);
+    destroy_copy(copy);
     return status;
   }
-  // Reported from here, since the queue's thread doesn't know which line of the host's asked.
+  // Reported from here, since the queue's thread doesn't know which line of Python asked.
   if (reason)
     ol_observe(OL_EVENT_COPY, destination->allocation->place, NULL, (size_t)ol_nbytes(destination),
                reason);

@@ -1,4 +1,4 @@
-// Requirements, for sources that may be raw.
+// Requirements, for sources that may be unaligned or byte-swapped.
 #ifndef OL_IMPERATIVE_COPY_REQUIREMENTS_H
 #define OL_IMPERATIVE_COPY_REQUIREMENTS_H
 
@@ -8,7 +8,7 @@
 OL_CHECKED ol_status ol_tensor_meet(const ol_tensor *source, const ol_requirements *wanted,
                                     ol_tensor **substitute);
 
-// What makes a raw tensor raw, as a static string.
-const char *ol_tensor_layout_problem(const ol_tensor *raw);
+// Why a tensor is `unaligned_or_swapped`, as a static string.
+const char *ol_tensor_layout_problem(const ol_tensor *tensor);
 
 #endif

@@ -4,11 +4,11 @@
 
 #include "imperative/dlpack/types.h"
 
-// Validates the struct, and gives a tensor on its memory, which may be raw. `holder` is NULL, or an
-// allocation that keeps the same memory alive, for the tensor to use instead of the struct.
+// Validates the struct, and gives a tensor on its memory, which may be unaligned. `holder` is NULL,
+// or an allocation that keeps the same memory alive, for the tensor to use instead of the struct.
 OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **view);
 
-// Takes over the struct, and `pin`: NULL, or something else that the memory needs to stay valid.
+// Steals the struct, and `pin`: NULL, or something else that the memory needs to stay valid.
 // Both are released now, unless `view` needs them.
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view);
 

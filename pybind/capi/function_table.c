@@ -28,7 +28,7 @@ static OL_COLD void *refuse_null(const char *function) {
   return NULL;
 }
 
-// Takes over the copy. An extension's operator must not lose its input's gradient to it.
+// Steals the copy. An extension's operator must not lose its input's gradient to it.
 static ol_status pass_gradient_on(const ol_tensor *source, ol_tensor *copy, ol_tensor **result) {
   const ol_context context = ol_py_context();
   return ol_deliver(ol_trace_copy(&context, source, copy), copy, result);

@@ -7,11 +7,11 @@
 #include <onloan/dlpack.h>
 
 // For to_variable, on a value that is neither an ndarray nor a Variable. Returns 1 with a tensor on
-// the producer's memory, which may be raw; 0 if `value` is no producer or refuses DLPack; or -1.
-// With `never_copy`, a producer that could only hand out a copy counts as refusing.
+// the producer's memory, which may be unaligned; 0 if `value` is no producer or refuses DLPack; or
+// -1. With `never_copy`, a producer that could only hand out a copy counts as refusing.
 int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor);
 
-// A Variable on the struct's memory, or on a copy if that is unaligned. Takes over the struct only
+// A Variable on the struct's memory, or on a copy if that is unaligned. Steals the struct only
 // on success.
 PyObject *ol_py_variable_from_dlpack(struct DLManagedTensorVersioned *managed);
 

@@ -1,7 +1,6 @@
 // from_dlpack, and to_variable's way into the same imports.
 #include "pybind/dlpack/dlpack.h"
 
-#include "pybind/convert/sequences.h"
 #include "pybind/dlpack/capsule.h"
 #include "pybind/dlpack/producers.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
@@ -19,10 +18,10 @@
 typedef struct options {
   ol_copy_rule copy;
   const ol_place *place; // NULL to leave the memory where it is
-  bool as_it_is;         // to_variable makes its own copies, and its own errors about dtypes
+  bool never_converts;   // to_variable makes its own copies, and its own errors about dtypes
 } options;
 
-static OL_COLD ol_status substitute_for(const ol_tensor *view, const options *wanted,
+static OL_COLD ol_status copy_or_refuse(const ol_tensor *view, const options *wanted,
                                         ol_tensor **copy) {
   const ol_place here = view->allocation->place, place = wanted->place ? *wanted->place : here;
   if (wanted->copy == OL_COPY_ALWAYS) return ol_tensor_convert(view, OL_DTYPE_ANY, place, copy);
@@ -38,18 +37,18 @@ static OL_COLD ol_status substitute_for(const ol_tensor *view, const options *wa
 }
 
 // Gives a copy if the view itself won't do, and otherwise leaves `copy` alone.
-static inline int grant(const ol_tensor *view, const options *wanted, ol_tensor **copy) {
+static inline int copy_if_needed(const ol_tensor *view, const options *wanted, ol_tensor **copy) {
   const bool moves = wanted->place && !ol_place_equal(*wanted->place, view->allocation->place);
-  if (OL_LIKELY(wanted->as_it_is ||
+  if (OL_LIKELY(wanted->never_converts ||
                 (!view->unaligned_or_swapped && !moves && wanted->copy != OL_COPY_ALWAYS)))
     return 0;
-  return ol_py_check(substitute_for(view, wanted, copy));
+  return ol_py_check(copy_or_refuse(view, wanted, copy));
 }
 
-// Takes over the reference to the view, which is NULL after a failure.
-static inline ol_tensor *granted(ol_tensor *view, const options *wanted) {
+// Steals the reference to the view, which is NULL after a failure.
+static inline ol_tensor *view_or_copy(ol_tensor *view, const options *wanted) {
   ol_tensor *copy = NULL;
-  if (!view || (grant(view, wanted, &copy) == 0 && !copy)) return view;
+  if (!view || (copy_if_needed(view, wanted, &copy) == 0 && !copy)) return view;
   ol_tensor_release(view);
   return copy;
 }
@@ -65,22 +64,22 @@ static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   if (array && !borrowed) return NULL;
   ol_tensor *view = NULL;
   const ol_status status = ol_dlpack_view(managed, borrowed ? borrowed->allocation : NULL, &view);
-  ol_py_check(status == OL_ERROR_TYPE && !wanted->as_it_is ? OL_ERROR_BUFFER : status);
+  ol_py_check(status == OL_ERROR_TYPE && !wanted->never_converts ? OL_ERROR_BUFFER : status);
   if (borrowed) ol_tensor_release(borrowed);
   return view;
 }
 
-static void drop_object(void *object) { Py_XDECREF((PyObject *)object); }
+static void release_object(void *object) { Py_XDECREF((PyObject *)object); }
 
-// Takes over the struct only on success. `producer` is NULL for a bare capsule.
+// Steals the struct only on success. `producer` is NULL for a bare capsule.
 static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, const options *wanted) {
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
   PyObject *storage = NULL;
   const bool succeeded = (!producer || ol_py_find_storage(producer, view, &storage) == 0) &&
-                         grant(view, wanted, &copy) == 0;
+                         copy_if_needed(view, wanted, &copy) == 0;
   if (OL_LIKELY(succeeded))
-    ol_dlpack_take(managed, &(ol_lender){drop_object, storage}, view);
+    ol_dlpack_take(managed, &(ol_lender){release_object, storage}, view);
   else
     Py_XDECREF(storage);
   if (OL_LIKELY(succeeded && !copy)) return view;
@@ -93,7 +92,7 @@ PyObject *ol_py_variable_from_dlpack(DLManagedTensorVersioned *versioned) {
   const options plain = {0};
   ol_tensor *view = view_of(managed, &plain);
   if (!view) return NULL;
-  PyObject *variable = ol_py_variable_steal(granted(ol_tensor_retain(view), &plain));
+  PyObject *variable = ol_py_variable_steal(view_or_copy(ol_tensor_retain(view), &plain));
   if (variable) ol_dlpack_take(managed, NULL, view);
   ol_tensor_release(view);
   return variable;
@@ -155,11 +154,12 @@ static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor 
 
 // Whether np.asarray could make more of the value than an array of one object.
 static bool has_other_ways(PyObject *value) {
-  return PyObject_CheckBuffer(value) || PySequence_Check(value) || ol_py_is_array_like(value);
+  return PyObject_CheckBuffer(value) || PySequence_Check(value) || ol_py_has_array_protocol(value);
 }
 
 int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
-  const options wanted = {.copy = never_copy ? OL_COPY_NEVER : OL_COPY_IF_NEEDED, .as_it_is = true};
+  const options wanted = {.copy = never_copy ? OL_COPY_NEVER : OL_COPY_IF_NEEDED,
+                          .never_converts = true};
   switch (import_foreign(value, &wanted, tensor)) {
   case IMPORTED:
     return 1;
@@ -172,15 +172,15 @@ int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
   }
 }
 
-// Takes over the reference to the tensor.
-static OL_COLD ol_tensor *import_odd_array(ol_tensor *raw, const options *wanted) {
-  const ol_strided elements = ol_elements(raw);
+// Steals the reference to the tensor.
+static OL_COLD ol_tensor *import_unshareable(ol_tensor *view, const options *wanted) {
+  const ol_strided elements = ol_elements(view);
   const bool strides_hold =
       wanted->copy == OL_COPY_ALWAYS || ol_find_fractional_stride(&elements) < 0;
-  if (strides_hold && !raw->swapped) return granted(raw, wanted);
+  if (strides_hold && !view->swapped) return view_or_copy(view, wanted);
   PyErr_Format(PyExc_BufferError, "DLPack can't describe this array: %s. to_variable would copy it",
-               ol_tensor_layout_problem(raw));
-  ol_tensor_release(raw);
+               ol_tensor_layout_problem(view));
+  ol_tensor_release(view);
   return NULL;
 }
 
@@ -198,15 +198,15 @@ static inline ol_tensor *import_array(PyArrayObject *array, const options *wante
                              : ol_cpu_place();
   ol_tensor *tensor = ol_py_borrow(array, place, false);
   if (OL_UNLIKELY(!tensor)) return explain_array_failure(array);
-  return OL_UNLIKELY(tensor->unaligned_or_swapped) ? import_odd_array(tensor, wanted)
-                                                   : granted(tensor, wanted);
+  return OL_UNLIKELY(tensor->unaligned_or_swapped) ? import_unshareable(tensor, wanted)
+                                                   : view_or_copy(tensor, wanted);
 }
 
 static ol_tensor *import_any(PyObject *value, const options *wanted) {
   ol_tensor *tensor = NULL;
   if (ol_py_is_variable(value)) {
     ol_py_check(ol_tensor_detach(ol_py_tensor(value), &tensor));
-    return granted(tensor, wanted);
+    return view_or_copy(tensor, wanted);
   }
   if (PyArray_Check(value)) return import_array((PyArrayObject *)value, wanted);
   if (import_foreign(value, wanted, &tensor) == NO_PRODUCER)
@@ -248,4 +248,9 @@ static PyMethodDef functions[] = {
      "copy: True always copies; False raises CopyNeededError instead of copying."},
     {0}};
 
-const ol_py_part ol_py_dlpack_import_part = {.functions = functions};
+static int setup(PyObject *Py_UNUSED(module)) {
+  ol_py_pin_hooks.look_inside_capsule = ol_py_look_inside_capsule;
+  return 0;
+}
+
+const ol_py_part ol_py_dlpack_import_part = {.functions = functions, .setup = setup};

@@ -1,5 +1,6 @@
 #include "pybind/dlpack/producers.h"
 
+#include "pybind/support/cpython_compat.h"
 #include "pybind/support/locks.h"
 
 enum { MAX_KNOWN_TYPES = 16, MAX_OLDER_TABLES = 16 };
@@ -20,25 +21,11 @@ typedef struct producer {
 static producer known[MAX_KNOWN_TYPES];
 static _Atomic size_t known_count;
 
-// The public look-up makes an exception for a miss, which is what nearly every value gives.
-static inline bool defines(PyTypeObject *type, PyObject *name) {
-  return _PyType_Lookup(type, name) != NULL;
-}
-
-// How far up the ancestors `name` is first defined, or PY_SSIZE_T_MAX.
-static Py_ssize_t find_definition(PyTypeObject *type, PyObject *name) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(type->tp_mro); i++) {
-    PyObject *members = ((PyTypeObject *)PyTuple_GET_ITEM(type->tp_mro, i))->tp_dict;
-    if (members && PyDict_Contains(members, name) > 0) return i;
-  }
-  return PY_SSIZE_T_MAX;
-}
-
-// A subclass that changes how it is exported has no say in the table that it inherits.
+// An inherited table ignores a subclass's changes to how it is exported.
 static bool overrides_table(PyTypeObject *type) {
-  const Py_ssize_t depth = find_definition(type, names.table);
-  if (find_definition(type, names.dlpack) < depth) return true;
-  if (find_definition(type, names.torch_function) >= depth) return false;
+  const Py_ssize_t depth = ol_py_find_definition(type, names.table);
+  if (ol_py_find_definition(type, names.dlpack) < depth) return true;
+  if (ol_py_find_definition(type, names.torch_function) >= depth) return false;
   // torch.nn.Parameter only switches the hook off, by naming a built-in function.
   PyObject *hook = PyObject_GetAttr((PyObject *)type, names.torch_function);
   const bool is_off = hook && PyCFunction_Check(hook);
@@ -62,13 +49,13 @@ static const DLPackExchangeAPI *find_table(PyTypeObject *type) {
   return NULL;
 }
 
-static OL_COLD producer study(PyTypeObject *type) {
+static OL_COLD producer inspect_type(PyTypeObject *type) {
   producer found = {type, find_table(type)};
   if (!found.table) return found;
-  found.has_requires_grad = defines(type, names.requires_grad);
-  found.has_stop_gradient = defines(type, names.stop_gradient);
-  found.has_is_conj = defines(type, names.is_conj);
-  found.has_is_neg = defines(type, names.is_neg);
+  found.has_requires_grad = ol_py_type_defines(type, names.requires_grad);
+  found.has_stop_gradient = ol_py_type_defines(type, names.stop_gradient);
+  found.has_is_conj = ol_py_type_defines(type, names.is_conj);
+  found.has_is_neg = ol_py_type_defines(type, names.is_neg);
   ol_py_lock(OL_PY_PRODUCERS);
   if (known_count < MAX_KNOWN_TYPES) {
     Py_INCREF(type);
@@ -83,11 +70,11 @@ static inline producer producer_of(PyTypeObject *type) {
   const size_t count = ol_load_acquire(&known_count);
   for (size_t i = 0; i < count; i++)
     if (known[i].type == type) return known[i];
-  return defines(type, names.table) ? study(type) : (producer){0};
+  return ol_py_type_defines(type, names.table) ? inspect_type(type) : (producer){0};
 }
 
-// Takes over the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
-static inline int answers(PyObject *answer, bool truth) {
+// Steals the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
+static inline int has_truth(PyObject *answer, bool truth) {
   const int result = answer ? PyObject_IsTrue(answer) : -1;
   Py_XDECREF(answer);
   return result < 0 ? -1 : result == truth;
@@ -96,13 +83,14 @@ static inline int answers(PyObject *answer, bool truth) {
 // Returns 1 if the memory alone would misrepresent the value.
 static int has_hidden_state(PyObject *value, const producer *kind, const DLTensor *tensor) {
   int found = 0;
-  if (kind->has_requires_grad) found = answers(PyObject_GetAttr(value, names.requires_grad), true);
+  if (kind->has_requires_grad)
+    found = has_truth(PyObject_GetAttr(value, names.requires_grad), true);
   if (!found && kind->has_stop_gradient)
-    found = answers(PyObject_GetAttr(value, names.stop_gradient), false);
+    found = has_truth(PyObject_GetAttr(value, names.stop_gradient), false);
   if (!found && kind->has_is_conj && tensor->dtype.code == kDLComplex)
-    found = answers(PyObject_CallMethodNoArgs(value, names.is_conj), true);
+    found = has_truth(PyObject_CallMethodNoArgs(value, names.is_conj), true);
   if (!found && kind->has_is_neg)
-    found = answers(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+    found = has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
   return found;
 }
 
@@ -113,7 +101,8 @@ int ol_py_export_through_table(PyObject *value, ol_dlpack *managed) {
   if (kind.table->managed_tensor_from_py_object_no_sync(value, &managed->versioned) != 0) {
     // The refusal should be the one that `__dlpack__` gives.
     if (!PyErr_Occurred()) return 0;
-    if (!PyErr_ExceptionMatches(PyExc_Exception) || !defines(kind.type, names.dlpack)) return -1;
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || !ol_py_type_defines(kind.type, names.dlpack))
+      return -1;
     PyErr_Clear();
     return 0;
   }
@@ -132,17 +121,17 @@ void ol_py_release_dlpack(ol_dlpack managed) {
 }
 
 bool ol_py_offers_capsules(PyObject *value) {
-  return defines(Py_TYPE(value), names.dlpack) || PyObject_HasAttr(value, names.dlpack);
+  return ol_py_type_defines(Py_TYPE(value), names.dlpack) || PyObject_HasAttr(value, names.dlpack);
 }
 
 // A proxy that forwards `__dlpack__` forwards other methods too.
 static inline bool has_method(PyObject *value, PyObject *name) {
-  if (defines(Py_TYPE(value), name)) return true;
-  return !defines(Py_TYPE(value), names.dlpack) && PyObject_HasAttr(value, name);
+  if (ol_py_type_defines(Py_TYPE(value), name)) return true;
+  return !ol_py_type_defines(Py_TYPE(value), names.dlpack) && PyObject_HasAttr(value, name);
 }
 
-static OL_COLD int refuse_hollow(PyObject *storage) {
-  const int is_real = answers(PyObject_CallMethod(storage, "data_ptr", NULL), true);
+static OL_COLD int refuse_unallocated(PyObject *storage) {
+  const int is_real = has_truth(PyObject_CallMethod(storage, "data_ptr", NULL), true);
   if (is_real > 0) return 0;
   if (is_real < 0 && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return -1;
   PyErr_SetString(PyExc_BufferError, "the tensor's storage has no memory: it was freed, or it only "
@@ -156,12 +145,12 @@ int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storag
   if (!*storage) return -1;
   // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
   const bool is_suspect = view->size && (uintptr_t)view->data < (uintptr_t)1 << 40;
-  return OL_UNLIKELY(is_suspect) ? refuse_hollow(*storage) : 0;
+  return OL_UNLIKELY(is_suspect) ? refuse_unallocated(*storage) : 0;
 }
 
 int ol_py_refuse_negated(PyObject *value) {
   if (!has_method(value, names.is_neg)) return 0;
-  const int negated = answers(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+  const int negated = has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
   if (negated > 0)
     PyErr_SetString(PyExc_BufferError, "DLPack would lose the sign of this lazily negated view; "
                                        "pass its .resolve_neg() instead");

@@ -21,7 +21,7 @@ int ol_py_export_through_table(PyObject *value, ol_dlpack *managed);
 void ol_py_release_dlpack(ol_dlpack managed);
 
 // Sets `storage` to a new reference to the producer's storage, if it has one. torch's struct holds
-// the tensor alone, which lets go of its memory on `tensor.data = other`, as in `module.half()`.
+// the tensor alone, which releases its memory on `tensor.data = other`, as in `module.half()`.
 // Fails, with that reference still set, if the storage has no memory for `view`.
 int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storage);
 

@@ -17,7 +17,7 @@ static int identify(PyArrayObject *array, ol_py_freeze *identity) {
   return identity->key ? 0 : -1;
 }
 
-static void forget(const ol_py_freeze *identity) {
+static void release_identity(const ol_py_freeze *identity) {
   Py_XDECREF(identity->key);
   Py_XDECREF(identity->weak);
 }
@@ -56,7 +56,7 @@ int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze) {
     }
     ol_py_unlock(OL_PY_FREEZES);
   }
-  forget(&identity);
+  release_identity(&identity);
   return result;
 }
 
@@ -71,7 +71,7 @@ void ol_py_thaw(ol_py_freeze *freeze) {
   }
   ol_py_unlock(OL_PY_FREEZES);
   if (last) {
-    forget(freeze);
+    release_identity(freeze);
     free(freeze);
   }
   Py_XDECREF(array);
@@ -90,7 +90,7 @@ int ol_py_was_writable(PyArrayObject *array) {
     result = find(&identity) || PyArray_ISWRITEABLE(array);
     ol_py_unlock(OL_PY_FREEZES);
   }
-  forget(&identity);
+  release_identity(&identity);
   return result;
 }
 

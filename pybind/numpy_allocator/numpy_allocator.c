@@ -41,8 +41,8 @@ OL_INLINE ol_py_array_borrow *create_state(PyArrayObject *array, ol_allocation *
   return NULL;
 }
 
-// Holds the allocation that the array came from in the array's stead, so that no chain of owners
-// can grow. The array and its pins stay in the state, for the caller to drop.
+// Holds the allocation that the array was exported from instead of the array, so that no chain of
+// owners can grow. The caller releases the array and its pins.
 static int attach_to_parent(ol_py_array_borrow *state, ol_allocation *parent, bool writable) {
   if (parent->allocator == ol_numpy_allocator()) {
     const ol_py_array_borrow *parent_state = parent->block.token;

@@ -20,8 +20,8 @@ typedef struct ol_py_array_borrow {
   struct ol_py_gc_proxy *gc_proxy; // while Variables report the references above to the collector
 } ol_py_array_borrow;
 
-// A tensor on the array's memory, raw if its layout is odd. `place` is a host place that the memory
-// is on. Refuses masked arrays and unsupported dtypes; a failure changes nothing.
+// A tensor on the array's memory, which may be unaligned or byte-swapped. `place` is a host place
+// that the memory is on. Refuses masked arrays and unsupported dtypes; a failure changes nothing.
 ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
 
 // `wanted` if that is the shared or pinned place and `data` lies in its memory; otherwise CPUPlace.

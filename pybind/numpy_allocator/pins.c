@@ -1,14 +1,12 @@
 #include "pybind/numpy_allocator/pins.h"
 
-#include "pybind/dlpack/dlpack.h"
-#include "pybind/variable/exports.h"
-
 #include <numpy/arrayscalars.h>
 
 // How far to look inside a holder such as as_strided's, whose attributes could lead anywhere.
 enum { MAX_HOLDER_DEPTH = 8, MAX_CONTAINER_LENGTH = 256, MAX_REFERENTS = 1024 };
 
 ol_py_free_list ol_py_free_pins;
+struct ol_py_pin_hooks ol_py_pin_hooks;
 
 static PyObject *get_referents;
 
@@ -20,7 +18,7 @@ typedef struct search {
   ol_allocation *exported;
 } search;
 
-// Takes over the reference, which is NULL after a failure.
+// Steals the reference, which is NULL after a failure.
 static int hold(search *self, PyObject *object) {
   const int result = object ? PyList_Append(self->held, object) : -1;
   Py_XDECREF(object);
@@ -55,7 +53,7 @@ static bool has_the_memory(const search *self, PyObject *object) {
     return covers(self, PyArray_DATA(array), PyArray_ITEMSIZE(array), PyArray_NDIM(array),
                   PyArray_DIMS(array), PyArray_STRIDES(array));
   }
-  const ol_allocation *allocation = ol_py_exported_allocation(object);
+  const ol_allocation *allocation = ol_py_pin_hooks.exported_allocation(object);
   if (allocation) return self->address - (uintptr_t)allocation->block.data < allocation->block.size;
   if (!PyObject_CheckBuffer(object)) return false;
   Py_buffer view;
@@ -73,7 +71,7 @@ static bool has_the_memory(const search *self, PyObject *object) {
 
 static bool is_worth_opening(PyObject *object) {
   if (!PyObject_IS_GC(object) || PyType_Check(object) || PyModule_Check(object) ||
-      PyFunction_Check(object) || ol_py_exported_allocation(object))
+      PyFunction_Check(object) || ol_py_pin_hooks.exported_allocation(object))
     return false;
   if (PyDict_Check(object)) return PyDict_Size(object) <= MAX_CONTAINER_LENGTH;
   if (PyAnySet_Check(object)) return false;
@@ -141,11 +139,12 @@ static int examine_exporter(search *self, PyObject *object) {
 static int examine(search *self, PyObject *object) {
   if (PyArray_Check(object)) return examine_array(self, object);
   if (hold(self, Py_NewRef(object)) < 0) return -1;
-  ol_allocation *allocation = ol_py_exported_allocation(object);
+  ol_allocation *allocation = ol_py_pin_hooks.exported_allocation(object);
   PyObject *array = NULL;
-  // A record's scalar is a view too, and so are the arrays of its fields.
+  // A structured scalar is a view too, and so are the arrays of its fields.
   if (PyArray_IsScalar(object, Void)) array = ((PyVoidScalarObject *)object)->base;
-  if (PyCapsule_CheckExact(object)) ol_py_look_inside_capsule(object, &array, &allocation);
+  if (PyCapsule_CheckExact(object))
+    ol_py_pin_hooks.look_inside_capsule(object, &array, &allocation);
   if (allocation) self->exported = allocation;
   if (allocation || PyBytes_CheckExact(object)) return 0;
   if (array) return follow(self, array);
@@ -175,7 +174,7 @@ int ol_py_pin_through_holders(PyArrayObject *array, ol_py_pins *pins, ol_allocat
          PyArray_BASE((PyArrayObject *)base))
     base = PyArray_BASE((PyArrayObject *)base);
   if (!base) return 0;
-  *exported = ol_py_exported_allocation(base);
+  *exported = ol_py_pin_hooks.exported_allocation(base);
   if (*exported || PyBytes_CheckExact(base)) {
     pins->root = ol_py_incref_shared(base);
     return 0;

@@ -3,7 +3,6 @@
 #define OL_PYBIND_NUMPY_ALLOCATOR_PINS_H
 
 #include "pybind/numpy_allocator/weak_pin.h"
-#include "pybind/support/cpython_compat.h"
 
 // Strong references, any of which may be NULL.
 typedef struct ol_py_pins {
@@ -12,6 +11,14 @@ typedef struct ol_py_pins {
   PyObject *holders; // a list of unusual objects on the way to the owner, and the pins on them
   Py_buffer buffer;  // on an mmap or a bytearray, which then can't close or grow; `obj` may be NULL
 } ol_py_pins;
+
+// How to see into objects that hold memory in C. The folders that define those objects set these.
+extern struct ol_py_pin_hooks {
+  // The allocation that `object` keeps alive, if it is a Variable or the base of an export; or
+  // NULL.
+  ol_allocation *(*exported_allocation)(PyObject *object);
+  void (*look_inside_capsule)(PyObject *capsule, PyObject **array, ol_allocation **allocation);
+} ol_py_pin_hooks;
 
 int ol_py_pin_through_holders(PyArrayObject *array, ol_py_pins *pins, ol_allocation **exported);
 

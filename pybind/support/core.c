@@ -31,15 +31,21 @@ void *ol_py_raise(ol_status status) {
   return NULL;
 }
 
+bool ol_py_has_array_protocol(PyObject *value) {
+  return PyObject_HasAttrString(value, "__array__") ||
+         PyObject_HasAttrString(value, "__array_interface__") ||
+         PyObject_HasAttrString(value, "__array_struct__");
+}
+
 int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
     return -1;
   PyObject *type = NULL, *error = NULL, *traceback = NULL;
   PyErr_Fetch(&type, &error, &traceback);
-  const bool forget = has_other_ways(value);
+  const bool can_retry = has_other_ways(value);
   PyErr_Restore(type, error, traceback);
-  if (forget) PyErr_Clear();
-  return forget ? 0 : -1;
+  if (can_retry) PyErr_Clear();
+  return can_retry ? 0 : -1;
 }
 
 PyObject *ol_py_import(const char *module, const char *name) {
@@ -47,6 +53,21 @@ PyObject *ol_py_import(const char *module, const char *name) {
   PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
   Py_XDECREF(imported);
   return attribute;
+}
+
+Py_ssize_t ol_py_find_definition(PyTypeObject *type, PyObject *name) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(type->tp_mro); i++) {
+    PyTypeObject *ancestor = (PyTypeObject *)PyTuple_GET_ITEM(type->tp_mro, i);
+#if PY_VERSION_HEX >= 0x030C0000
+    PyObject *members = PyType_GetDict(ancestor);
+#else
+    PyObject *members = Py_NewRef(ancestor->tp_dict);
+#endif
+    const bool found = PyDict_Contains(members, name) > 0;
+    Py_DECREF(members);
+    if (found) return i;
+  }
+  return PY_SSIZE_T_MAX;
 }
 
 PyObject *ol_py_dereference(PyObject *weak) {

@@ -44,12 +44,17 @@ static inline int ol_py_check(ol_status status) {
   return -1;
 }
 
-// After `value` has refused one protocol: clears the exception and returns 0, unless it is the best
-// account of the failure.
+// Whether the value has `__array__`, `__array_interface__` or `__array_struct__`. Never fails.
+bool ol_py_has_array_protocol(PyObject *value);
+
+// After `value` has refused one protocol: clears the exception and returns 0 if it has another.
 int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
 
 // `module.name`, as a new reference.
 PyObject *ol_py_import(const char *module, const char *name);
+
+// The position in the type's MRO of the first class that defines `name`, or PY_SSIZE_T_MAX.
+Py_ssize_t ol_py_find_definition(PyTypeObject *type, PyObject *name);
 
 // A weak reference's object as a new reference, or NULL with no exception if it's gone.
 PyObject *ol_py_dereference(PyObject *weak);

@@ -1,24 +1,64 @@
-// Reference counts where there is no GIL. With one, these are the plain operations.
-//
-// There, an object has two counts: its first thread's own, and a shared one. If another thread
-// drops a reference that is in the first count, the object lives on until the first thread runs
-// Python code again. A lent array must not wait for that, so borrows keep their references in the
-// shared one.
+// Every use of CPython's private API, each beside its public equivalent.
 #ifndef OL_PYBIND_SUPPORT_CPYTHON_COMPAT_H
 #define OL_PYBIND_SUPPORT_CPYTHON_COMPAT_H
 
 #include "pybind/support/core.h"
 
-#ifdef Py_GIL_DISABLED
+// Raise the ceiling only after reading the new CPython's source. ASan builds take the public path,
+// which keeps it tested.
+#define OL_PY_USES_PRIVATE_API (PY_VERSION_HEX < 0x030F0000 && !OL_ASAN)
 
-// A new reference that any thread can drop for good. This is what Py_INCREF does on other threads.
+// Any thread. May be NULL. Before 3.12 it is the state of whichever thread holds the GIL.
+static inline PyThreadState *ol_py_current_thread_state(void) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return PyThreadState_GetUnchecked();
+#else
+  return _PyThreadState_UncheckedGet();
+#endif
+}
+
+// Whether the type or an ancestor defines `name`. Runs no Python code, and never fails.
+static inline bool ol_py_type_defines(PyTypeObject *type, PyObject *name) {
+#if OL_PY_USES_PRIVATE_API
+  return _PyType_Lookup(type, name) != NULL;
+#else
+  return ol_py_find_definition(type, name) != PY_SSIZE_T_MAX;
+#endif
+}
+
+// Detaches a weak reference that has no callback, for reuse. Returns false if it can't be reused.
+static inline bool ol_py_clear_weakref(PyObject *weak) {
+#if OL_PY_USES_PRIVATE_API && !defined(Py_GIL_DISABLED)
+  _PyWeakref_ClearRef((PyWeakReference *)weak);
+  return true;
+#else
+  (void)weak;
+  return false;
+#endif
+}
+
+// Points a reference that ol_py_clear_weakref detached at `object`, whose weak `list` is empty.
+static inline PyObject *ol_py_reuse_weakref(PyObject *weak, PyObject *object, PyObject **list) {
+#if OL_PY_USES_PRIVATE_API
+  ((PyWeakReference *)weak)->wr_object = object;
+  ((PyWeakReference *)weak)->hash = -1;
+#endif
+  (void)object;
+  return *list = weak;
+}
+
+// Without a GIL, an object has a count for the thread that made it and a shared count. If another
+// thread drops a reference of the first kind, the object lives until its own thread runs Python
+// code again. A borrowed array shouldn't wait for that, so borrows use the shared count.
+#if OL_PY_USES_PRIVATE_API && defined(Py_GIL_DISABLED)
+
 static inline PyObject *ol_py_incref_shared(PyObject *object) {
   if (!_Py_IsOwnedByCurrentThread(object)) return Py_NewRef(object);
   _Py_atomic_add_ssize(&object->ob_ref_shared, 1 << _Py_REF_SHARED_SHIFT);
   return object;
 }
 
-// Py_XDECREF, but doesn't cost the first thread its own count.
+// Takes NULL.
 static inline void ol_py_decref_shared(PyObject *object) {
   if (object && _Py_IsOwnedByCurrentThread(object)) _Py_DecRefShared(Py_NewRef(object));
   Py_XDECREF(object);

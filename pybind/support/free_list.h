@@ -16,7 +16,7 @@ typedef struct ol_py_free_list {
   PyObject *objects[128];
 } ol_py_free_list;
 
-// A new reference with its fields undefined, or NULL with no exception if there is no spare.
+// A new reference with its fields undefined, or NULL with no exception if the list is empty.
 static inline void *ol_py_free_list_pop(ol_py_free_list *free_list, PyTypeObject *type) {
   if (!OL_PY_HAS_FREE_LISTS || !free_list->count) return NULL;
   return PyObject_Init(free_list->objects[--free_list->count], type);

@@ -11,10 +11,10 @@ void ol_py_lock(ol_py_state state) { PyMutex_Lock(&locks[state].mutex); }
 void ol_py_unlock(ol_py_state state) { PyMutex_Unlock(&locks[state].mutex); }
 
 // os.fork stops the other threads where they wait, and a waiter may just have been given a lock.
-static void free_in_child(void) { memset(locks, 0, sizeof locks); }
+static void reset_in_child(void) { memset(locks, 0, sizeof locks); }
 
-OL_AT_LOAD void guard_locks_at_fork(void) {
-  static ol_fork_handler handler = {.child = free_in_child};
+OL_AT_LOAD void register_fork_handler(void) {
+  static ol_fork_handler handler = {.child = reset_in_child};
   ol_fork_register(OL_FORK_RUNTIME, &handler);
 }
 #endif

@@ -1,5 +1,5 @@
 // Locks on the bindings' static state, where there is no GIL to guard it. Run no Python code under
-// one, and leave the state whole wherever the thread can be made to wait.
+// one, and keep the state consistent wherever the thread may block.
 #ifndef OL_PYBIND_SUPPORT_LOCKS_H
 #define OL_PYBIND_SUPPORT_LOCKS_H
 

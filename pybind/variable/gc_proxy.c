@@ -2,10 +2,11 @@
 
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/support/locks.h"
+#include "pybind/variable/exports.h"
 
 typedef struct ol_py_gc_proxy {
   PyObject_HEAD
-  ol_py_variable *first; // NULL once the last has left
+  ol_py_variable *first; // of the Variables that refer to it, or NULL
 } gc_proxy;
 
 static PyTypeObject *gc_proxy_type;
@@ -29,8 +30,8 @@ static bool is_held_once(PyObject *view) {
   return Py_REFCNT(view) == 1;
 }
 
-// NumPy reports no array's base. Where the borrow alone holds a view, the base is as good as the
-// borrow's own. Only arrays are reported, since the collector can't make one give up its memory.
+// NumPy reports no array's base. Where the borrow alone holds a view, it reports the base on the
+// view's behalf. Only arrays are reported, since the collector never frees a live array's memory.
 static int traverse_bases(PyObject *view, visitproc visit, void *arg) {
   while (view && is_held_once(view) && !PyType_IS_GC(&PyArray_Type)) {
     view = PyArray_BASE((PyArrayObject *)view);
@@ -44,11 +45,11 @@ static int traverse(PyObject *object, visitproc visit, void *arg) {
   const gc_proxy *self = (gc_proxy *)object;
   Py_VISIT(gc_proxy_type);
   if (!self->first || !only_variables_hold(self)) return 0;
-  const ol_py_array_borrow *record = self->first->tensor->allocation->block.token;
-  Py_VISIT(record->owner);
-  Py_VISIT(record->pins.root);
-  Py_VISIT(record->pins.holders);
-  return traverse_bases(record->owner, visit, arg);
+  const ol_py_array_borrow *borrow = self->first->tensor->allocation->block.token;
+  Py_VISIT(borrow->owner);
+  Py_VISIT(borrow->pins.root);
+  Py_VISIT(borrow->pins.holders);
+  return traverse_bases(borrow->owner, visit, arg);
 }
 
 static void destroy(PyObject *self) {
@@ -67,35 +68,36 @@ static void link_variable(gc_proxy *self, ol_py_variable *variable) {
 
 int ol_py_attach_gc_proxy(ol_py_variable *variable) {
   // Made in advance, since allocating can run the collector.
-  gc_proxy *spare = PyObject_GC_New(gc_proxy, gc_proxy_type);
-  if (!spare) return -1;
-  spare->first = NULL;
-  PyObject_GC_Track(spare);
-  ol_py_array_borrow *record = variable->tensor->allocation->block.token;
+  gc_proxy *created = PyObject_GC_New(gc_proxy, gc_proxy_type);
+  if (!created) return -1;
+  created->first = NULL;
+  PyObject_GC_Track(created);
+  ol_py_array_borrow *borrow = variable->tensor->allocation->block.token;
   ol_py_lock(OL_PY_GC_PROXIES);
-  if (!record->gc_proxy) record->gc_proxy = spare;
-  variable->gc_proxy = Py_NewRef(record->gc_proxy);
-  link_variable(record->gc_proxy, variable);
+  if (!borrow->gc_proxy) borrow->gc_proxy = created;
+  variable->gc_proxy = Py_NewRef(borrow->gc_proxy);
+  link_variable(borrow->gc_proxy, variable);
   ol_py_unlock(OL_PY_GC_PROXIES);
-  Py_DECREF(spare);
+  Py_DECREF(created);
   PyObject_GC_Track(variable);
   return 0;
 }
 
 void ol_py_detach_gc_proxy(ol_py_variable *variable) {
   PyObject_GC_UnTrack(variable);
-  ol_py_array_borrow *record = variable->tensor->allocation->block.token;
+  ol_py_array_borrow *borrow = variable->tensor->allocation->block.token;
   ol_py_lock(OL_PY_GC_PROXIES);
   *variable->sharer_link = variable->next_sharer;
   if (variable->next_sharer) variable->next_sharer->sharer_link = variable->sharer_link;
-  if (!record->gc_proxy->first) record->gc_proxy = NULL;
+  if (!borrow->gc_proxy->first) borrow->gc_proxy = NULL;
   ol_py_unlock(OL_PY_GC_PROXIES);
   Py_CLEAR(variable->gc_proxy);
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
+  ol_py_pin_hooks.exported_allocation = ol_py_exported_allocation;
   PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_traverse, traverse}, {0}};
-  PyType_Spec spec = {"onloan._core.Keeper", sizeof(gc_proxy), 0,
+  PyType_Spec spec = {"onloan._core.GCProxy", sizeof(gc_proxy), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                       slots};
   gc_proxy_type = (PyTypeObject *)PyType_FromSpec(&spec);

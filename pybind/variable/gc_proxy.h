@@ -1,5 +1,5 @@
-// Keepers show a borrow's references to the cycle collector. A borrow has one set of references
-// however many Variables use it, so those Variables all refer to one gc_proxy, and it reports them.
+// A GC proxy shows a borrow's references to the cycle collector. A borrow has one set of references
+// however many Variables use it, so those Variables all refer to one proxy, which reports them.
 #ifndef OL_PYBIND_VARIABLE_GC_PROXY_H
 #define OL_PYBIND_VARIABLE_GC_PROXY_H
 

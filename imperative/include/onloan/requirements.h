@@ -17,7 +17,7 @@ enum { OL_RANK_ANY = -1 };
 // Start from ol_any_tensor(): a zeroed struct asks for a bool of rank 0.
 typedef struct ol_requirements {
   ol_dtype dtype; // or OL_DTYPE_ANY; a copy converts as ol_tensor_convert does
-  int ndim;       // or OL_RANK_ANY; no copy mends a wrong rank
+  int ndim;       // or OL_RANK_ANY; a wrong rank is always an error
   ol_copy_rule copy;
   bool c_order;
   bool writable;    // writes must reach the source, so this never copies
@@ -25,7 +25,7 @@ typedef struct ol_requirements {
   size_t alignment; // of the element at index 0: a power of two, or 0 for the dtype's own
 } ol_requirements;
 
-// Any elements that the processor can reach, copied only if their layout is odd.
+// Any elements that the processor can reach, copied only if they are unaligned or byte-swapped.
 static inline ol_requirements ol_any_tensor(void) {
   const ol_requirements any = {
       OL_DTYPE_ANY, OL_RANK_ANY, OL_COPY_IF_NEEDED, false, false, false, 0};
