@@ -17,12 +17,12 @@ enum {
   FREE_CACHE = 64 << 20, // unused bytes that never count as too many
 };
 
-typedef struct shelf {
-  ol_list segments; // first, so that a segment's `shelf` points here too
+typedef struct bin {
+  ol_list segments; // first, so that a segment's `bin` points here too
   size_t block_count;
-} shelf;
+} bin;
 
-static shelf shelves[CLASS_COUNT];
+static bin bins[CLASS_COUNT];
 
 static size_t class_of(size_t size) {
   return ol_log_scale((size - 1) / OL_SHARED_GRAIN, PRECISION);
@@ -41,8 +41,8 @@ static bool has_idle_block(ol_segment *segment) {
 }
 
 static void move_to_front(ol_segment *segment) {
-  ol_list_remove(segment->shelf, &segment->link);
-  ol_list_push(segment->shelf, &segment->link);
+  ol_list_remove(segment->bin, &segment->link);
+  ol_list_push(segment->bin, &segment->link);
 }
 
 // Looks at the front, and then at those that have waited longest. Each one it looks at goes to the
@@ -58,21 +58,21 @@ static ol_segment *search(ol_list *list, size_t size) {
   return NULL;
 }
 
-ol_segment *ol_shelves_find(size_t size) {
+ol_segment *ol_bins_find(size_t size) {
   const size_t first = class_of(size), last = size < LARGE_BLOCK ? first : class_of(2 * size);
   ol_segment *found = NULL;
-  for (size_t i = first; !found && i <= last; i++) found = search(&shelves[i].segments, size);
+  for (size_t i = first; !found && i <= last; i++) found = search(&bins[i].segments, size);
   return found;
 }
 
 // Slabs grow with their class, so a few blocks take little memory and many take few mappings.
-static size_t blocks_per_slab(const shelf *self, size_t block_size) {
+static size_t blocks_per_slab(const bin *self, size_t block_size) {
   const size_t wanted = OL_MAX(SMALLEST_SLAB / block_size, self->block_count / 16);
   return OL_MAX(1, OL_MIN(OL_MIN(wanted, OL_SEGMENT_BLOCKS), LARGEST_SLAB / block_size));
 }
 
-ol_status ol_shelves_add(ol_store *store, size_t size, ol_segment **segment) {
-  shelf *self = &shelves[class_of(size)];
+ol_status ol_bins_add(ol_store *store, size_t size, ol_segment **segment) {
+  bin *self = &bins[class_of(size)];
   const size_t block_size = block_size_for(size), count = blocks_per_slab(self, block_size);
   uint32_t index = 0;
   OL_TRY(ol_store_add_segment(store, ol_round_up(count * block_size, ol_page_size()), block_size,
@@ -84,24 +84,23 @@ ol_status ol_shelves_add(ol_store *store, size_t size, ol_segment **segment) {
   }
   ol_file_populate((*segment)->data, (*segment)->size);
   (*segment)->idle = (*segment)->pristine = (*segment)->all;
-  (*segment)->shelf = &self->segments;
+  (*segment)->bin = &self->segments;
   ol_list_push(&self->segments, &(*segment)->link);
   self->block_count += count;
   return OL_OK;
 }
 
-void ol_shelves_notice(ol_segment *segment) {
-  if (segment->shelf && has_idle_block(segment)) move_to_front(segment);
+void ol_bins_on_release(ol_segment *segment) {
+  if (segment->bin && has_idle_block(segment)) move_to_front(segment);
 }
 
 static bool is_unused(const ol_segment *segment) {
-  return !segment->held &&
-         !(segment->shelf && ol_store_busy_blocks(segment->store, segment->index));
+  return !segment->held && !(segment->bin && ol_store_busy_blocks(segment->store, segment->index));
 }
 
-static void give_up(ol_segment *segment) {
-  if (segment->shelf) {
-    ((shelf *)segment->shelf)->block_count -= (size_t)__builtin_popcountll(segment->all);
+static void destroy_segment(ol_segment *segment) {
+  if (segment->bin) {
+    ((bin *)segment->bin)->block_count -= (size_t)__builtin_popcountll(segment->all);
     ol_store_remove_segment(segment->store, segment->index);
   }
   ol_segment_unmap(segment);
@@ -109,35 +108,35 @@ static void give_up(ol_segment *segment) {
 
 // Another process's segment costs only addresses here, so it stays mapped while it exists.
 static bool has_expired(ol_segment *segment) {
-  if (!segment->shelf)
+  if (!segment->bin)
     return ol_store_segment_offset(segment->store, segment->index) != segment->offset;
   segment->unused_rounds = is_unused(segment) ? segment->unused_rounds + 1 : 0;
   return segment->unused_rounds > ROUNDS_BEFORE_EXPIRY;
 }
 
-void ol_shelves_clear(bool everything) {
+void ol_bins_purge(bool everything) {
   for (ol_segment *segment = ol_segments, *next = NULL; segment; segment = next) {
     next = segment->next;
-    if (everything ? is_unused(segment) : has_expired(segment)) give_up(segment);
+    if (everything ? is_unused(segment) : has_expired(segment)) destroy_segment(segment);
   }
 }
 
-void ol_shelves_make_room(size_t size) {
+void ol_bins_make_room(size_t size) {
   size_t used = size, unused = 0;
   for (const ol_segment *segment = ol_segments; segment; segment = segment->next)
-    if (segment->shelf) *(is_unused(segment) ? &unused : &used) += segment->size;
+    if (segment->bin) *(is_unused(segment) ? &unused : &used) += segment->size;
   for (ol_segment *segment = ol_segments, *next = NULL; segment; segment = next) {
     next = segment->next;
     if (unused <= used + FREE_CACHE) break;
-    if (!segment->shelf || !is_unused(segment)) continue;
+    if (!segment->bin || !is_unused(segment)) continue;
     unused -= OL_MIN(unused, segment->size);
-    give_up(segment);
+    destroy_segment(segment);
   }
 }
 
-void ol_shelves_disown(void) {
+void ol_bins_reset_in_child(void) {
   if (!ol_segments) return;
-  memset(shelves, 0, sizeof shelves);
-  for (ol_segment *segment = ol_segments; segment; segment = segment->next) segment->shelf = NULL;
-  ol_shelves_clear(true);
+  memset(bins, 0, sizeof bins);
+  for (ol_segment *segment = ol_segments; segment; segment = segment->next) segment->bin = NULL;
+  ol_bins_purge(true);
 }

@@ -8,21 +8,22 @@
 enum { OL_SHARED_GRAIN = 64 }; // every block's size and address are multiples of it
 
 // An owned segment with an idle block of at least `size` bytes, or NULL.
-ol_segment *ol_shelves_find(size_t size);
+ol_segment *ol_bins_find(size_t size);
 
 // A new segment for such blocks.
-OL_CHECKED ol_status ol_shelves_add(ol_store *store, size_t size, ol_segment **segment);
+OL_CHECKED ol_status ol_bins_add(ol_store *store, size_t size, ol_segment **segment);
 
-// After this process has let go of a block of the segment, which need not be its own.
-void ol_shelves_notice(ol_segment *segment);
+// After this process has released a block of the segment, which need not be its own.
+void ol_bins_on_release(ol_segment *segment);
 
-// Gives up every unused segment; or, as one round of the janitor, those that have long been unused.
-void ol_shelves_clear(bool everything);
+// Destroys every unused segment; or, as one round of the purge thread, those that have long been
+// unused.
+void ol_bins_purge(bool everything);
 
-// Before `size` more bytes are taken: gives up unused segments, if they outweigh those in use.
-void ol_shelves_make_room(size_t size);
+// Before `size` more bytes are taken: destroys unused segments, if they outweigh those in use.
+void ol_bins_make_room(size_t size);
 
 // In a forked child, which owns nothing.
-void ol_shelves_disown(void);
+void ol_bins_reset_in_child(void);
 
 #endif

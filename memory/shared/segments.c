@@ -22,7 +22,7 @@ static void count_reserved(const ol_segment *segment, int sign) {
              segment, segment->size, NULL);
 }
 
-static ol_status enrol(ol_segment *segment) {
+static ol_status map_and_register(ol_segment *segment) {
   void *data = NULL;
   OL_TRY(ol_file_map(&segment->store->file, segment->offset, segment->size, &data));
   segment->data = data;
@@ -44,24 +44,24 @@ ol_status ol_segment_map(ol_store *store, uint32_t index, ol_segment **segment) 
   *segment = store->mapped[index];
   if (*segment && (*segment)->offset == offset) return OL_OK;
   if (*segment) ol_segment_unmap(*segment); // an earlier one with the same index
-  const ol_ledger *ledger = &store->tables->ledgers[index];
-  const uint64_t count = ledger->block_count;
+  const ol_block_states *states = &store->tables->block_states[index];
+  const uint64_t count = states->block_count;
   *segment = calloc(1, sizeof **segment + count * sizeof(uint32_t));
-  if (!*segment) return ol_fail(OL_ERROR_MEMORY, "out of memory for a segment's record");
+  if (!*segment) return ol_fail(OL_ERROR_MEMORY, "out of memory for a segment");
   **segment =
       (ol_segment){.store = store,
                    .index = index,
                    .offset = offset,
-                   .size = ledger->size,
-                   .block_size = ledger->block_size,
+                   .size = states->size,
+                   .block_size = states->block_size,
                    .all = count < OL_SEGMENT_BLOCKS ? (UINT64_C(1) << count) - 1 : UINT64_MAX};
-  const ol_status status = enrol(*segment);
+  const ol_status status = map_and_register(*segment);
   if (status != OL_OK) free(*segment);
   return status;
 }
 
 void ol_segment_unmap(ol_segment *segment) {
-  if (segment->shelf) ol_list_remove(segment->shelf, &segment->link);
+  if (segment->bin) ol_list_remove(segment->bin, &segment->link);
   *segment->link_here = segment->next;
   if (segment->next) segment->next->link_here = segment->link_here;
   segment->store->mapped[segment->index] = NULL;
@@ -80,26 +80,26 @@ ol_segment *ol_segment_holding(const void *address) {
   return block < OL_SEGMENT_BLOCKS && ((*found)->held >> block & 1) ? *found : NULL;
 }
 
-static ol_ledger *ledger_of(const ol_segment *segment) {
-  return &segment->store->tables->ledgers[segment->index];
+static ol_block_states *states_of(const ol_segment *segment) {
+  return &segment->store->tables->block_states[segment->index];
 }
 
 static void publish(ol_segment *segment, uint64_t held) {
-  const int seat = segment->store->self.seat;
+  const int slot = segment->store->self.slot;
   segment->held = held;
   segment->unused_rounds = 0;
-  if (seat != OL_NOBODY) ledger_of(segment)->holds[seat] = held;
+  if (slot != OL_NOBODY) states_of(segment)->holds[slot] = held;
 }
 
 void ol_segment_hold(ol_segment *segment, uint32_t block) {
   if (segment->uses[block]++ == 0) publish(segment, segment->held | UINT64_C(1) << block);
 }
 
-void ol_segment_let_go(ol_segment *segment, uint32_t block) {
+void ol_segment_release(ol_segment *segment, uint32_t block) {
   if (--segment->uses[block] == 0) publish(segment, segment->held & ~(UINT64_C(1) << block));
 }
 
-void ol_segment_bequeath(const ol_segment *segment) {
-  ledger_of(segment)->holds[segment->store->heir.seat] |= segment->held;
-  ledger_of(segment)->handovers++;
+void ol_segment_hold_for_child(const ol_segment *segment) {
+  states_of(segment)->holds[segment->store->child.slot] |= segment->held;
+  states_of(segment)->transfers++;
 }

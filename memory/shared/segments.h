@@ -7,8 +7,8 @@
 #include "memory/util/list.h"
 
 typedef struct ol_segment {
-  ol_link link;   // in `shelf`
-  ol_list *shelf; // its size class; NULL unless this process owns the segment
+  ol_link link; // in `bin`
+  ol_list *bin; // its size class; NULL unless this process owns the segment
   ol_store *store;
   uint32_t index;
   uint64_t offset;
@@ -16,7 +16,7 @@ typedef struct ol_segment {
   size_t size, block_size;
   uint64_t all, held;      // a bit for each block
   uint64_t idle, pristine; // for its owner: known to be free; never handed out
-  int unused_rounds;       // of the janitor
+  int unused_rounds;       // of the purge thread
   struct ol_segment *next, **link_here;
   uint32_t uses[]; // of each block, by this process
 } ol_segment;
@@ -39,9 +39,9 @@ static inline uint32_t ol_segment_block_at(const ol_segment *segment, const void
 
 // Counted. The first hold of a block and the end of the last are made known to other processes.
 void ol_segment_hold(ol_segment *segment, uint32_t block);
-void ol_segment_let_go(ol_segment *segment, uint32_t block);
+void ol_segment_release(ol_segment *segment, uint32_t block);
 
 // Before a fork: the child holds whatever this process does, from its first instant.
-void ol_segment_bequeath(const ol_segment *segment);
+void ol_segment_hold_for_child(const ol_segment *segment);
 
 #endif

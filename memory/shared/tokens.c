@@ -8,7 +8,7 @@
 #include <time.h>
 
 enum {
-  FIRST_TICKET_COUNT = 1024,
+  FIRST_TOKEN_COUNT = 1024,
   PROBES = 16,
   AUDIT_MILLISECONDS = 250,
   // One look can miss a descriptor that is moving between processes.
@@ -18,67 +18,64 @@ enum {
 static const uint64_t being_written = UINT64_MAX;
 
 static ol_status grow_table(ol_store *store, uint32_t count) {
-  if (count == OL_MAX_TICKETS)
+  if (count == OL_MAX_TOKENS)
     return ol_fail(OL_ERROR_MEMORY, "too many handles to shared memory were sent and not received");
-  const uint32_t larger = count ? 2 * count : FIRST_TICKET_COUNT;
-  OL_TRY(ol_file_commit(&store->file, offsetof(ol_tables, tickets), larger * sizeof(ol_ticket)));
-  atomic_compare_exchange_strong(&store->tables->ticket_count, &count, larger);
+  const uint32_t larger = count ? 2 * count : FIRST_TOKEN_COUNT;
+  OL_TRY(ol_file_commit(&store->file, offsetof(ol_tables, tokens), larger * sizeof(ol_token)));
+  atomic_compare_exchange_strong(&store->tables->token_count, &count, larger);
   return OL_OK;
 }
 
 // Probes at scattered places, so that the table grows only when most of it is in use.
-static ol_status claim_entry(ol_store *store, ol_ticket_stub *stub) {
+static ol_status claim_entry(ol_store *store, ol_token_id *id) {
   ol_tables *tables = store->tables;
   for (;;) {
-    const uint32_t count = tables->ticket_count;
+    const uint32_t count = tables->token_count;
     for (int probe = 0; count && probe < PROBES; probe++) {
       uint64_t none = 0;
-      stub->serial = ++tables->last_serial;
-      stub->index = (uint32_t)(stub->serial * UINT64_C(0x9E3779B97F4A7C15) >> 32) % count;
-      if (atomic_compare_exchange_strong(&tables->tickets[stub->index].serial, &none,
-                                         being_written))
+      id->serial = ++tables->last_serial;
+      id->index = (uint32_t)(id->serial * UINT64_C(0x9E3779B97F4A7C15) >> 32) % count;
+      if (atomic_compare_exchange_strong(&tables->tokens[id->index].serial, &none, being_written))
         return OL_OK;
     }
     OL_TRY(grow_table(store, count));
   }
 }
 
-ol_status ol_ticket_issue(ol_store *store, uint32_t segment, uint32_t block, uint64_t channel,
-                          ol_ticket_stub *stub) {
-  OL_TRY(claim_entry(store, stub));
-  ol_ticket *ticket = &store->tables->tickets[stub->index];
-  ol_ledger *ledger = &store->tables->ledgers[segment];
-  ol_store_release(&ticket->channel, channel);
-  ol_store_release(&ticket->missed_at, 0);
-  ol_store_release(&ticket->segment, segment);
-  ol_store_release(&ticket->block, block);
-  ledger->tickets[block]++;
-  ticket->serial = stub->serial;
-  ledger->handovers++;
+ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, uint64_t channel,
+                          ol_token_id *id) {
+  OL_TRY(claim_entry(store, id));
+  ol_token *token = &store->tables->tokens[id->index];
+  ol_block_states *states = &store->tables->block_states[segment];
+  ol_store_release(&token->channel, channel);
+  ol_store_release(&token->missed_at, 0);
+  ol_store_release(&token->segment, segment);
+  ol_store_release(&token->block, block);
+  states->tokens[block]++;
+  token->serial = id->serial;
+  states->transfers++;
   return OL_OK;
 }
 
-bool ol_ticket_read(const ol_store *store, ol_ticket_stub stub, uint32_t *segment,
-                    uint32_t *block) {
-  if (stub.index >= store->tables->ticket_count || !stub.serial) return false;
-  const ol_ticket *ticket = &store->tables->tickets[stub.index];
-  *segment = ticket->segment;
-  *block = ticket->block;
-  return ticket->serial == stub.serial;
+bool ol_token_read(const ol_store *store, ol_token_id id, uint32_t *segment, uint32_t *block) {
+  if (id.index >= store->tables->token_count || !id.serial) return false;
+  const ol_token *token = &store->tables->tokens[id.index];
+  *segment = token->segment;
+  *block = token->block;
+  return token->serial == id.serial;
 }
 
-bool ol_ticket_spend(ol_store *store, ol_ticket_stub stub) {
-  return atomic_compare_exchange_strong(&store->tables->tickets[stub.index].serial, &stub.serial,
-                                        0);
+bool ol_token_redeem(ol_store *store, ol_token_id id) {
+  return atomic_compare_exchange_strong(&store->tables->tokens[id.index].serial, &id.serial, 0);
 }
 
-void ol_ticket_finish(ol_store *store, uint32_t segment, uint32_t block) {
-  store->tables->ledgers[segment].tickets[block]--;
+void ol_token_finish(ol_store *store, uint32_t segment, uint32_t block) {
+  store->tables->block_states[segment].tokens[block]--;
 }
 
 typedef struct suspect {
   uint64_t channel; // first, for `compare_channels`
-  ol_ticket_stub stub;
+  ol_token_id id;
   bool is_open;
 } suspect;
 
@@ -111,20 +108,20 @@ static bool notice_channel(void *context, int pid, int descriptor, const char *t
 
 // Members come first, as the likely holders. False if one of them can't be looked into.
 static bool look_for_channels(const ol_tables *tables, audit *self) {
-  for (uint32_t seat = OL_NOBODY + 1; self->unseen && seat <= tables->last_member; seat++) {
-    const int pid = tables->pids[seat];
+  for (uint32_t slot = OL_NOBODY + 1; self->unseen && slot <= tables->last_member; slot++) {
+    const int pid = tables->pids[slot];
     if (pid && ol_search_process(pid, notice_channel, self) == OL_SEARCH_BLIND) return false;
   }
   return !self->unseen || ol_search_all_processes(notice_channel, self) != OL_SEARCH_BLIND;
 }
 
-// Only tickets that were there at the last audit, so that a brisk stream causes no search.
+// Only tokens that were there at the last audit, so that a brisk stream causes no search.
 static audit list_suspects(ol_tables *tables) {
   const uint64_t newest = atomic_exchange(&tables->audited_serial, tables->last_serial);
-  const uint32_t count = tables->ticket_count;
+  const uint32_t count = tables->token_count;
   audit self = {count ? malloc(count * sizeof(suspect)) : NULL};
   for (uint32_t index = 0; self.suspects && index < count; index++) {
-    const uint64_t serial = tables->tickets[index].serial, channel = tables->tickets[index].channel;
+    const uint64_t serial = tables->tokens[index].serial, channel = tables->tokens[index].channel;
     if (serial && serial <= newest && channel)
       self.suspects[self.count++] = (suspect){channel, {serial, index}};
   }
@@ -134,17 +131,17 @@ static audit list_suspects(ol_tables *tables) {
 }
 
 static void judge(ol_store *store, const suspect *accused, uint64_t now) {
-  ol_ticket *ticket = &store->tables->tickets[accused->stub.index];
+  ol_token *token = &store->tables->tokens[accused->id.index];
   uint32_t segment = 0, block = 0;
-  if (!ol_ticket_read(store, accused->stub, &segment, &block)) return;
-  const uint64_t missed_at = ticket->missed_at;
+  if (!ol_token_read(store, accused->id, &segment, &block)) return;
+  const uint64_t missed_at = token->missed_at;
   if (accused->is_open || !missed_at)
-    ticket->missed_at = accused->is_open ? 0 : now;
-  else if (now >= missed_at + GRACE_MILLISECONDS && ol_ticket_spend(store, accused->stub))
-    ol_ticket_finish(store, segment, block);
+    token->missed_at = accused->is_open ? 0 : now;
+  else if (now >= missed_at + GRACE_MILLISECONDS && ol_token_redeem(store, accused->id))
+    ol_token_finish(store, segment, block);
 }
 
-void ol_tickets_audit(ol_store *store) {
+void ol_tokens_audit(ol_store *store) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   const uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;

@@ -6,26 +6,26 @@
 #include "memory/shared/handles.h"
 
 // A Variable on its way. Both ends are on one machine, so it travels as it lies in memory.
-typedef struct parcel {
+typedef struct message {
   ol_shared_handle handle;
   int64_t offset;
   int16_t dtype, ndim;
   int32_t readonly;
   int64_t lengths[2 * OL_MAX_RANK]; // the shape, then the strides
-} parcel;
+} message;
 
-static Py_ssize_t size_of(const parcel *self) {
-  return (Py_ssize_t)(offsetof(parcel, lengths) + 2 * sizeof(int64_t) * (size_t)self->ndim);
+static Py_ssize_t size_of(const message *self) {
+  return (Py_ssize_t)(offsetof(message, lengths) + 2 * sizeof(int64_t) * (size_t)self->ndim);
 }
 
 static PyObject *found_family(PyObject *Py_UNUSED(module), PyObject *args) {
-  int elder = 0;
-  if (!PyArg_ParseTuple(args, "i:found_family", &elder)) return NULL;
-  ol_shared_found_family(elder);
+  int parent = 0;
+  if (!PyArg_ParseTuple(args, "i:found_family", &parent)) return NULL;
+  ol_shared_found_family(parent);
   Py_RETURN_NONE;
 }
 
-static ol_status pack(const ol_tensor *tensor, uint64_t channel, parcel *self) {
+static ol_status pack(const ol_tensor *tensor, uint64_t channel, message *self) {
   // The receiver can't wait for this process's pending work.
   OL_TRY(ol_tensor_pass(tensor, tensor->readonly ? OL_READ : OL_WRITE));
   const ol_block *block = &tensor->allocation->block;
@@ -45,7 +45,7 @@ static PyObject *send_shared(PyObject *Py_UNUSED(module), PyObject *args) {
                         &parent))
     return NULL;
   PyObject *traits = ol_py_traits_of(variable);
-  parcel self;
+  message self;
   if (!traits || ol_py_check(pack(ol_py_tensor(variable), channel, &self)) < 0) {
     Py_XDECREF(traits);
     return NULL;
@@ -55,7 +55,7 @@ static PyObject *send_shared(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static ol_status unpack(const char *bytes, Py_ssize_t size, ol_tensor **tensor) {
-  parcel self = {.ndim = -1};
+  message self = {.ndim = -1};
   if ((size_t)size <= sizeof self) memcpy(&self, bytes, (size_t)size);
   if (self.ndim < 0 || size != size_of(&self))
     return ol_fail(OL_ERROR_VALUE, "these %zd bytes are no handle to shared memory", size);
@@ -83,7 +83,7 @@ static PyObject *receive_shared(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"found_family", found_family, METH_VARARGS,
      "found_family($module, elder, /)\n--\n\n"
-     "Open the store of the process `elder`, or a new one, for this process and its children."},
+     "Open the store of the process `parent`, or a new one, for this process and its children."},
     {"send_shared", send_shared, METH_VARARGS,
      "send_shared($module, variable, channel, parent, /)\n--\n\n"
      "The arguments for receive_shared, and whether they are good even if this process ends."},
