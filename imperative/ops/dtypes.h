@@ -1,17 +1,21 @@
-// The dtypes that reductions and the operators of networks take and compute in.
+// The dtypes that operators take and compute in.
 #ifndef OL_IMPERATIVE_OPS_DTYPES_H
 #define OL_IMPERATIVE_OPS_DTYPES_H
 
 #include "imperative/ops/operator.h"
-
-static inline bool ol_is_float8(ol_dtype dtype) {
-  return ol_dtypes[dtype].kind == OL_KIND_FLOAT && ol_dtypes[dtype].size == 1;
-}
+#include "imperative/tensor/promotion.h"
 
 // Refuses complex numbers and float8.
 static inline OL_CHECKED ol_status ol_require_real(const char *name, ol_dtype dtype) {
-  if (ol_dtypes[dtype].kind != OL_KIND_COMPLEX && !ol_is_float8(dtype)) return OL_OK;
-  return ol_refuse_dtype(name, dtype);
+  return ol_dtype_traits[dtype] & OL_COMPUTED ? OL_OK : ol_refuse_dtype(name, dtype);
+}
+
+// Refuses to write a result where NumPy's "same_kind" rule would.
+static inline OL_CHECKED ol_status ol_require_same_kind(const char *name, ol_dtype from,
+                                                        ol_dtype to) {
+  if (ol_casts_same_kind(from, to)) return OL_OK;
+  return ol_fail(OL_ERROR_TYPE, "%s: a result of %s can't be written into %s", name,
+                 ol_dtypes[from].name, ol_dtypes[to].name);
 }
 
 // Floats stay, and integers and truth values become float64.

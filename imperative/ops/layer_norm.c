@@ -1,6 +1,5 @@
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/rowwise.h"
-#include "imperative/tensor/promotion.h"
 
 #include <onloan/network.h>
 

@@ -4,7 +4,6 @@
 #include "imperative/ops/broadcast.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/products.h"
-#include "imperative/tensor/promotion.h"
 
 #include <onloan/network.h>
 #include <onloan/view.h>

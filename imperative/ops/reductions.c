@@ -2,7 +2,6 @@
 #include "imperative/engine/converter.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/reduce.h"
-#include "imperative/tensor/promotion.h"
 
 #include <onloan/elementwise.h>
 #include <onloan/reductions.h>
@@ -53,7 +52,7 @@ static ol_status reduce(const ol_fold *fold, const ol_tensor *x, bool keepdims, 
 
 static ol_dtype accumulator_of(ol_dtype dtype) {
   if (dtype == OL_FLOAT64 || dtype == OL_COMPLEX128) return OL_FLOAT64;
-  return ol_dtypes[dtype].kind >= OL_KIND_FLOAT ? OL_FLOAT32 : OL_UINT64;
+  return ol_is_inexact(dtype) ? OL_FLOAT32 : OL_UINT64;
 }
 
 ol_status ol_sum_to_shape(const ol_tensor *x, int ndim, const int64_t *shape, ol_tensor **result) {
@@ -106,10 +105,9 @@ static ol_status total_gradient(const ol_gradient_request *request, ol_tensor **
 }
 
 static ol_dtype default_dtype(ol_dtype dtype, bool averages) {
-  const ol_dtype_kind kind = ol_dtypes[dtype].kind;
-  if (kind >= OL_KIND_FLOAT) return dtype;
+  if (ol_is_inexact(dtype)) return dtype;
   if (averages) return OL_FLOAT64;
-  return kind == OL_KIND_UNSIGNED ? OL_UINT64 : OL_INT64;
+  return ol_dtypes[dtype].kind == OL_KIND_UNSIGNED ? OL_UINT64 : OL_INT64;
 }
 
 // NumPy converts before it adds. That shows only if converting to the accumulator isn't the same.
@@ -127,7 +125,7 @@ static ol_status total(const ol_context *context, const ol_tensor *x, const ol_r
   axes.averages = averages;
   if (dtype == OL_DTYPE_ANY) dtype = default_dtype(x->dtype, averages);
   OL_TRY(ol_dtype_check(dtype));
-  if (ol_is_float8(dtype) || (averages && ol_dtypes[dtype].kind < OL_KIND_FLOAT))
+  if (ol_is_float8(dtype) || (averages && !ol_is_inexact(dtype)))
     return ol_refuse_dtype(name, dtype);
   ol_tensor *out = NULL;
   if (OL_UNLIKELY(must_convert_first(x->dtype, dtype))) {

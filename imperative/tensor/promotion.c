@@ -10,25 +10,22 @@ static int float_size_for(ol_dtype dtype) {
   return info->size < 4 ? 2 * info->size : 8;
 }
 
-static ol_dtype promote_mixed_signs(ol_dtype with_sign, ol_dtype without) {
-  if (ol_dtypes[with_sign].size > ol_dtypes[without].size) return with_sign;
-  return without == OL_UINT64 ? OL_FLOAT64 : (ol_dtype)(without - OL_UINT8 + OL_INT16);
-}
-
-// `extension` is bfloat16 or a float8, and `other` comes earlier in the table.
-static ol_dtype promote_extension(ol_dtype other, ol_dtype extension) {
-  if (other == OL_BFLOAT16) return OL_BFLOAT16;
-  if (other == OL_BOOL || other == OL_INT8 || other == OL_UINT8) return extension;
-  return other > OL_BFLOAT16 ? OL_FLOAT32 : ol_promote(other, OL_FLOAT32);
+static ol_dtype promote_extension(ol_dtype extension, ol_dtype other) {
+  if (extension == OL_BFLOAT16 && ol_is_float8(other)) return extension;
+  if (!ol_numpy_has(other)) return other == OL_BFLOAT16 ? other : OL_FLOAT32;
+  return ol_dtypes[other].size == 1 ? extension : ol_promote(other, OL_FLOAT32);
 }
 
 ol_dtype ol_promote_distinct(ol_dtype a, ol_dtype b) {
-  // The table is in order of kind, then of size.
-  const ol_dtype low = a < b ? a : b, high = a < b ? b : a;
-  if (high >= OL_BFLOAT16) return promote_extension(low, high);
+  if (!ol_numpy_has(a)) return promote_extension(a, b);
+  if (!ol_numpy_has(b)) return promote_extension(b, a);
+  const ol_dtype low = ol_casts_same_kind(a, b) ? a : b, high = low == a ? b : a;
   const ol_dtype_kind kind = ol_dtypes[high].kind;
-  if (low == OL_BOOL || ol_dtypes[low].kind == kind) return high;
-  if (kind == OL_KIND_UNSIGNED) return promote_mixed_signs(low, high);
+  const int low_size = ol_dtypes[low].size, high_size = ol_dtypes[high].size;
+  if (low == OL_BOOL) return high;
+  if (ol_dtypes[low].kind == kind) return low_size > high_size ? low : high;
+  if (kind == OL_KIND_SIGNED) // and `low` is unsigned
+    return low == OL_UINT64 ? OL_FLOAT64 : ol_find_dtype(kind, OL_MAX(2 * low_size, high_size));
   const int size = OL_MAX(float_size_for(low), float_size_for(high));
   if (kind == OL_KIND_COMPLEX) return size == 8 ? OL_COMPLEX128 : OL_COMPLEX64;
   return size == 8 ? OL_FLOAT64 : size == 4 ? OL_FLOAT32 : OL_FLOAT16;

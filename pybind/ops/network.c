@@ -5,6 +5,8 @@
 #include "pybind/ops/results.h"
 #include "pybind/variable/methods.h"
 
+#include "imperative/ops/dtypes.h"
+
 #include <onloan/network.h>
 #include <onloan/traced.h>
 
@@ -44,7 +46,7 @@ PyObject *ol_py_variable_matmul_in_place(PyObject *self, PyObject *other) {
   if (!product || product == Py_NotImplemented) return product;
   const ol_context context = ol_py_context();
   const ol_tensor *target = ol_py_tensor(self), *value = ol_py_tensor(product);
-  if (ol_py_check_kind("matmul", value->dtype, target->dtype) < 0) {
+  if (ol_py_check(ol_require_same_kind("matmul", value->dtype, target->dtype)) < 0) {
     Py_DECREF(product);
     return NULL;
   }

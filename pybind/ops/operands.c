@@ -15,8 +15,8 @@ static ol_dtype dtype_of_scalar(PyObject *value) {
   PyArray_Descr *descr = PyArray_DescrFromScalar(value);
   const ol_dtype dtype = descr ? ol_py_find_dtype(descr) : OL_DTYPE_ANY;
   Py_XDECREF(descr);
-  PyErr_Clear(); // the general way meets the same error
-  return dtype < OL_BFLOAT16 ? dtype : OL_DTYPE_ANY;
+  PyErr_Clear(); // the general conversion raises the same error
+  return dtype != OL_DTYPE_ANY && ol_numpy_has(dtype) ? dtype : OL_DTYPE_ANY;
 }
 
 ol_tensor *ol_py_foreign_operand(PyObject *value) {
@@ -94,7 +94,7 @@ static int take_int(ol_elementwise op, int position, PyObject *value, ol_dtype d
 
 static int take_number(ol_elementwise op, int position, PyObject *value, ol_dtype dtype,
                        ol_tensor **scalar) {
-  if (ol_dtypes[dtype].kind < OL_KIND_FLOAT) return take_int(op, position, value, dtype, scalar);
+  if (!ol_is_inexact(dtype)) return take_int(op, position, value, dtype, scalar);
   const double number =
       PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : PyLong_AsDouble(value);
   if (number == -1 && PyErr_Occurred()) return -1;

@@ -4,10 +4,7 @@
 
 #include "pybind/support/arguments.h"
 
-// NumPy's "same_kind" rule.
-int ol_py_check_kind(const char *name, ol_dtype from, ol_dtype to);
-
-// Takes over `result`, and returns `out` with its values.
+// Steals `result`, and returns `out` with its values.
 PyObject *ol_py_copy_out(const char *name, PyObject *result, PyObject *out);
 
 // The same if `out` is given, and otherwise `result` itself. That may be NULL.

@@ -7,20 +7,12 @@ PyArray_Descr *_Atomic ol_py_descrs[OL_DTYPE_COUNT];
 
 static PyObject *dtypes_by_spelling; // names and scalar types, so that the usual ones parse fast
 
-static bool is_from_ml_dtypes(ol_dtype dtype) { return dtype >= OL_BFLOAT16; }
-
 // By kind and size, since `long` and `long long` are two type numbers for one dtype.
 static ol_dtype match_builtin(const PyArray_Descr *descr) {
-  static const char kinds[] = {[OL_KIND_BOOL] = 'b',
-                               [OL_KIND_SIGNED] = 'i',
-                               [OL_KIND_UNSIGNED] = 'u',
-                               [OL_KIND_FLOAT] = 'f',
-                               [OL_KIND_COMPLEX] = 'c'};
-  for (ol_dtype dtype = OL_BOOL; !is_from_ml_dtypes(dtype); dtype++)
-    if (kinds[ol_dtypes[dtype].kind] == descr->kind &&
-        ol_dtypes[dtype].size == PyDataType_ELSIZE(descr))
-      return dtype;
-  return OL_DTYPE_ANY;
+  static const char kinds[] = "biufc"; // by ol_dtype_kind
+  const char *kind = strchr(kinds, descr->kind);
+  return kind ? ol_find_dtype((ol_dtype_kind)(kind - kinds), PyDataType_ELSIZE(descr))
+              : OL_DTYPE_ANY;
 }
 
 static int add_spellings(ol_dtype dtype) {
@@ -45,7 +37,7 @@ static int setup(PyObject *Py_UNUSED(module)) {
   }
   dtypes_by_spelling = PyDict_New();
   if (!dtypes_by_spelling) return -1;
-  for (ol_dtype dtype = OL_BOOL; dtype < OL_DTYPE_COUNT; dtype++)
+  for (ol_dtype dtype = 0; dtype < OL_DTYPE_COUNT; dtype++)
     if (add_spellings(dtype) < 0) return -1;
   return 0;
 }
@@ -57,8 +49,8 @@ ol_dtype ol_py_find_dtype(const PyArray_Descr *descr) {
   if (!descr->typeobj || strncmp(descr->typeobj->tp_name, package, sizeof package - 1) != 0)
     return OL_DTYPE_ANY;
   const char *name = descr->typeobj->tp_name + sizeof package - 1;
-  for (ol_dtype dtype = OL_BFLOAT16; dtype < OL_DTYPE_COUNT; dtype++)
-    if (strcmp(name, ol_dtypes[dtype].name) == 0) return dtype;
+  for (ol_dtype dtype = 0; dtype < OL_DTYPE_COUNT; dtype++)
+    if (!ol_numpy_has(dtype) && strcmp(name, ol_dtypes[dtype].name) == 0) return dtype;
   return OL_DTYPE_ANY;
 }
 

@@ -3,7 +3,6 @@
 #include "imperative/ops/broadcast.h"
 #include "imperative/ops/dtypes.h"
 #include "imperative/ops/elementwise/call.h"
-#include "imperative/tensor/promotion.h"
 
 static OL_COLD ol_status refuse_shapes(const ol_call *call) {
   ol_shape_string shapes[3];
@@ -42,11 +41,11 @@ static ol_status resolve_shape(ol_call *call) {
 static ol_status resolve_dtype(const ol_call *call, ol_dtype *common) {
   const ol_definition *definition = call->definition;
   const int first = definition->rule == OL_RULE_CHOOSE;
-  uint32_t present = 0;
+  ol_dtype_set present = 0;
   for (int i = first; i < definition->arity; i++) {
     const ol_dtype next = call->values[i]->dtype;
     OL_TRY(ol_require_real(definition->name, next));
-    present |= UINT32_C(1) << next;
+    present |= ol_dtype_bit(next);
   }
   ol_dtype dtype = ol_promote_all(present);
   if (ol_dtypes[dtype].kind != OL_KIND_FLOAT) {

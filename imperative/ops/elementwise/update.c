@@ -1,19 +1,9 @@
 // Elementwise operators that write into a tensor.
 #include "imperative/copy/copy.h"
+#include "imperative/ops/dtypes.h"
 #include "imperative/ops/elementwise/call.h"
-#include "imperative/ops/operator.h"
 #include "imperative/ops/traced.h"
 #include "imperative/tensor/overlap.h"
-
-// NumPy's "same_kind" rule casts to the same rank or a higher one.
-static int rank_of_kind(ol_dtype dtype) {
-  static const int ranks[] = {[OL_KIND_BOOL] = 0,
-                              [OL_KIND_UNSIGNED] = 1,
-                              [OL_KIND_SIGNED] = 2,
-                              [OL_KIND_FLOAT] = 3,
-                              [OL_KIND_COMPLEX] = 4};
-  return ranks[ol_dtypes[dtype].kind];
-}
 
 static ol_status check_destination(const ol_call *call, const ol_tensor *destination) {
   const char *name = call->definition->name;
@@ -27,10 +17,7 @@ static ol_status check_destination(const ol_call *call, const ol_tensor *destina
     return ol_fail(OL_ERROR_VALUE, "%s: a result of shape %s can't be written into shape %s", name,
                    ol_shape_text(call->ndim, call->shape).text,
                    ol_shape_text(destination->ndim, destination->shape).text);
-  if (rank_of_kind(call->dtype) > rank_of_kind(destination->dtype))
-    return ol_fail(OL_ERROR_TYPE, "%s: a result of %s can't be written into %s", name,
-                   ol_dtypes[call->dtype].name, ol_dtypes[destination->dtype].name);
-  return OL_OK;
+  return ol_require_same_kind(name, call->dtype, destination->dtype);
 }
 
 static bool overlaps_itself(const ol_tensor *tensor) {
