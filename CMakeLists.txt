@@ -2,9 +2,14 @@ cmake_minimum_required(VERSION 3.26)
 project(onloan VERSION 0.1.0 LANGUAGES C)
 
 option(ONLOAN_PYTHON "Build the Python package" ${SKBUILD})
+option(ONLOAN_OPS "Build the operators and gradients, which need a BLAS" ON)
 option(ONLOAN_TESTS "Build the CUnit suites" OFF)
 option(ONLOAN_BENCHMARKS "Build the C benchmarks" OFF)
 set(ONLOAN_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
+
+if(NOT ONLOAN_OPS AND (ONLOAN_PYTHON OR ONLOAN_TESTS OR ONLOAN_BENCHMARKS))
+  message(FATAL_ERROR "The Python package, the tests and the benchmarks need ONLOAN_OPS")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -26,8 +26,12 @@ function(onloan_install export_set header_folder library_folder)
   install(FILES ${headers} DESTINATION ${header_folder}/onloan ${given_OPTIONS})
 endfunction()
 
+if(ONLOAN_OPS)
+  set(ops onloan_ops)
+  set(ops_flag -lonloan_ops)
+endif()
 onloan_install(under_prefix ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_LIBDIR}
-               TARGETS onloan onloan_ops onloan_conformance onloan_extension)
+               TARGETS onloan ${ops} onloan_conformance onloan_extension)
 
 # The file finds everything relative to itself, so it holds for any `cmake --install --prefix`.
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR}

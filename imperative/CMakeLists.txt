@@ -6,7 +6,9 @@ target_include_directories(onloan PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURC
 set_source_files_properties(tensor/index.c tensor/shape.c tensor/tensor.c tensor/view.c
                             TARGET_DIRECTORY onloan
                             PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-add_subdirectory(ops)
+if(ONLOAN_OPS)
+  add_subdirectory(ops)
+endif()
 
 file(GLOB loops CONFIGURE_DEPENDS engine/loops/*.c)
 onloan_add_kernels(onloan ${loops})

@@ -1,6 +1,6 @@
 # The operators and their gradients. A target of their own, so that users of the allocators need
 # no BLAS.
-file(GLOB sources CONFIGURE_DEPENDS *.c ../autograd/*.c elementwise/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../autograd/*.c ../backward/*.c elementwise/*.c)
 add_library(onloan_ops STATIC ${sources})
 add_library(onloan::ops ALIAS onloan_ops)
 set_target_properties(onloan_ops PROPERTIES EXPORT_NAME ops)
@@ -19,8 +19,6 @@ if(ONLOAN_LIBMVEC)
 endif()
 
 file(GLOB loops CONFIGURE_DEPENDS loops/*.c)
-if(loops)
-  onloan_add_kernels(onloan_ops ${loops})
-endif()
+onloan_add_kernels(onloan_ops ${loops})
 
-include(${PROJECT_SOURCE_DIR}/cmake/blas.cmake OPTIONAL)
+include(${PROJECT_SOURCE_DIR}/cmake/blas.cmake)

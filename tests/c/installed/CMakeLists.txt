@@ -9,3 +9,10 @@ add_test(NAME test_installation
                  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
 set_tests_properties(test_installation PROPERTIES
                      ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${flags}" TIMEOUT 600)
+
+# The same for a build of its own without the operators, which must not look for a BLAS.
+add_test(NAME test_without_operators
+         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_without_operators.sh ${CMAKE_COMMAND}
+                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/dlpack/include)
+set_tests_properties(test_without_operators PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER}
+                                                       TIMEOUT 600)
