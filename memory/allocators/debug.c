@@ -1,4 +1,4 @@
-// The guard decorator: surrounds each block with red zones, and holds freed blocks in quarantine.
+// The debug allocator: surrounds each block with red zones, and holds freed blocks in quarantine.
 //
 //   [ padding | red zone | block | red zone | guard page ]
 //
@@ -24,46 +24,48 @@ enum {
   MESSAGE_CAPACITY = 256,
 };
 
-typedef struct record {
+typedef struct block_entry {
   ol_link link; // in the quarantine
   char *data;
   size_t size;
   ol_block outer;
   char *guard_page; // NULL if it has none
   bool is_freed;
-  bool is_sealed; // all of `outer` is inaccessible
-} record;
+  bool is_protected; // all of `outer` is inaccessible
+} block_entry;
 
-typedef struct guard {
+typedef struct debug_allocator {
   ol_decorator decorator;
   ol_guard_options options;
   _Atomic size_t protected_blocks;
   ol_shards lock;
-  void *records; // a search tree by address, so that a stray free follows no pointer of its own
+  void *entries; // a search tree by address, so that a stray free is found safely
   ol_list quarantine;
   size_t quarantined;
-} guard;
+} debug_allocator;
 
 static int compare_addresses(const void *a, const void *b) {
-  const uintptr_t x = (uintptr_t)((const record *)a)->data,
-                  y = (uintptr_t)((const record *)b)->data;
+  const uintptr_t x = (uintptr_t)((const block_entry *)a)->data,
+                  y = (uintptr_t)((const block_entry *)b)->data;
   return (x > y) - (x < y);
 }
 
-static void report(const guard *self, const char *fault, const void *data, size_t size) {
+static void report(const debug_allocator *self, const char *fault, const void *data, size_t size) {
   char message[MESSAGE_CAPACITY];
   (void)snprintf(message, sizeof message, "%s the block of %zu bytes at %p", fault, size, data);
   if (self->options.report) {
     self->options.report(self->options.context, message);
     return;
   }
-  (void)fprintf(stderr, "onloan guard: %s\n", message);
+  (void)fprintf(stderr, "onloan debug allocator: %s\n", message);
   abort(); // the memory is already corrupt, and `free` has no status to return
 }
 
-static bool is_touchable(const guard *self) { return self->options.memory != OL_MEMORY_DEVICE; }
+static bool is_host_memory(const debug_allocator *self) {
+  return self->options.memory != OL_MEMORY_DEVICE;
+}
 
-static size_t rear_zone_size(const record *entry) {
+static size_t rear_zone_size(const block_entry *entry) {
   return entry->guard_page ? (size_t)(entry->guard_page - entry->data) - entry->size : RED_ZONE;
 }
 
@@ -72,13 +74,13 @@ static void fill(char *data, size_t size, int byte) {
   ol_poison(data, size);
 }
 
-static bool still_holds(const char *data, size_t size, int byte) {
+static bool is_filled_with(const char *data, size_t size, int byte) {
   ol_unpoison(data, size, true);
   return !size || ((unsigned char)data[0] == byte && memcmp(data, data + 1, size - 1) == 0);
 }
 
 // Takes the outer block from beneath, and places the inner one in it.
-static ol_status place_block(guard *self, const ol_request *request, record *entry) {
+static ol_status place_block(debug_allocator *self, const ol_request *request, block_entry *entry) {
   const size_t page = ol_page_size(), front = OL_MAX(RED_ZONE, request->alignment);
   const bool wants_page = self->options.memory == OL_MEMORY_PAGEABLE && request->size >= page &&
                           self->protected_blocks < MAX_PROTECTED_BLOCKS;
@@ -97,27 +99,27 @@ static ol_status place_block(guard *self, const ol_request *request, record *ent
   return OL_OK;
 }
 
-static void return_block(guard *self, record *entry) {
+static void free_beneath(debug_allocator *self, block_entry *entry) {
   // Pages that stay protected must never be handed to anyone else.
   const bool is_usable =
       !entry->guard_page || ol_pages_protect(entry->outer.data, entry->outer.size, true);
   if (entry->guard_page) self->protected_blocks--;
-  if (is_touchable(self)) ol_unpoison(entry->outer.data, entry->outer.size, false);
+  if (is_host_memory(self)) ol_unpoison(entry->outer.data, entry->outer.size, false);
   if (is_usable) ol_free(self->decorator.beneath, &entry->outer);
   free(entry);
 }
 
 static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol_block *block) {
-  guard *self = (guard *)allocator;
+  debug_allocator *self = (debug_allocator *)allocator;
   OL_TRY(ol_request_check(request));
-  record *entry = calloc(1, sizeof *entry);
-  if (!entry) return ol_fail(OL_ERROR_MEMORY, "out of memory for the guard's records");
+  block_entry *entry = calloc(1, sizeof *entry);
+  if (!entry) return ol_fail(OL_ERROR_MEMORY, "out of memory for the debug allocator's entries");
   const ol_status status = place_block(self, request, entry);
   if (status != OL_OK) {
     free(entry);
     return status;
   }
-  if (is_touchable(self)) {
+  if (is_host_memory(self)) {
     fill(entry->data - RED_ZONE, RED_ZONE, RED_BYTE);
     fill(entry->data + entry->size, rear_zone_size(entry), RED_BYTE);
     if (!request->zeroed) memset(entry->data, FRESH_BYTE, OL_MIN(entry->size, LARGEST_FILL));
@@ -125,38 +127,38 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
   }
   *block = (ol_block){entry->data, entry->size, NULL};
   ol_shards_lock(&self->lock);
-  const bool is_recorded = tsearch(entry, &self->records, compare_addresses) != NULL;
+  const bool is_added = tsearch(entry, &self->entries, compare_addresses) != NULL;
   ol_shards_unlock(&self->lock);
-  if (is_recorded) return OL_OK;
-  return_block(self, entry);
-  return ol_fail(OL_ERROR_MEMORY, "out of memory for the guard's records");
+  if (is_added) return OL_OK;
+  free_beneath(self, entry);
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the debug allocator's entries");
 }
 
 // Returns the oldest blocks until the quarantine holds no more than `size` bytes.
-static void shrink_quarantine(guard *self, size_t size) {
+static void shrink_quarantine(debug_allocator *self, size_t size) {
   for (;;) {
     ol_shards_lock(&self->lock);
-    record *entry = self->quarantined > size ? (record *)self->quarantine.last : NULL;
+    block_entry *entry = self->quarantined > size ? (block_entry *)self->quarantine.last : NULL;
     if (entry) {
       ol_list_remove(&self->quarantine, &entry->link);
       self->quarantined -= entry->outer.size;
-      tdelete(entry, &self->records, compare_addresses);
+      tdelete(entry, &self->entries, compare_addresses);
     }
     ol_shards_unlock(&self->lock);
     if (!entry) return;
-    if (is_touchable(self) && !entry->is_sealed &&
-        !still_holds(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE))
+    if (is_host_memory(self) && !entry->is_protected &&
+        !is_filled_with(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE))
       report(self, "write after free to", entry->data, entry->size);
-    return_block(self, entry);
+    free_beneath(self, entry);
   }
 }
 
-// Marks the block's record as freed and returns it, or reports why it can't.
-static record *claim(guard *self, const ol_block *block) {
-  const record key = {.data = block->data};
+// Marks the block's entry as freed and returns it, or reports why it can't.
+static block_entry *mark_freed(debug_allocator *self, const ol_block *block) {
+  const block_entry key = {.data = block->data};
   ol_shards_lock(&self->lock);
-  record *const *node = tfind(&key, &self->records, compare_addresses);
-  record *entry = node ? *node : NULL;
+  block_entry *const *node = tfind(&key, &self->entries, compare_addresses);
+  block_entry *entry = node ? *node : NULL;
   const char *fault = !entry                       ? "stray or double free of"
                       : entry->is_freed            ? "double free of"
                       : entry->size != block->size ? "wrong size in the free of"
@@ -168,22 +170,22 @@ static record *claim(guard *self, const ol_block *block) {
   return NULL;
 }
 
-static void check_and_seal(const guard *self, record *entry) {
-  if (!still_holds(entry->data - RED_ZONE, RED_ZONE, RED_BYTE))
+static void check_and_poison(const debug_allocator *self, block_entry *entry) {
+  if (!is_filled_with(entry->data - RED_ZONE, RED_ZONE, RED_BYTE))
     report(self, "write before the start of", entry->data, entry->size);
-  if (!still_holds(entry->data + entry->size, rear_zone_size(entry), RED_BYTE))
+  if (!is_filled_with(entry->data + entry->size, rear_zone_size(entry), RED_BYTE))
     report(self, "write past the end of", entry->data, entry->size);
-  entry->is_sealed =
+  entry->is_protected =
       entry->guard_page && ol_pages_protect(entry->outer.data, entry->outer.size, false);
-  if (entry->is_sealed) return;
+  if (entry->is_protected) return;
   fill(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE);
 }
 
 static void free_block(ol_allocator *allocator, const ol_block *block) {
-  guard *self = (guard *)allocator;
-  record *entry = claim(self, block);
+  debug_allocator *self = (debug_allocator *)allocator;
+  block_entry *entry = mark_freed(self, block);
   if (!entry) return;
-  if (is_touchable(self)) check_and_seal(self, entry);
+  if (is_host_memory(self)) check_and_poison(self, entry);
   ol_shards_lock(&self->lock);
   ol_list_push(&self->quarantine, &entry->link);
   self->quarantined += entry->outer.size;
@@ -192,24 +194,24 @@ static void free_block(ol_allocator *allocator, const ol_block *block) {
 }
 
 static void trim(ol_allocator *self) {
-  shrink_quarantine((guard *)self, 0);
+  shrink_quarantine((debug_allocator *)self, 0);
   ol_decorator_trim(self);
 }
 
 static void destroy(ol_allocator *allocator) {
-  guard *self = (guard *)allocator;
+  debug_allocator *self = (debug_allocator *)allocator;
   shrink_quarantine(self, 0);
-  while (self->records) {
-    record *entry = *(record **)self->records;
-    tdelete(entry, &self->records, compare_addresses);
+  while (self->entries) {
+    block_entry *entry = *(block_entry **)self->entries;
+    tdelete(entry, &self->entries, compare_addresses);
     report(self, "leak of", entry->data, entry->size);
-    return_block(self, entry);
+    free_beneath(self, entry);
   }
   ol_shards_destroy(&self->lock);
   free(self);
 }
 
-static const ol_allocator_ops ops = {.name = "guard",
+static const ol_allocator_ops ops = {.name = "debug",
                                      .allocate = allocate,
                                      .free = free_block,
                                      .trim = trim,
@@ -218,8 +220,8 @@ static const ol_allocator_ops ops = {.name = "guard",
 
 ol_status ol_guard_create(ol_allocator *beneath, const ol_guard_options *options,
                           ol_allocator **created) {
-  OL_TRY(ol_decorator_create(&ops, beneath, sizeof(guard), created));
-  guard *self = (guard *)*created;
+  OL_TRY(ol_decorator_create(&ops, beneath, sizeof(debug_allocator), created));
+  debug_allocator *self = (debug_allocator *)*created;
   if (options) self->options = *options;
   if (!self->options.quarantine_size) self->options.quarantine_size = DEFAULT_QUARANTINE;
   ol_shards_init(&self->lock, NULL);

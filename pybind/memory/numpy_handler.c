@@ -39,7 +39,7 @@ static inline bool claim(struct slot *slot, void *data) {
 #endif
 }
 
-static inline bool remember(const ol_owned_block *owned, bool is_new_array) {
+static inline bool add_block(const ol_owned_block *owned, bool is_new_array) {
   struct slot *slot = slot_for(owned->block.data);
   if (!is_new_array || owned->block.size > LARGEST_SMALL_ARRAY || !claim(slot, owned->block.data))
     return ol_block_table_add(owned);
@@ -49,51 +49,56 @@ static inline bool remember(const ol_owned_block *owned, bool is_new_array) {
   return true;
 }
 
-static inline bool recall(void *data, bool forgets, ol_owned_block *owned) {
+static inline bool find_block(void *data, bool removes, ol_owned_block *owned) {
   struct slot *slot = slot_for(data);
   if (!data || ol_load_relaxed(&slot->data) != data)
-    return ol_block_table_find(data, forgets, owned);
+    return ol_block_table_find(data, removes, owned);
   *owned = (ol_owned_block){{data, slot->size, slot->token}, slot->allocator};
-  if (forgets) ol_store_release(&slot->data, NULL);
+  if (removes) ol_store_release(&slot->data, NULL);
   return true;
 }
 
-OL_INLINE void *obtain(void *context, size_t size, bool zeroed, bool is_new_array) {
+OL_INLINE void *allocate_block(void *context, size_t size, bool zeroed, bool is_new_array) {
   const ol_request request = {
       .size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed, .no_finalizers = true};
   ol_owned_block owned;
   if (ol_place_allocator(*(const ol_place *)context, &owned.allocator) != OL_OK ||
       ol_allocate(owned.allocator, &request, &owned.block) != OL_OK)
     return NULL;
-  if (OL_LIKELY(remember(&owned, is_new_array))) return owned.block.data;
+  if (OL_LIKELY(add_block(&owned, is_new_array))) return owned.block.data;
   ol_free(owned.allocator, &owned.block);
   return NULL;
 }
 
-static void *allocate(void *context, size_t size) { return obtain(context, size, false, true); }
+static void *allocate(void *context, size_t size) {
+  return allocate_block(context, size, false, true);
+}
 
 static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
   size_t size = 0;
-  return __builtin_mul_overflow(count, itemsize, &size) ? NULL : obtain(context, size, true, true);
+  return __builtin_mul_overflow(count, itemsize, &size) ? NULL
+                                                        : allocate_block(context, size, true, true);
 }
 
 // The size that NumPy passes is only its guess.
-static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)) {
+static void free_block(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)) {
   ol_owned_block owned;
-  if (recall(data, true, &owned)) ol_free(owned.allocator, &owned.block);
+  if (find_block(data, true, &owned)) ol_free(owned.allocator, &owned.block);
 }
 
 // NumPy's text readers grow an array in fixed steps, which must not copy it each time.
 static void *reallocate(void *context, void *data, size_t size) {
   ol_owned_block old;
-  if (!recall(data, false, &old)) return data ? NULL : obtain(context, size, false, false);
-  const size_t capacity = old.block.size, roomy = capacity + capacity / 4;
+  if (!find_block(data, false, &old))
+    return data ? NULL : allocate_block(context, size, false, false);
+  const size_t capacity = old.block.size, grown = capacity + capacity / 4;
   if (size <= capacity && size >= capacity - capacity / 4) return data;
-  void *moved = size > capacity && size < roomy ? obtain(context, roomy, false, false) : NULL;
-  if (!moved) moved = obtain(context, size, false, false);
+  void *moved =
+      size > capacity && size < grown ? allocate_block(context, grown, false, false) : NULL;
+  if (!moved) moved = allocate_block(context, size, false, false);
   if (!moved) return size <= capacity ? data : NULL;
   memcpy(moved, data, size < capacity ? size : capacity);
-  release(context, data, capacity);
+  free_block(context, data, capacity);
   return moved;
 }
 
@@ -119,7 +124,8 @@ static int setup(PyObject *Py_UNUSED(module)) {
     struct host_place *self = &host_places[kind];
     self->place = ol_place_of(kind, 0);
     self->handler = (PyDataMem_Handler){
-        .version = 1, .allocator = {&self->place, allocate, allocate_zeros, reallocate, release}};
+        .version = 1,
+        .allocator = {&self->place, allocate, allocate_zeros, reallocate, free_block}};
     PyOS_snprintf(self->handler.name, sizeof self->handler.name, "onloan.%s",
                   ol_place_name(self->place));
     self->capsule = PyCapsule_New(&self->handler, "mem_handler", NULL);

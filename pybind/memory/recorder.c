@@ -93,9 +93,9 @@ static void append(entries *self, const entry *item) {
 
 static void observe(const ol_event *event) {
   entry item = {.event = *event, .thread = PyThread_get_thread_ident()};
-  const bool has_maker = event->kind == OL_EVENT_ALLOCATE || event->kind == OL_EVENT_BORROW ||
-                         event->kind == OL_EVENT_COPY;
-  if (has_maker && ol_py_is_attached()) item.line = find_users_line();
+  const bool has_line = event->kind == OL_EVENT_ALLOCATE || event->kind == OL_EVENT_BORROW ||
+                        event->kind == OL_EVENT_COPY;
+  if (has_line && ol_py_is_attached()) item.line = find_users_line();
   pthread_mutex_lock(&lock);
   item.nanoseconds = now();
   for (event_log *log = open_logs; log; log = log->next) append(&log->unread, &item);
@@ -111,7 +111,7 @@ static void unlink_log(const event_log *self) {
   pthread_mutex_unlock(&lock);
 }
 
-static void discard(const entries *self) {
+static void free_entries(const entries *self) {
   for (size_t i = 0; i < self->count; i++) Py_XDECREF(self->items[i].line.code);
   free(self->items);
 }
@@ -119,7 +119,7 @@ static void discard(const entries *self) {
 static void destroy_log(PyObject *capsule) {
   event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   unlink_log(self);
-  discard(&self->unread);
+  free_entries(&self->unread);
   free(self);
 }
 
@@ -173,7 +173,7 @@ static PyObject *describe_entry(const entry *item) {
   static const char *const kinds[] = {
       [OL_EVENT_ALLOCATE] = "allocate", [OL_EVENT_FREE] = "free",
       [OL_EVENT_RESERVE] = "reserve",   [OL_EVENT_UNRESERVE] = "unreserve",
-      [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_RELEASE] = "give back",
+      [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_RELEASE] = "release",
       [OL_EVENT_COPY] = "copy"};
   const ol_event *event = &item->event;
   PyCodeObject *code = item->line.code;
@@ -201,11 +201,11 @@ static PyObject *read_log(PyObject *Py_UNUSED(module), PyObject *capsule) {
     if (!description || PyList_Append(list, description) < 0) Py_CLEAR(list);
     Py_XDECREF(description);
   }
-  discard(&taken);
+  free_entries(&taken);
   return list;
 }
 
-// Nobody would read a worker's log, and it would grow for ever.
+// Nothing reads an inherited log, so it would only grow.
 static void close_all_in_child(void) {
   open_logs = NULL;
   ol_observing = false;

@@ -133,9 +133,9 @@ static int setup(PyObject *module) {
       {"peak_allocated", "The highest `allocated` since the last reset."},
       {"reserved", "Bytes held from the system or the device, caches included."},
       {"peak_reserved", "The highest `reserved` since the last reset."},
-      {"borrowed", "Bytes spanned by borrows that are not yet given back."},
+      {"borrowed", "Bytes spanned by borrows that are not yet released."},
       {"copied", "Bytes that copies have written since the process began."},
-      {"live_borrows", "Borrows that are not yet given back."},
+      {"live_borrows", "Borrows that are not yet released."},
       {"pending_releases", "Those borrows that only wait for the GIL."},
       {0}};
   static PyStructSequence_Desc description = {"onloan.memory.Stats", "What one place holds.",

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from ._events import Event, History, Levels, describe_line
 
-# What these do is put down to the line that called them.
+# Events inside these are attributed to the line that called them.
 _LIBRARIES = (
     os.path.join(os.path.dirname(__file__), ""),
     os.path.join(os.path.dirname(np.__file__), ""),

@@ -21,7 +21,7 @@ typedef struct ol_pool_options {
   ol_memory_kind memory;
   size_t alignment;  // of every block: a power of two up to 4096; at least 64 is used
   size_t cache_size; // free bytes kept, on top of as many as are in use; 0 means 512 MiB
-  // Hears of each change in the bytes that the pool holds. Must not use the pool. May be NULL.
+  // Called with each change in the bytes that it holds. Must not use the pool. May be NULL.
   void (*on_reserve)(void *context, int64_t change);
   void *context;
 } ol_pool_options;
@@ -47,12 +47,12 @@ OL_CHECKED ol_status ol_limit_set(ol_allocator *limit, size_t bytes);
 typedef struct ol_guard_options {
   ol_memory_kind memory;  // pageable memory gets guard pages; device memory only the free checks
   size_t quarantine_size; // freed bytes held back from reuse; 0 means 64 MiB
-  // Hears of each fault, with no lock held. NULL prints the message and aborts.
+  // Called for each fault, with no lock held. NULL prints the message and aborts.
   void (*report)(void *context, const char *message);
   void *context;
 } ol_guard_options;
 
-// Finds overruns, writes after free, double and stray frees. `options` may be NULL.
+// The debug allocator: finds overruns, writes after free and bad frees. `options` may be NULL.
 OL_CHECKED ol_status ol_guard_create(ol_allocator *beneath, const ol_guard_options *options,
                                      ol_allocator **guard);
 

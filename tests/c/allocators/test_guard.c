@@ -1,4 +1,4 @@
-// The guard finds each kind of misuse.
+// The debug allocator finds each kind of misuse.
 #include "tests/c/allocators/fixtures.h"
 
 #include <stdio.h>
@@ -24,7 +24,7 @@ static ol_allocator *create_guard(size_t quarantine_size) {
   return guard;
 }
 
-// AddressSanitizer would find it before the guard does.
+// AddressSanitizer would find it first.
 __attribute__((no_sanitize("address"), noinline)) static void scribble(ol_block block,
                                                                        ptrdiff_t offset) {
   ((volatile char *)block.data)[offset] = 1;

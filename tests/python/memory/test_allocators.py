@@ -190,7 +190,7 @@ def test_short_lived_threads_cause_no_growth():
 
 
 @pytest.mark.parametrize(("setting", "caught"), [("1", True), ("0", False)])
-def test_onloan_debug_turns_the_guard_on(setting, caught):
+def test_onloan_debug_turns_the_debug_allocator_on(setting, caught):
     program = """
         import ctypes
         variable = ol.empty(100, "u1")
@@ -204,7 +204,7 @@ def test_onloan_debug_turns_the_guard_on(setting, caught):
         assert run_python(program + "    print('done')", env={"ONLOAN_DEBUG": setting}) == "done\n"
 
 
-def test_a_correct_program_runs_under_the_guard():
+def test_a_correct_program_runs_under_the_debug_allocator():
     run_python(
         """
         assert np.isnan(ol.empty(10).numpy()).all()

@@ -160,7 +160,7 @@ def test_unfit_places_are_refused():
 
 
 def test_no_finalizer_runs_inside_the_handler():
-    """onloan's own requests drain handed-over releases when they meet the limit."""
+    """onloan's own requests drain deferred releases when they meet the limit."""
     run_python("""
         import ctypes, sys, weakref
         libc = ctypes.PyDLL(None)  # its calls keep the GIL, so the release stays pending
