@@ -1,0 +1,1 @@
+"""Tools for testing allocators, and code that allocates."""
