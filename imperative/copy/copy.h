@@ -1,8 +1,9 @@
 // The parts of a copy, for callers that have more to say than the public calls take.
-// Sources may be raw tensors.
+// Sources may be unaligned or byte-swapped.
 #ifndef OL_IMPERATIVE_COPY_COPY_H
 #define OL_IMPERATIVE_COPY_COPY_H
 
+#include "imperative/engine/elements.h"
 #include "imperative/tensor/tensor.h"
 
 #include <onloan/copy.h>
@@ -19,14 +20,6 @@ OL_CHECKED ol_status ol_copy_check(const ol_tensor *destination, const ol_tensor
 // job does: it goes around the gate. `reason` is NULL for a copy that was asked for.
 OL_CHECKED ol_status ol_copy_claimed(const ol_tensor *destination, const ol_tensor *source,
                                      const char *reason);
-
-// The engine: converts host elements of one shape that don't overlap. The source may be swapped
-// and unaligned. Passes no gate and counts nothing. Large copies let go of the GIL and use threads.
-void ol_copy_elements(const ol_strided *destination, const ol_strided *source);
-
-// ol_copy_elements for one part of a result of `whole_size` elements, which decides whether the
-// stores go around the cache.
-void ol_copy_part(const ol_strided *destination, const ol_strided *source, int64_t whole_size);
 
 // ol_copy_elements or ol_transfer_elements, whichever the places need.
 OL_CHECKED ol_status ol_copy_across(ol_place destination_place, const ol_strided *destination,

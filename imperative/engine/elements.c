@@ -1,9 +1,9 @@
 // Chooses how to copy a layout.
-#include "imperative/copy/copy.h"
+#include "imperative/engine/elements.h"
 #include "imperative/engine/plan.h"
 
 enum {
-  FEW_ELEMENTS = 1024, // don't repay the planning of vector loops
+  SMALL_COPY = 1024, // don't repay the planning of vector loops
   SHORT_RUN = 32,
   LONG_RUN = 256,
   // What any processor of the last ten years has.
@@ -50,12 +50,12 @@ static bool has_plain_runs(const ol_copy_plan *plan, int closest) {
     return length >= SHORT_RUN ||
            (length * size >= OL_LINE_BYTES / 2 && length >= 8 && plane >= LONG_RUN / 2);
   if (length >= LONG_RUN && (step == 0 || step == -size)) return true;
-  // A vector holds too few wide elements for shuffles to gain much.
+  // A vector holds too small wide elements for shuffles to gain much.
   return (closest == 0 || step == 0) && length >= SHORT_RUN &&
          (size >= 8 || (size == 4 && length < LONG_RUN));
 }
 
-// Whether a load holds several elements of a run, and so few others that a transpose would idle.
+// Whether a load holds several elements of a run, and so small others that a transpose would idle.
 static bool has_small_step(const ol_copy_plan *plan, int closest) {
   const ol_axis *axes = plan->iterator.axes;
   return closest > 0 && axes[closest].length < 8 &&
@@ -68,7 +68,7 @@ static bool transposes_well(const ol_copy_plan *plan, int closest) {
   if (closest < 1 || size == OL_LANE_BYTES) return false;
   const ol_axis *axis = &plan->iterator.axes[closest];
   const int64_t stride = llabs(axis->strides[OL_FROM]);
-  if (plan->iterator.size <= 8 * (int64_t)FEW_ELEMENTS)
+  if (plan->iterator.size <= 8 * (int64_t)SMALL_COPY)
     return stride <= (size > 2 ? size : 2) && axis->length * size >= OL_LANE_BYTES;
   return stride <= 8 && (size < 4 || axis->length * size >= OL_LANE_BYTES);
 }
@@ -93,11 +93,10 @@ static bool copy_by_tables(const ol_copy_plan *plan) {
   const int closest = ol_find_closest_axis(&plan->iterator);
   if (has_plain_runs(plan, closest)) return false;
   const bool needs_scalars = !transposes_well(plan, closest);
-  const int64_t few =
-      FEW_ELEMENTS *
-      (needs_scalars ? OL_MIN(8, 2 * (int64_t)plan->delivery.converter.from_size) : 2);
-  if (plan->iterator.size <= few && plan->iterator.axes[0].length >= LONG_RUN / 2) return false;
-  if (plan->iterator.size <= few && ol_copy_small(plan)) return true;
+  const int64_t small =
+      SMALL_COPY * (needs_scalars ? OL_MIN(8, 2 * (int64_t)plan->delivery.converter.from_size) : 2);
+  if (plan->iterator.size <= small && plan->iterator.axes[0].length >= LONG_RUN / 2) return false;
+  if (plan->iterator.size <= small && ol_copy_small(plan)) return true;
   if (has_small_step(plan, closest) && ol_copy_pattern(plan, true)) return true;
   if (needs_scalars && runs_reuse_lines(plan, closest)) return false;
   return ol_copy_tiles(plan) || ol_copy_pattern(plan, false);
@@ -139,7 +138,7 @@ static void copy_strided(const ol_strided *destination, const ol_strided *source
   ol_copy_plan plan;
   const ol_iterator *iterator = &plan.iterator;
   ol_iterator_init(&plan.iterator, 2, (const ol_strided[]){*destination, *source});
-  if (iterator->ndim <= 2 && iterator->size <= FEW_ELEMENTS) {
+  if (iterator->ndim <= 2 && iterator->size <= SMALL_COPY) {
     const ol_plane plane = plane_of(iterator->data, iterator->axes,
                                     iterator->ndim == 2 ? &iterator->axes[1] : &(ol_axis){1});
     ol_convert_plane(converter, &plane);

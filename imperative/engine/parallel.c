@@ -38,14 +38,14 @@ int ol_parallel_width(int64_t work) {
   return team.width;
 }
 
-// Each seat starts on a share of its own, so that repeated calls find their data in its cache, and
-// then helps with the others' shares.
+// Each thread starts on its own share, so that repeated calls find their data in its cache, and
+// then steals from the others' shares.
 typedef struct share {
   _Alignas(64) _Atomic int64_t next;
   int64_t end;
 } share;
 
-// More seats than this share shares, which keeps the job small enough for any stack.
+// Any further threads have no share of their own, which keeps the job small enough for any stack.
 enum { MAX_SHARES = 64 };
 
 typedef struct job {
@@ -57,7 +57,7 @@ typedef struct job {
 } job;
 
 // Takes a part of what is left each time: few steps in all, and short ones at the end.
-static void work_off(const job *whole, share *part) {
+static void run_share(const job *whole, share *part) {
   int64_t begin = ol_load_relaxed(&part->next);
   while (begin < part->end) {
     const int64_t left = part->end - begin,
@@ -69,25 +69,25 @@ static void work_off(const job *whole, share *part) {
   }
 }
 
-static void work_from_seat(void *context, int seat) {
+static void run_thread(void *context, int index) {
   job *whole = context;
   for (int i = 0; i < whole->share_count; i++)
-    work_off(whole, &whole->shares[(seat + i) % whole->share_count]);
+    run_share(whole, &whole->shares[(index + i) % whole->share_count]);
 }
 
-static void share_out(const ol_team *team, int64_t count, int64_t work, ol_parallel_body *body,
-                      void *context) {
+static void run_in_parallel(const ol_team *team, int64_t count, int64_t work,
+                            ol_parallel_body *body, void *context) {
   job whole; // the shares are too many to clear
   whole.body = body;
   whole.context = context;
   whole.share_count = team->width < MAX_SHARES ? team->width : MAX_SHARES;
   whole.least = count / (work / (OL_WORK_PER_THREAD / 2)) + 1;
-  const int64_t each = count / whole.share_count, spare = count % whole.share_count;
-  for (int64_t seat = 0, begin = 0; seat < whole.share_count; seat++) {
-    atomic_init(&whole.shares[seat].next, begin);
-    whole.shares[seat].end = begin += each + (seat < spare);
+  const int64_t each = count / whole.share_count, extra = count % whole.share_count;
+  for (int64_t index = 0, begin = 0; index < whole.share_count; index++) {
+    atomic_init(&whole.shares[index].next, begin);
+    whole.shares[index].end = begin += each + (index < extra);
   }
-  ol_run_as_team(team, work_from_seat, &whole);
+  ol_run_as_team(team, run_thread, &whole);
 }
 
 void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context) {
@@ -96,7 +96,7 @@ void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, 
   ol_team team;
   form_team(&team, count, work);
   if (team.width > 1)
-    share_out(&team, count, work, body, context);
+    run_in_parallel(&team, count, work, body, context);
   else
     body(context, 0, count);
   if (token) ol_hooks.leave_wait(token);

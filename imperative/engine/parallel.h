@@ -10,7 +10,7 @@
 #include <onloan/execution.h>
 
 enum {
-  OL_WORK_PER_THREAD = 256 << 10, // less doesn't repay the hand-over to another core
+  OL_WORK_PER_THREAD = 256 << 10, // less doesn't repay passing it to another core
   OL_WORK_WITHOUT_GIL = 2 << 20,  // less isn't worth the risk of queueing for the GIL afterwards
 };
 
@@ -21,7 +21,7 @@ typedef void ol_parallel_body(void *context, int64_t begin, int64_t end);
 void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context);
 
 // Covers items 0 to `count` with calls of `body`, and returns when all have. `work` is that of all
-// items together. Small work is one plain call. Large work lets go of the GIL, so hold no lock.
+// items together. Small work is one plain call. Large work releases the GIL, so hold no lock.
 //
 // How the items are cut up varies from call to call: for a sum that doesn't, make each item a fixed
 // block. Any thread may call, several at once, and so may a body. Each call gets the threads that

@@ -6,8 +6,8 @@
 enum {
   MAX_PERIOD = 192,
   MAX_ROWS = 64,
-  MAX_PICKS = 64,
-  ELEMENTS_PER_PICK = 1024,   // with fewer, planning a pick takes longer than it saves
+  MAX_MASKS = 64,
+  ELEMENTS_PER_MASK = 1024,   // with fewer, planning a mask takes longer than it saves
   SOURCE_BLOCK_BYTES = 16384, // what the rows of a block share; it stays in the first-level cache
 };
 
@@ -16,7 +16,7 @@ typedef struct pattern {
   int64_t size;                          // of a source element
   int64_t length;                        // the elements of one repeat
   int64_t portion;                       // whole repeats that fit the writer's batch, in elements
-  ol_shuffle shuffle;                    // its steps are those of a repeat even if it has no picks
+  ol_shuffle shuffle;                    // its steps are those of a repeat even if it has no masks
   int64_t overhang;                      // the bytes that a repeat's last vector stores beyond it
   uintptr_t lowest_start, highest_start; // of a repeat whose loads stay within the source
   ol_blocks blocks;
@@ -24,7 +24,7 @@ typedef struct pattern {
 
   int64_t to_rows[MAX_ROWS], from_rows[MAX_ROWS];
   int64_t lines[MAX_ROWS], line_count; // to prefetch around each period; often none
-  ol_shuffle_mask picks[MAX_PICKS];
+  ol_shuffle_mask masks[MAX_MASKS];
 } pattern;
 
 static void gather_singly(const pattern *plan, char *to, const char *from, int64_t count) {
@@ -42,9 +42,9 @@ static void gather_edge(const pattern *plan, char *to, const char *from, int64_t
     gather_singly(plan, to, from, count);
     return;
   }
-  char spare[MAX_PICKS * OL_WIDEST_VECTOR];
-  OL_PICK_LEVEL(ol_shuffles)->shuffle(&plan->shuffle, spare, from, 1);
-  memcpy(to, spare, (size_t)(count * plan->size));
+  char scratch[MAX_MASKS * OL_WIDEST_VECTOR];
+  OL_PICK_LEVEL(ol_shuffles)->shuffle(&plan->shuffle, scratch, from, 1);
+  memcpy(to, scratch, (size_t)(count * plan->size));
 }
 
 // Shuffles the whole repeats that it safely can. Returns how many are done.
@@ -61,7 +61,7 @@ static int64_t gather_inside(const pattern *plan, char *to, const char *from, in
 }
 
 static void gather(const pattern *plan, char *to, const char *from, int64_t count) {
-  int64_t repeat = plan->shuffle.pick_count ? gather_inside(plan, to, from, count) : 0;
+  int64_t repeat = plan->shuffle.mask_count ? gather_inside(plan, to, from, count) : 0;
   for (; repeat * plan->length < count; repeat++)
     gather_edge(plan, to + repeat * plan->shuffle.to_step, from + repeat * plan->shuffle.from_step,
                 OL_MIN(plan->length, count - repeat * plan->length));
@@ -121,7 +121,7 @@ static void copy_blocks(void *context, int64_t begin, int64_t end) {
 static void set_repeat(pattern *plan, int64_t periods) {
   periods = periods < 1 ? 1 : OL_MIN(periods, repeating_axis(plan)->length);
   plan->length = periods * plan->blocks.columns.period;
-  plan->shuffle = (ol_shuffle){.picks = plan->picks,
+  plan->shuffle = (ol_shuffle){.masks = plan->masks,
                                .to_step = plan->length * plan->size,
                                .from_step = periods * repeating_axis(plan)->strides[OL_FROM]};
   ol_list_offsets(plan->blocks.columns.axes, OL_FROM, plan->length, plan->offsets);
@@ -130,10 +130,10 @@ static void set_repeat(pattern *plan, int64_t periods) {
 // Vectors load the bytes between the wanted ones too, but none outside the source's extent.
 static void limit_loads(pattern *plan, const ol_copy_plan *copy, int vector_bytes) {
   int64_t first = 0, last = 0;
-  for (const ol_shuffle_mask *pick = plan->picks; pick < plan->picks + plan->shuffle.pick_count;
-       pick++) {
-    first = OL_MIN(first, pick->offset);
-    last = pick->offset > last ? pick->offset : last;
+  for (const ol_shuffle_mask *mask = plan->masks; mask < plan->masks + plan->shuffle.mask_count;
+       mask++) {
+    first = OL_MIN(first, mask->offset);
+    last = mask->offset > last ? mask->offset : last;
   }
   plan->lowest_start = copy->source_begin - (uintptr_t)first;
   plan->highest_start = copy->source_end - (uintptr_t)(last + vector_bytes);
@@ -144,14 +144,14 @@ static bool plan_shuffle(pattern *plan, const ol_copy_plan *copy) {
   if (!loops->shuffle || plan->size == OL_MAX_ITEM_SIZE) return false;
   set_repeat(plan, loops->vector_bytes / (plan->blocks.columns.period * plan->size));
 
-  // A pick costs about as much as three elements do singly.
-  const int64_t limit = OL_MIN(OL_MIN(MAX_PICKS, plan->length / 3),
-                               copy->iterator.size * OL_MIN(plan->size, 2) / ELEMENTS_PER_PICK + 1);
-  plan->shuffle.pick_count = ol_plan_shuffle_masks(plan->offsets, plan->length, plan->size,
-                                                   loops->vector_bytes, plan->picks, limit);
+  // A mask costs about as much as three elements do singly.
+  const int64_t limit = OL_MIN(OL_MIN(MAX_MASKS, plan->length / 3),
+                               copy->iterator.size * OL_MIN(plan->size, 2) / ELEMENTS_PER_MASK + 1);
+  plan->shuffle.mask_count = ol_plan_shuffle_masks(plan->offsets, plan->length, plan->size,
+                                                   loops->vector_bytes, plan->masks, limit);
   plan->overhang = -plan->shuffle.to_step & (loops->vector_bytes - 1);
   limit_loads(plan, copy, loops->vector_bytes);
-  return plan->shuffle.pick_count > 0;
+  return plan->shuffle.mask_count > 0;
 }
 
 // The scalar loop is fastest on long repeats.

@@ -1,4 +1,4 @@
-// What the ways of copying share. engine/elements.c chooses among them.
+// What the copy strategies share. engine/elements.c chooses among them.
 #ifndef OL_IMPERATIVE_ENGINE_PLAN_H
 #define OL_IMPERATIVE_ENGINE_PLAN_H
 
@@ -70,7 +70,7 @@ static inline void ol_prefetch_lines(const char *start, const int64_t *lines, in
 // Each of these copies everything and returns true, or returns false if it doesn't suit the layout
 // or finds no memory for its tables.
 
-// For a few elements on many axes, where anything cleverer takes longer to plan than to do.
+// For small copies on many axes, where the others take longer to plan than to run.
 bool ol_copy_small(const ol_copy_plan *plan);
 
 // For a source that is close together along another axis than the destination.

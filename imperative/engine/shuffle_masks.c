@@ -16,9 +16,9 @@ static int64_t lowest_source(const int64_t *sources, uint64_t wanted) {
 // The index that reaches byte `place` of the load from output byte `byte`, or NOTHING. Where
 // indices reach only within a lane, that has room for four of the load's words, of which `used` are
 // taken.
-static uint32_t route_through_words(ol_shuffle_mask *pick, int *used, int byte, uint32_t place) {
+static uint32_t route_through_words(ol_shuffle_mask *mask, int *used, int byte, uint32_t place) {
   const int lane = byte / OL_LANE_BYTES;
-  uint32_t *words = &pick->words[(size_t)lane * WORDS_PER_LANE];
+  uint32_t *words = &mask->words[(size_t)lane * WORDS_PER_LANE];
   int slot = 0;
   while (slot < used[lane] && words[slot] != place / WORD_BYTES) slot++;
   if (slot == WORDS_PER_LANE) return NOTHING;
@@ -27,27 +27,27 @@ static uint32_t route_through_words(ol_shuffle_mask *pick, int *used, int byte, 
 }
 
 // Serves as many of the `wanted` output pieces as one load can, and returns the others.
-static uint64_t plan_pick(ol_shuffle_mask *pick, const int64_t *sources, uint64_t wanted,
+static uint64_t plan_mask(ol_shuffle_mask *mask, const int64_t *sources, uint64_t wanted,
                           int piece_bytes, int vector_bytes) {
-  *pick = (ol_shuffle_mask){.offset = lowest_source(sources, wanted)};
-  memset(pick->bytes, NOTHING, sizeof pick->bytes);
+  *mask = (ol_shuffle_mask){.offset = lowest_source(sources, wanted)};
+  memset(mask->bytes, NOTHING, sizeof mask->bytes);
   int used[OL_WIDEST_VECTOR / OL_LANE_BYTES] = {0};
   for (uint64_t left = wanted; left; left &= left - 1) {
     const int piece = __builtin_ctzll(left);
-    if (sources[piece] - pick->offset > vector_bytes - piece_bytes) continue;
-    uint32_t index = (uint32_t)(sources[piece] - pick->offset);
-    if (vector_bytes < OL_WIDEST_VECTOR) index = route_through_words(pick, used, piece, index);
+    if (sources[piece] - mask->offset > vector_bytes - piece_bytes) continue;
+    uint32_t index = (uint32_t)(sources[piece] - mask->offset);
+    if (vector_bytes < OL_WIDEST_VECTOR) index = route_through_words(mask, used, piece, index);
     if (index == NOTHING) continue;
     for (int byte = 0; byte < piece_bytes; byte++)
-      pick->bytes[piece * piece_bytes + byte] = (uint8_t)(index + (uint32_t)byte);
+      mask->bytes[piece * piece_bytes + byte] = (uint8_t)(index + (uint32_t)byte);
     wanted &= ~(UINT64_C(1) << piece);
   }
-  pick->ends_vector = wanted == 0;
+  mask->ends_vector = wanted == 0;
   return wanted;
 }
 
 int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
-                              ol_shuffle_mask *picks, int64_t limit) {
+                              ol_shuffle_mask *masks, int64_t limit) {
   // Whole elements are quicker to plan than bytes, where nothing can split them.
   const int shift = ol_size_class(size),
             piece_bytes = vector_bytes < OL_WIDEST_VECTOR ? 1 : (int)size;
@@ -64,7 +64,7 @@ int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t siz
     while (wanted) {
       // The other vectors will need about as many as the first, so give up early.
       if (planned == limit || (vector == 0 && (planned + 1) * (vectors - 1) > limit)) return 0;
-      wanted = plan_pick(&picks[planned++], sources, wanted, piece_bytes, vector_bytes);
+      wanted = plan_mask(&masks[planned++], sources, wanted, piece_bytes, vector_bytes);
     }
   }
   return planned;

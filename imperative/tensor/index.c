@@ -41,19 +41,19 @@ static ol_status check_indices(int ndim, int count, const ol_index *indices, int
   if (OL_UNLIKELY(count < 0 || (count && !indices)))
     return ol_fail(OL_ERROR_VALUE, "there can't be %d indices at address %p", count,
                    (const void *)indices);
-  int tally[OL_INDEX_ELLIPSIS + 1] = {0};
+  int counts[OL_INDEX_ELLIPSIS + 1] = {0};
   for (int i = 0; i < count; i++) {
     if ((unsigned)indices[i].kind > OL_INDEX_ELLIPSIS)
       return ol_fail(OL_ERROR_VALUE, "index %d is of no known kind", i);
     if (indices[i].kind == OL_INDEX_SLICE && indices[i].step == 0)
       return ol_fail(OL_ERROR_VALUE, "a slice's step can't be zero");
-    tally[indices[i].kind]++;
+    counts[indices[i].kind]++;
   }
-  const int named = tally[OL_INDEX_INTEGER] + tally[OL_INDEX_SLICE];
-  if (tally[OL_INDEX_ELLIPSIS] > 1)
+  const int named = counts[OL_INDEX_INTEGER] + counts[OL_INDEX_SLICE];
+  if (counts[OL_INDEX_ELLIPSIS] > 1)
     return ol_fail(OL_ERROR_INDEX, "an index can hold only one ellipsis");
   if (named > ndim) return ol_fail(OL_ERROR_INDEX, "too many indices: %d for rank %d", named, ndim);
-  if (ndim - tally[OL_INDEX_INTEGER] + tally[OL_INDEX_NEW_AXIS] > OL_MAX_RANK)
+  if (ndim - counts[OL_INDEX_INTEGER] + counts[OL_INDEX_NEW_AXIS] > OL_MAX_RANK)
     return ol_fail(OL_ERROR_INDEX, "the result would exceed rank %d", OL_MAX_RANK);
   *unnamed = ndim - named;
   return OL_OK;

@@ -11,8 +11,8 @@ typedef struct ol_graph_link {
   void (*release)(struct ol_graph_link *link);
 } ol_graph_link;
 
-// A tensor is naturally aligned, with whole-element strides, unless it is `raw`. A raw tensor is
-// foreign memory as it came, and only ever the source of a copy.
+// A tensor is naturally aligned, with whole-element strides, unless it is `unaligned_or_swapped`.
+// Such a tensor is foreign memory as it came, and only ever the source of a copy.
 struct ol_tensor {
   _Atomic uint32_t references;
   uint8_t dtype, ndim;
@@ -49,7 +49,7 @@ static inline size_t ol_tensor_struct_size(int ndim) {
   return sizeof(ol_tensor) + 2 * sizeof(int64_t) * (size_t)ndim;
 }
 
-// Takes over a reference to `allocation`, and leaves shape, strides and size for the caller to
+// Steals a reference to `allocation`, and leaves shape, strides and size for the caller to
 // fill. On NULL, memory is exhausted and the reference is released.
 static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, ol_dtype dtype,
                                          int ndim, bool readonly) {
@@ -68,7 +68,7 @@ static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, 
   return tensor;
 }
 
-// Mends the strides that are never stepped along, and marks the tensor raw if it is still odd.
+// Corrects the strides that are never stepped along, then sets `unaligned_or_swapped` if it holds.
 void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped);
 
 // As ol_tensor_adopt, for elements whose size and extent are known to be sound.

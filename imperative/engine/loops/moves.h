@@ -48,8 +48,8 @@ typedef struct ol_shuffle_mask {
 
 // Turns the source around one address into whole vectors. The last may end in bytes of no meaning.
 typedef struct ol_shuffle {
-  const ol_shuffle_mask *picks;
-  int64_t pick_count;
+  const ol_shuffle_mask *masks;
+  int64_t mask_count;
   int64_t to_step, from_step; // from one repeat to the next
 } ol_shuffle;
 
@@ -68,7 +68,7 @@ typedef struct ol_moves {
 typedef struct ol_shuffles {
   int vector_bytes;
   const struct ol_shuffles *narrower; // the level below, for rows too short for this one's vectors
-  // A tile at least one vector wide, each of whose rows is a lane of adjacent source elements.
+  // A tile at least one vector wide, each of whose rows is a SIMD lane of adjacent source elements.
   // `to_rows` has an entry for each of those elements, which may be OL_UNUSED_ROW.
   void (*transpose[OL_SIZE_CLASSES])(const ol_tile *tile);
   void (*shuffle)(const ol_shuffle *shuffle, char *to, const char *from, int64_t repeats);

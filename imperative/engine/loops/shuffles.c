@@ -50,20 +50,20 @@ static void transpose_16(const ol_tile *tile) { transpose(tile, 16); }
 #endif
 
 #ifdef __AVX2__
-OL_INLINE ol_vector apply(const ol_shuffle_mask *pick, ol_vector so_far, const char *from) {
-  return ol_vector_shuffle(so_far, ol_vector_load(from + pick->offset),
-                           _mm256_loadu_si256((const void *)pick->words),
-                           ol_vector_load(pick->bytes));
+OL_INLINE ol_vector apply(const ol_shuffle_mask *mask, ol_vector so_far, const char *from) {
+  return ol_vector_shuffle(so_far, ol_vector_load(from + mask->offset),
+                           _mm256_loadu_si256((const void *)mask->words),
+                           ol_vector_load(mask->bytes));
 }
 
-// With a constant count, the picks stay in registers.
+// With a constant count, the masks stay in registers.
 OL_INLINE void shuffle_one_vector(ol_shuffle shuffle, int count, char *restrict to,
                                   const char *restrict from, int64_t repeats) {
   for (int64_t repeat = 0; repeat < repeats; repeat++) {
     ol_vector vector = {0};
 #pragma GCC unroll 6
     for (int i = 0; i < count; i++)
-      vector = apply(&shuffle.picks[i], vector, from + repeat * shuffle.from_step);
+      vector = apply(&shuffle.masks[i], vector, from + repeat * shuffle.from_step);
     ol_vector_store(to + repeat * shuffle.to_step, vector);
   }
 }
@@ -72,10 +72,10 @@ static void shuffle_any(ol_shuffle shuffle, char *to, const char *from, int64_t 
   for (int64_t repeat = 0; repeat < repeats; repeat++) {
     char *next = to + repeat * shuffle.to_step;
     ol_vector vector = {0};
-    for (const ol_shuffle_mask *pick = shuffle.picks; pick < shuffle.picks + shuffle.pick_count;
-         pick++) {
-      vector = apply(pick, vector, from + repeat * shuffle.from_step);
-      if (!pick->ends_vector) continue;
+    for (const ol_shuffle_mask *mask = shuffle.masks; mask < shuffle.masks + shuffle.mask_count;
+         mask++) {
+      vector = apply(mask, vector, from + repeat * shuffle.from_step);
+      if (!mask->ends_vector) continue;
       ol_vector_store(next, vector);
       next += OL_VECTOR_BYTES;
       vector = (ol_vector){0};
@@ -85,7 +85,7 @@ static void shuffle_any(ol_shuffle shuffle, char *to, const char *from, int64_t 
 
 static void run_shuffle(const ol_shuffle *shuffle, char *restrict to, const char *restrict from,
                         int64_t repeats) {
-  switch (shuffle->to_step <= OL_VECTOR_BYTES ? shuffle->pick_count : 0) {
+  switch (shuffle->to_step <= OL_VECTOR_BYTES ? shuffle->mask_count : 0) {
   case 1:
     shuffle_one_vector(*shuffle, 1, to, from, repeats);
     break;

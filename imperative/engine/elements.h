@@ -1,0 +1,15 @@
+// The copy engine's entry points. They pass no gate and count nothing.
+#ifndef OL_IMPERATIVE_ENGINE_ELEMENTS_H
+#define OL_IMPERATIVE_ENGINE_ELEMENTS_H
+
+#include "imperative/tensor/shape.h"
+
+// Converts host elements of one shape that don't overlap. The source may be byte-swapped and
+// unaligned. Large copies release the GIL and use threads.
+void ol_copy_elements(const ol_strided *destination, const ol_strided *source);
+
+// The same for one part of a result of `whole_size` elements, which decides whether the stores
+// bypass the cache.
+void ol_copy_part(const ol_strided *destination, const ol_strided *source, int64_t whole_size);
+
+#endif
