@@ -10,8 +10,8 @@
 #include "imperative/copy/queued.h"
 #include "imperative/ops/traced.h"
 
-ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, const char *reason,
-                         bool non_blocking) {
+__attribute__((weak)) ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place,
+                                               const char *reason, bool non_blocking) {
   ol_tensor *copy = NULL;
   ol_status status = non_blocking ? ol_tensor_convert_queued(source, dtype, place, reason, &copy)
                                   : ol_tensor_convert_unasked(source, dtype, place, reason, &copy);
@@ -24,7 +24,7 @@ ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, cons
   return NULL;
 }
 
-int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking) {
+__attribute__((weak)) int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking) {
   ol_tensor *source = ol_py_as_source(value, destination->dtype);
   if (!source) return -1;
   const ol_context *context = ol_py_context_for(2, (const ol_tensor *const[]){destination, source});

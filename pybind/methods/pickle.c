@@ -67,7 +67,7 @@ static PyObject *bytes_in_c_order(const ol_tensor *tensor) {
 }
 
 // The tensor has no gaps. The buffer holds plain bytes, so it needs no dtype that NumPy knows.
-static PyObject *lend_bytes(const ol_tensor *tensor) {
+static PyObject *export_bytes(const ol_tensor *tensor) {
   const int64_t length = ol_nbytes(tensor), stride = 1;
   const ol_strided elements = {tensor->data, OL_UINT8, false, 1, &length, &stride};
   ol_tensor *flat =
@@ -82,10 +82,10 @@ static PyObject *lend_bytes(const ol_tensor *tensor) {
 
 static PyObject *buffer_of(const ol_tensor *tensor, int *order) {
   if (ol_place_is_host(ol_tensor_place(tensor))) {
-    if (ol_tensor_is_contiguous(tensor)) return lend_bytes(tensor);
+    if (ol_tensor_is_contiguous(tensor)) return export_bytes(tensor);
     if (is_in_fortran_order(tensor)) {
       *order = 'F';
-      return lend_bytes(tensor);
+      return export_bytes(tensor);
     }
   }
   ol_tensor *packed = NULL;
@@ -93,7 +93,7 @@ static PyObject *buffer_of(const ol_tensor *tensor, int *order) {
                                             "a pickle needs host memory with no gaps", &packed)) <
       0)
     return NULL;
-  PyObject *buffer = lend_bytes(packed);
+  PyObject *buffer = export_bytes(packed);
   ol_tensor_release(packed);
   return buffer;
 }
@@ -111,7 +111,7 @@ PyObject *ol_py_variable_reduce(PyObject *self, PyObject *argument) {
                        order, NPY_NATBYTE, data, ol_py_traits_of(self));
 }
 
-// `bytes` may be any tensor. The result is raw if its address or its byte order is odd.
+// `bytes` may be any tensor. The result may be unaligned or byte-swapped.
 static ol_tensor *reinterpret(const ol_tensor *bytes, ol_dtype dtype, const ol_py_integers *shape,
                               int order, bool swapped) {
   int64_t size = 0, strides[OL_MAX_RANK];
@@ -134,15 +134,16 @@ static ol_tensor *read_values(PyObject *data, ol_dtype dtype, const ol_py_intege
   PyObject *view = PyMemoryView_FromObject(data);
   ol_tensor *bytes = view ? ol_py_as_source(view, OL_DTYPE_ANY) : NULL;
   Py_XDECREF(view);
-  ol_tensor *lent = bytes ? reinterpret(bytes, dtype, shape, order, swapped) : NULL;
+  ol_tensor *borrowed = bytes ? reinterpret(bytes, dtype, shape, order, swapped) : NULL;
   ol_tensor_release(bytes);
   // Values inside a pickle may come as `bytes`, and should be writable all the same.
-  if (!lent || (!lent->unaligned_or_swapped && !PyBytes_CheckExact(data))) return lent;
-  const char *reason =
-      lent->unaligned_or_swapped ? "a pickle's buffer is unaligned or in another byte order" : NULL;
+  if (!borrowed || (!borrowed->unaligned_or_swapped && !PyBytes_CheckExact(data))) return borrowed;
+  const char *reason = borrowed->unaligned_or_swapped
+                           ? "a pickle's buffer is unaligned or in another byte order"
+                           : NULL;
   ol_tensor *copy = NULL;
-  ol_py_check(ol_tensor_convert_unasked(lent, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy));
-  ol_tensor_release(lent);
+  ol_py_check(ol_tensor_convert_unasked(borrowed, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy));
+  ol_tensor_release(borrowed);
   return copy;
 }
 

@@ -5,7 +5,7 @@
 
 #include <structmember.h>
 
-// Stated, since a type that compares elementwise inherits no hash.
+// A type that defines comparisons inherits no hash.
 static Py_hash_t hash_by_identity(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
 
 static PyObject *refuse_call(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
@@ -38,109 +38,90 @@ static PyGetSetDef properties[] = {
     {"_data", ol_py_variable_get_masked_data, NULL, "Keeps numpy.ma from dropping a gradient."},
     {0}};
 
+#define METHOD(name, function, flags, parameters, text)                                            \
+  {#name, OL_PY_FUNCTION(ol_py_variable_##function), flags,                                        \
+   #name "($self, " parameters ")\n--\n\n" text}
+#define PLAIN(name, function, text) METHOD(name, function, METH_NOARGS, "/", text)
+#define KEYWORDS(name, function, parameters, text)                                                 \
+  METHOD(name, function, OL_PY_KEYWORDS, "/, " parameters, text)
+
 static PyMethodDef methods[] = {
     // methods/properties.c
-    {"is_contiguous", ol_py_variable_is_contiguous, METH_NOARGS,
-     "is_contiguous($self, /)\n--\n\nWhether the elements are in C order with no gaps."},
+    PLAIN(is_contiguous, is_contiguous, "Whether the elements are in C order with no gaps."),
     // methods/values.c
-    {"item", ol_py_variable_item, METH_NOARGS,
-     "item($self, /)\n--\n\nThe only element, as a Python number."},
-    {"tolist", ol_py_variable_tolist, METH_NOARGS,
-     "tolist($self, /)\n--\n\nThe elements, as nested lists of Python numbers."},
-    {"__complex__", ol_py_variable_to_complex, METH_NOARGS,
-     "__complex__($self, /)\n--\n\ncomplex(self)"},
-    {"__format__", ol_py_variable_format, METH_O,
-     "__format__($self, format_spec, /)\n--\n\nFormat the only element as a Python number."},
+    PLAIN(item, item, "The only element, as a Python number."),
+    PLAIN(tolist, tolist, "The elements, as nested lists of Python numbers."),
+    PLAIN(__complex__, to_complex, "complex(self)"),
+    METHOD(__format__, format, METH_O, "format_spec, /",
+           "Format the only element as a Python number."),
     // methods/views.c
-    {"reshape", OL_PY_FUNCTION(ol_py_variable_reshape), METH_FASTCALL,
-     "reshape($self, /, *shape)\n--\n\n"
-     "The elements in another shape, where one length may be -1.\n\n"
-     "A view if strides can describe it, and otherwise a copy."},
-    {"transpose", OL_PY_FUNCTION(ol_py_variable_transpose), METH_FASTCALL,
-     "transpose($self, /, *axes)\n--\n\nA view with the axes in this order, or reversed."},
-    {"squeeze", OL_PY_FUNCTION(ol_py_variable_squeeze), OL_PY_KEYWORDS,
-     "squeeze($self, /, axis=None)\n--\n\nA view without these axes of length 1, or without "
-     "any."},
-    {"unsqueeze", OL_PY_FUNCTION(ol_py_variable_unsqueeze), OL_PY_KEYWORDS,
-     "unsqueeze($self, /, axis)\n--\n\nA view with a new axis of length 1."},
-    {"detach", ol_py_variable_detach, METH_NOARGS,
-     "detach($self, /)\n--\n\nA view that no gradient flows through."},
+    METHOD(reshape, reshape, METH_FASTCALL, "/, *shape",
+           "The elements in another shape, where one length may be -1.\n\n"
+           "A view if strides can describe it, and otherwise a copy."),
+    METHOD(transpose, transpose, METH_FASTCALL, "/, *axes",
+           "A view with the axes in this order, or reversed."),
+    KEYWORDS(squeeze, squeeze, "axis=None",
+             "A view without these axes of length 1, or without any."),
+    KEYWORDS(unsqueeze, unsqueeze, "axis", "A view with a new axis of length 1."),
+    PLAIN(detach, detach, "A view that no gradient flows through."),
     // methods/copies.c
-    {"clone", ol_py_variable_clone, METH_NOARGS,
-     "clone($self, /)\n--\n\nA writable copy in C order."},
-    {"contiguous", ol_py_variable_contiguous, METH_NOARGS,
-     "contiguous($self, /)\n--\n\nThe Variable itself if it is in C order, or else a clone."},
-    {"astype", OL_PY_FUNCTION(ol_py_variable_astype), OL_PY_KEYWORDS,
-     "astype($self, /, dtype)\n--\n\nA copy in C order, converted to `dtype`."},
-    {"to", OL_PY_FUNCTION(ol_py_variable_to), OL_PY_KEYWORDS,
-     "to($self, /, place, *, non_blocking=False)\n--\n\n"
-     "The Variable itself if it is on `place`, or else a copy there."},
-    {"copy_", OL_PY_FUNCTION(ol_py_variable_copy_from), OL_PY_KEYWORDS,
-     "copy_($self, /, src, *, non_blocking=False)\n--\n\n"
-     "Convert and broadcast `src` into the Variable, and return the Variable.\n\n"
-     "With `non_blocking`, the copy is queued if that is safe, and later uses wait for it."},
+    PLAIN(clone, clone, "A writable copy in C order."),
+    PLAIN(contiguous, contiguous, "The Variable itself if it is in C order, or else a clone."),
+    KEYWORDS(astype, astype, "dtype", "A copy in C order, converted to `dtype`."),
+    KEYWORDS(to, to, "place, *, non_blocking=False",
+             "The Variable itself if it is on `place`, or else a copy there."),
+    KEYWORDS(
+        copy_, copy_from, "src, *, non_blocking=False",
+        "Convert and broadcast `src` into the Variable, and return the Variable.\n\n"
+        "With `non_blocking`, the copy is queued if that is safe, and later uses wait for it."),
     // methods/pending.c
-    {"wait_to_read", ol_py_variable_wait_to_read, METH_NOARGS,
-     "wait_to_read($self, /)\n--\n\nWait for the pending writes to the Variable's memory."},
-    {"wait_to_write", ol_py_variable_wait_to_write, METH_NOARGS,
-     "wait_to_write($self, /)\n--\n\n"
-     "Wait for the pending reads and writes of the Variable's memory."},
+    PLAIN(wait_to_read, wait_to_read, "Wait for the pending writes to the Variable's memory."),
+    PLAIN(wait_to_write, wait_to_write,
+          "Wait for the pending reads and writes of the Variable's memory."),
     // variable/exports.c
-    {"numpy", ol_py_variable_numpy, METH_NOARGS,
-     "numpy($self, /)\n--\n\nAn ndarray on the same memory, read-only if the Variable is."},
-    {"__array__", OL_PY_FUNCTION(ol_py_variable_to_array), OL_PY_KEYWORDS,
-     "__array__($self, /, dtype=None, copy=None)\n--\n\nAn ndarray, shared where possible."},
-    {"data_ptr", ol_py_variable_data_ptr, METH_NOARGS,
-     "data_ptr($self, /)\n--\n\n"
-     "The address of the element at index 0, once pending work on it is over."},
+    PLAIN(numpy, numpy, "An ndarray on the same memory, read-only if the Variable is."),
+    KEYWORDS(__array__, to_array, "dtype=None, copy=None", "An ndarray, shared where possible."),
+    PLAIN(data_ptr, data_ptr,
+          "The address of the element at index 0, once pending work on it is over."),
     // dlpack/export.c
-    {"__dlpack__", OL_PY_FUNCTION(ol_py_variable_dlpack), OL_PY_KEYWORDS,
-     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
-     "A DLPack capsule on the same memory, once pending work on it is over.\n\n"
-     "Unless `copy` is False, negative strides give a read-only copy, and so does read-only\n"
-     "memory in a legacy capsule."},
-    {"__dlpack_device__", ol_py_variable_dlpack_device, METH_NOARGS,
-     "__dlpack_device__($self, /)\n--\n\nDLPack's device type and device id for the place."},
-    {"to_dlpack_for_read", OL_PY_FUNCTION(ol_py_variable_to_dlpack_for_read), OL_PY_KEYWORDS,
-     "to_dlpack_for_read($self, /, max_version=(1, 3))\n--\n\n"
-     "Wait for pending writes, and return a DLPack capsule that is flagged read-only."},
-    {"to_dlpack_for_write", OL_PY_FUNCTION(ol_py_variable_to_dlpack_for_write), OL_PY_KEYWORDS,
-     "to_dlpack_for_write($self, /, max_version=(1, 3))\n--\n\n"
-     "Wait for pending reads and writes, and return a DLPack capsule on the same memory.\n\n"
-     "Raises BufferError if the Variable is read-only or has negative strides."},
+    KEYWORDS(
+        __dlpack__, dlpack, "*, stream=None, max_version=None, dl_device=None, copy=None",
+        "A DLPack capsule on the same memory, once pending work on it is over.\n\n"
+        "Unless `copy` is False, negative strides give a read-only copy, and so does read-only\n"
+        "memory in a legacy capsule."),
+    PLAIN(__dlpack_device__, dlpack_device, "DLPack's device type and device id for the place."),
+    KEYWORDS(to_dlpack_for_read, to_dlpack_for_read, "max_version=(1, 3)",
+             "Wait for pending writes, and return a DLPack capsule that is flagged read-only."),
+    KEYWORDS(
+        to_dlpack_for_write, to_dlpack_for_write, "max_version=(1, 3)",
+        "Wait for pending reads and writes, and return a DLPack capsule on the same memory.\n\n"
+        "Raises BufferError if the Variable is read-only or has negative strides."),
     // methods/pickle.c
-    {"__reduce_ex__", ol_py_variable_reduce, METH_O,
-     "__reduce_ex__($self, protocol, /)\n--\n\nPickle the values, `name` and `stop_gradient`."},
-    {"__copy__", ol_py_variable_copy, METH_NOARGS,
-     "__copy__($self, /)\n--\n\n"
-     "A new leaf on the same place, with the same values, `name` and `stop_gradient`."},
-    {"__deepcopy__", ol_py_variable_copy, METH_O,
-     "__deepcopy__($self, memo, /)\n--\n\nThe same as `__copy__`."},
+    METHOD(__reduce_ex__, reduce, METH_O, "protocol, /",
+           "Pickle the values, `name` and `stop_gradient`."),
+    PLAIN(__copy__, copy,
+          "A new leaf on the same place, with the same values, `name` and `stop_gradient`."),
+    METHOD(__deepcopy__, copy, METH_O, "memo, /", "The same as `__copy__`."),
     // ops/gradients.c
-    {"gradient", ol_py_variable_copy_gradient, METH_NOARGS,
-     "gradient($self, /)\n--\n\nA copy of `grad` as an ndarray, or None."},
-    {"clear_gradient", ol_py_variable_clear_gradient, METH_NOARGS,
-     "clear_gradient($self, /)\n--\n\nSet `grad` to None."},
-    {"backward", OL_PY_FUNCTION(ol_py_variable_backward), OL_PY_KEYWORDS,
-     "backward($self, /, gradient=None, retain_graph=False)\n--\n\n"
-     "Add the Variable's gradient to the `grad` of every leaf that it depends on.\n\n"
-     "gradient: the seed, of the Variable's shape; by default ones.\n"
-     "retain_graph: keep the graph for another backward instead of freeing it."},
+    PLAIN(gradient, copy_gradient, "A copy of `grad` as an ndarray, or None."),
+    PLAIN(clear_gradient, clear_gradient, "Set `grad` to None."),
+    KEYWORDS(backward, backward, "gradient=None, retain_graph=False",
+             "Add the Variable's gradient to the `grad` of every leaf that it depends on.\n\n"
+             "gradient: the seed, of the Variable's shape; by default ones.\n"
+             "retain_graph: keep the graph for another backward instead of freeing it."),
     // ops/numpy_calls.c
-    {"__array_ufunc__", OL_PY_FUNCTION(ol_py_variable_array_ufunc), OL_PY_KEYWORDS,
-     "__array_ufunc__($self, ufunc, method, /, *inputs, **kwargs)\n--\n\n"
-     "Run onloan's operator if there is one, and otherwise NumPy's on the shared values."},
-    {"__array_function__", OL_PY_FUNCTION(ol_py_variable_array_function), METH_FASTCALL,
-     "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
-     "Run NumPy's function, and raise TypeError if its result would lack a gradient."},
+    METHOD(__array_ufunc__, array_ufunc, OL_PY_KEYWORDS, "ufunc, method, /, *inputs, **kwargs",
+           "Run onloan's operator if there is one, and otherwise NumPy's on the shared values."),
+    METHOD(__array_function__, array_function, METH_FASTCALL, "func, types, args, kwargs, /",
+           "Run NumPy's function, and raise TypeError if its result would lack a gradient."),
     {0}};
 
 static PyMemberDef members[] = {
     {"__weaklistoffset__", T_PYSSIZET, offsetof(ol_py_variable, weak_references), READONLY}, {0}};
 
 static int create_type(PyObject *module) {
+  // Long enough for one slot of every kind.
   PyType_Slot slots[Py_am_send + 1] = {
-      // room for every kind of slot
       {Py_tp_doc, "A tensor on memory that onloan owns or has borrowed.\n\n"
                   "Make one with to_variable, from_dlpack, empty, zeros, ones or full."},
       {Py_tp_new, refuse_call},

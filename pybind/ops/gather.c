@@ -51,7 +51,7 @@ static int add_indices(subscript *parts, ol_tensor *indices, int64_t mask_length
   return 0;
 }
 
-// Takes over `mask`.
+// Steals `mask`.
 static int add_mask(subscript *parts, ol_tensor *mask) {
   PyObject *variable = ol_py_variable_steal(mask),
            *array = variable ? PyArray_FROM_O(variable) : NULL;

@@ -1,5 +1,6 @@
 #include "pybind/variable/exports.h"
 
+#include "pybind/numpy_allocator/pins.h"
 #include "pybind/runtime/deferred_release.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/cpython_compat.h"
@@ -181,6 +182,7 @@ PyObject *ol_py_variable_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) 
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
+  ol_py_pin_hooks.exported_allocation = ol_py_exported_allocation;
   PyType_Slot slots[] = {{Py_tp_doc, "Keeps exported memory alive."},
                          {Py_tp_dealloc, destroy_export},
                          {Py_bf_getbuffer, get_export_bytes},

@@ -12,36 +12,61 @@ typedef PyObject *ol_py_positional_method(PyObject *self, PyObject *const *args,
 typedef PyObject *ol_py_keywords_method(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                         PyObject *kwnames);
 
-ol_py_method ol_py_variable_is_contiguous, ol_py_variable_item, ol_py_variable_tolist,
-    ol_py_variable_to_complex, ol_py_variable_format, ol_py_variable_detach,
-    ol_py_variable_subscript, ol_py_variable_clone, ol_py_variable_contiguous,
-    ol_py_variable_wait_to_read, ol_py_variable_wait_to_write, ol_py_variable_numpy,
-    ol_py_variable_data_ptr, ol_py_variable_dlpack_device, ol_py_variable_reduce,
-    ol_py_variable_copy, ol_py_variable_copy_gradient, ol_py_variable_clear_gradient,
-    ol_py_variable_matmul_operator, ol_py_variable_matmul_in_place;
+// methods/properties.c
 ol_py_getter ol_py_variable_get_shape, ol_py_variable_get_strides, ol_py_variable_get_ndim,
     ol_py_variable_get_size, ol_py_variable_get_nbytes, ol_py_variable_get_dtype,
     ol_py_variable_get_place, ol_py_variable_get_name, ol_py_variable_get_is_borrowed,
-    ol_py_variable_get_readonly, ol_py_variable_get_transposed, ol_py_variable_get_stop_gradient,
-    ol_py_variable_get_grad, ol_py_variable_get_masked_data;
-ol_py_setter ol_py_variable_set_name, ol_py_variable_set_stop_gradient, ol_py_variable_set_grad;
-ol_py_unary_method ol_py_variable_to_float, ol_py_variable_to_int, ol_py_variable_to_index,
-    ol_py_variable_repr, ol_py_variable_iterate;
-ol_py_positional_method ol_py_variable_reshape, ol_py_variable_transpose,
-    ol_py_variable_array_function;
-ol_py_keywords_method ol_py_variable_squeeze, ol_py_variable_unsqueeze, ol_py_variable_astype,
-    ol_py_variable_to, ol_py_variable_copy_from, ol_py_variable_to_array, ol_py_variable_dlpack,
-    ol_py_variable_to_dlpack_for_read, ol_py_variable_to_dlpack_for_write, ol_py_variable_backward,
-    ol_py_variable_array_ufunc;
-
-void ol_py_variable_dealloc(PyObject *self);
-int ol_py_variable_traverse(PyObject *self, visitproc visit, void *arg);
+    ol_py_variable_get_readonly;
+ol_py_setter ol_py_variable_set_name;
+ol_py_method ol_py_variable_is_contiguous;
 Py_ssize_t ol_py_variable_length(PyObject *self);
+
+// methods/values.c
+ol_py_method ol_py_variable_item, ol_py_variable_tolist, ol_py_variable_to_complex,
+    ol_py_variable_format;
+ol_py_unary_method ol_py_variable_to_float, ol_py_variable_to_int, ol_py_variable_to_index,
+    ol_py_variable_repr;
 int ol_py_variable_to_bool(PyObject *self);
+
+// methods/indexing.c
+ol_py_method ol_py_variable_subscript;
+ol_py_unary_method ol_py_variable_iterate;
 int ol_py_variable_assign(PyObject *self, PyObject *key, PyObject *value);
 PyObject *ol_py_variable_row(PyObject *self, Py_ssize_t position);
+
+// methods/views.c
+ol_py_getter ol_py_variable_get_transposed;
+ol_py_method ol_py_variable_detach;
+ol_py_positional_method ol_py_variable_reshape, ol_py_variable_transpose;
+ol_py_keywords_method ol_py_variable_squeeze, ol_py_variable_unsqueeze;
+
+// methods/copies.c, pending.c and pickle.c
+ol_py_method ol_py_variable_clone, ol_py_variable_contiguous, ol_py_variable_wait_to_read,
+    ol_py_variable_wait_to_write, ol_py_variable_reduce, ol_py_variable_copy;
+ol_py_keywords_method ol_py_variable_astype, ol_py_variable_to, ol_py_variable_copy_from;
+
+// variable/exports.c
+ol_py_method ol_py_variable_numpy, ol_py_variable_data_ptr;
+ol_py_keywords_method ol_py_variable_to_array;
 int ol_py_variable_get_buffer(PyObject *self, Py_buffer *view, int flags);
 void ol_py_variable_release_buffer(PyObject *self, Py_buffer *view);
+
+// dlpack/export.c
+ol_py_method ol_py_variable_dlpack_device;
+ol_py_keywords_method ol_py_variable_dlpack, ol_py_variable_to_dlpack_for_read,
+    ol_py_variable_to_dlpack_for_write;
+
+// ops/gradients.c
+ol_py_getter ol_py_variable_get_stop_gradient, ol_py_variable_get_grad;
+ol_py_setter ol_py_variable_set_stop_gradient, ol_py_variable_set_grad;
+ol_py_method ol_py_variable_copy_gradient, ol_py_variable_clear_gradient;
+ol_py_keywords_method ol_py_variable_backward;
+
+// ops/numpy_calls.c and network.c
+ol_py_getter ol_py_variable_get_masked_data;
+ol_py_keywords_method ol_py_variable_array_ufunc;
+ol_py_positional_method ol_py_variable_array_function;
+ol_py_method ol_py_variable_matmul_operator, ol_py_variable_matmul_in_place;
 
 // Arithmetic, comparisons and `in`. Ends with a zeroed entry.
 extern const PyType_Slot ol_py_elementwise_slots[];

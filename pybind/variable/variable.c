@@ -4,7 +4,6 @@
 #include "pybind/support/free_list.h"
 #include "pybind/support/locks.h"
 #include "pybind/variable/gc_proxy.h"
-#include "pybind/variable/methods.h"
 
 PyTypeObject *ol_py_variable_type;
 
@@ -20,6 +19,7 @@ PyObject *ol_py_variable_steal(ol_tensor *tensor) {
   }
   ol_tracer *tracer = ol_py_context().tracer;
   self->tensor = tensor;
+  self->is_element = false;
   self->name = self->weak_references = self->gc_proxy = NULL;
   self->serial = tracer ? ol_tracer_next_serial(tracer) : -1;
   if (OL_UNLIKELY(ol_allocation_has(tensor->allocation, OL_ALLOCATION_COLLECTABLE)) &&
