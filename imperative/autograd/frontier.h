@@ -4,24 +4,28 @@
 #define OL_IMPERATIVE_AUTOGRAD_FRONTIER_H
 
 #include "imperative/autograd/node.h"
+#include "memory/util/interval_tree.h"
 
 typedef struct ol_reached {
-  ol_node *node;       // owned, like the next
-  ol_tensor *gradient; // NULL for zero
-  int64_t order;
-  struct ol_reached *earlier, *later;
+  ol_interval position; // the node's order, as a range of length 1
+  ol_node *node;        // owned, like the next
+  ol_tensor *gradient;  // NULL for zero
+  struct ol_reached *next_leaf;
 } ol_reached;
 
-// Zeroed, it is empty.
-typedef struct ol_frontier {
-  ol_reached *top;
-} ol_frontier;
+// A request to a gradient function, and where its answer goes.
+typedef struct ol_backward_state {
+  ol_gradient_request request;
+  ol_interval *frontier; // of ol_reached
+  ol_reached *target;
+  bool added_directly; // the function has used ol_gradient_so_far
+} ol_backward_state;
 
 // The node's entry, which is added if need be. NULL if memory is exhausted.
-ol_reached *ol_frontier_reach(ol_frontier *frontier, ol_node *node);
+ol_reached *ol_frontier_reach(ol_interval **frontier, ol_node *node);
 
 // Removes the node that was made last, which no other can add to any more. NULL if there is none.
-ol_reached *ol_frontier_take_latest(ol_frontier *frontier);
+ol_reached *ol_frontier_take_latest(ol_interval **frontier);
 
 void ol_reached_release(ol_reached *reached);
 

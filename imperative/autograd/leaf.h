@@ -1,4 +1,4 @@
-// What leaves collect.
+// The gradients of leaves.
 #ifndef OL_IMPERATIVE_AUTOGRAD_LEAF_H
 #define OL_IMPERATIVE_AUTOGRAD_LEAF_H
 
@@ -15,11 +15,7 @@ static inline bool ol_is_private(const ol_tensor *tensor) {
 // Replaces `*gradient` with a private copy, unless it is private already.
 OL_CHECKED ol_status ol_make_private(ol_tensor **gradient);
 
-// Does all of ol_leaf_collect that needs memory, and changes no leaf.
-OL_CHECKED ol_status ol_leaf_prepare(ol_node *leaf, ol_tensor **gradient);
-
-// Adds `*gradient`, which has the leaf's shape and dtype. It may be replaced, and stays the
-// caller's to release.
-OL_CHECKED ol_status ol_leaf_collect(ol_node *leaf, ol_tensor **gradient);
+// A new reference to the leaf's gradient. If it has none, stores `first` and returns NULL.
+ol_tensor *ol_leaf_gradient(ol_node *leaf, ol_tensor *first);
 
 #endif

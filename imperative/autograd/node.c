@@ -19,14 +19,14 @@ ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step) {
   return node;
 }
 
-// A sole holder has nobody to race with, and saves the locked instruction.
+// A sole holder can't race, so it skips the atomic decrement.
 static bool was_last(_Atomic uint32_t *references) {
   return ol_load_acquire(references) == 1 ||
          atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
 }
 
 // Returns the node's reference to its step if that is now the caller's to release.
-static ol_step *drop_node(ol_node *node) {
+static ol_step *decref_node(ol_node *node) {
   if (!node || !was_last(&node->references)) return NULL;
   ol_step *step = node->step;
   ol_tensor *gradient = node->gradient;
@@ -35,20 +35,21 @@ static ol_step *drop_node(ol_node *node) {
   return step;
 }
 
-static ol_step *drop_step(ol_step *step, ol_step *dead) {
+static ol_step *decref_step(ol_step *step, ol_step *dead) {
   if (!step || !was_last(&step->references)) return dead;
   step->next_dead = dead;
   return step;
 }
 
 void ol_step_release(ol_step *step) {
-  for (ol_step *dead = drop_step(step, NULL); dead;) {
+  for (ol_step *dead = decref_step(step, NULL); dead;) {
     step = dead;
     dead = step->next_dead;
-    for (int i = 0; i < step->input_count; i++) dead = drop_step(drop_node(step->inputs[i]), dead);
+    for (int i = 0; i < step->input_count; i++)
+      dead = decref_step(decref_node(step->inputs[i]), dead);
     for (int i = 0; i < step->saved_count; i++) ol_saved_release(&step->saved[i]);
-    ol_object_free(step, step->record_size);
+    ol_object_free(step, step->size);
   }
 }
 
-void ol_node_release(ol_node *node) { ol_step_release(drop_node(node)); }
+void ol_node_release(ol_node *node) { ol_step_release(decref_node(node)); }

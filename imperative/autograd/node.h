@@ -15,10 +15,10 @@ typedef struct ol_step {
   _Atomic uint32_t references;
   int input_count, saved_count;
   bool is_view; // its result follows its input's memory, so it stays valid after a backward
-  size_t record_size;
+  size_t size;  // of the step with its inputs, saved values and parameters
   const char *name;
   ol_gradient_function *gradient;
-  void *parameters; // these two lie in the same record
+  void *parameters; // these two point into the step
   ol_saved *saved;
   struct ol_step *next_dead;
   ol_node *inputs[]; // NULL where no gradient is needed
@@ -51,7 +51,7 @@ static inline bool ol_is_differentiable(ol_dtype dtype) {
   return dtype == OL_FLOAT32 || dtype == OL_FLOAT64 || dtype == OL_FLOAT16 || dtype == OL_BFLOAT16;
 }
 
-// A node for `tensor` with one reference, which takes over the one to `step`; NULL makes a leaf.
+// A node for `tensor` with one reference, which steals the one to `step`; NULL makes a leaf.
 // On a NULL result, memory is exhausted and the step is still the caller's.
 ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step);
 

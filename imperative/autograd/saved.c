@@ -3,6 +3,7 @@
 #include "imperative/autograd/snapshot.h"
 #include "imperative/copy/copy.h"
 #include "memory/os/fork.h"
+#include "memory/util/arithmetic.h"
 
 #include <onloan/view.h>
 
@@ -27,7 +28,7 @@ static void unlink_saved(ol_saved *saved) {
     allocation->flags &= ~(uint32_t)OL_ALLOCATION_WATCHED;
 }
 
-// Under the lock. Somebody else holds the old allocation, so dropping its view runs no owner.
+// Under the lock. The caller holds the old allocation, so releasing this view can't free it.
 static void replace(ol_saved *saved, ol_tensor *copy) {
   unlink_saved(saved);
   ol_tensor_decref(saved->tensor);
@@ -55,10 +56,9 @@ static bool span_is_cheaper(const ol_allocation *allocation, ol_extent *span) {
   for (const ol_saved *saved = allocation->saved_values; saved; saved = saved->next) {
     const ol_extent extent = ol_extent_of(saved->tensor);
     const int64_t start = saved->tensor->data - (char *)allocation->block.data;
-    const int64_t reach = extent.high - extent.low, bytes = ol_nbytes(saved->tensor);
-    if (start + extent.low < span->low) span->low = start + extent.low;
-    if (start + extent.high > span->high) span->high = start + extent.high;
-    separately += (uint64_t)(reach < bytes ? reach : bytes);
+    *span =
+        (ol_extent){OL_MIN(span->low, start + extent.low), OL_MAX(span->high, start + extent.high)};
+    separately += (uint64_t)OL_MIN(extent.high - extent.low, ol_nbytes(saved->tensor));
   }
   const bool cheaper = span->high > span->low && (uint64_t)(span->high - span->low) < separately;
   span->low -= span->low % OL_MAX_ITEM_SIZE; // keeps every dtype aligned

@@ -1,5 +1,5 @@
-// Values that are saved for backward. One that only the gate can change shares its memory until
-// the gate announces a write; any other is copied at once.
+// Values that are saved for backward. If every write to its memory passes the gate, a value is
+// copied just before the first write. Any other value is copied at once.
 #ifndef OL_IMPERATIVE_AUTOGRAD_SAVED_H
 #define OL_IMPERATIVE_AUTOGRAD_SAVED_H
 

@@ -1,5 +1,6 @@
-// Recording.
-#include "imperative/ops/operator.h"
+#include "imperative/autograd/trace.h"
+
+#include "memory/util/arithmetic.h"
 
 #include <string.h>
 
@@ -10,21 +11,17 @@ ol_status ol_pass_gradient(const ol_gradient_request *request, ol_tensor **gradi
   return OL_OK;
 }
 
-static size_t round_up(size_t size) {
-  return (size + _Alignof(max_align_t) - 1) & ~(_Alignof(max_align_t) - 1);
-}
-
 // With its inputs and parameters, and nothing saved yet.
 static ol_step *create_step(const ol_operation *operation) {
   const size_t saved_at = sizeof(ol_step) + sizeof(ol_node *) * (size_t)operation->input_count;
-  const size_t parameters_at =
-      round_up(saved_at + sizeof(ol_saved) * (size_t)operation->saved_count);
+  const size_t parameters_at = ol_round_up(
+      saved_at + sizeof(ol_saved) * (size_t)operation->saved_count, _Alignof(max_align_t));
   const size_t size = parameters_at + operation->parameter_size;
   ol_step *step = ol_object_allocate(size);
   if (!step) return NULL;
   *step = (ol_step){.references = 1,
                     .input_count = operation->input_count,
-                    .record_size = size,
+                    .size = size,
                     .name = operation->name,
                     .gradient = operation->gradient,
                     .parameters = (char *)step + parameters_at,

@@ -1,7 +1,7 @@
-// Backward visits nodes from the last made to the first, so each has its whole gradient when its
-// turn comes, and no leaf changes before all that can fail has succeeded.
+// Backward visits nodes from the last made to the first, so each has its whole gradient when it
+// is visited, and no leaf changes before all that can fail has succeeded.
 #include "imperative/autograd/frontier.h"
-#include "imperative/autograd/leaf.h"
+#include "imperative/backward/accumulate.h"
 #include "imperative/copy/copy.h"
 #include "imperative/ops/operator.h"
 #include "imperative/ops/reduce.h"
@@ -9,25 +9,12 @@
 #include <onloan/elementwise.h>
 #include <onloan/view.h>
 
-// A request, and what backward needs in order to serve it.
+// One step's run.
 typedef struct visit {
-  ol_gradient_request request;
+  ol_backward_state *state;
   const ol_step *step;
-  ol_reached *target;
-  bool added_directly;
   ol_tensor *saved[OL_MAX_SAVED]; // owned
 } visit;
-
-ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum) {
-  visit *current = (visit *)request;
-  ol_tensor **held = &current->target->gradient;
-  OL_TRY(*held ? ol_make_private(held)
-               : ol_tensor_create_zeros(ol_cpu_place(), request->dtype, request->ndim,
-                                        request->shape, held));
-  current->added_directly = true;
-  *sum = *held;
-  return OL_OK;
-}
 
 // Takes the step's saved values as they are now. Returns whether any has moved since the last call,
 // which is how backward learns that another thread has written to the one that it was reading.
@@ -49,10 +36,10 @@ static bool refresh_saved(visit *current) {
 }
 
 static ol_status compute_gradient(visit *current, ol_tensor **gradient) {
-  for (current->added_directly = false;;) {
+  for (current->state->added_directly = false;;) {
     *gradient = NULL;
-    OL_TRY(current->step->gradient(&current->request, gradient));
-    if (!refresh_saved(current) || current->added_directly) return OL_OK;
+    OL_TRY(current->step->gradient(&current->state->request, gradient));
+    if (!refresh_saved(current) || current->state->added_directly) return OL_OK;
     ol_tensor_release(*gradient);
   }
 }
@@ -106,34 +93,35 @@ static ol_status add(ol_tensor **total, ol_tensor **term) {
   return OL_OK;
 }
 
-static ol_status send_to_input(ol_frontier *frontier, visit *current, int position) {
+static ol_status send_to_input(visit *current, int position) {
+  ol_backward_state *state = current->state;
   ol_node *input = current->step->inputs[position];
   if (!input || ol_load_relaxed(&input->stopped)) return OL_OK;
-  current->target = ol_frontier_reach(frontier, input);
-  if (!current->target) return OL_ERROR_MEMORY;
-  current->request.input = position;
-  current->request.dtype = input->dtype;
-  current->request.ndim = input->ndim;
-  current->request.shape = input->shape;
+  state->target = ol_frontier_reach(&state->frontier, input);
+  if (!state->target) return OL_ERROR_MEMORY;
+  state->request.input = position;
+  state->request.dtype = input->dtype;
+  state->request.ndim = input->ndim;
+  state->request.shape = input->shape;
   ol_tensor *gradient = NULL;
   OL_TRY(compute_gradient(current, &gradient));
   if (!gradient) return OL_OK;
   ol_status status = fit(current->step->name, input, &gradient);
-  if (status == OL_OK) status = add(&current->target->gradient, &gradient);
+  if (status == OL_OK) status = add(&state->target->gradient, &gradient);
   ol_tensor_release(gradient);
   return status;
 }
 
-static ol_status run_step(ol_frontier *frontier, const ol_step *step, const ol_tensor *gradient) {
-  visit current = {.request = {.context = &ol_untraced,
-                               .gradient = gradient,
-                               .saved = (const ol_tensor *const *)current.saved,
-                               .parameters = step->parameters},
-                   .step = step};
+static ol_status run_step(ol_backward_state *state, const ol_step *step,
+                          const ol_tensor *gradient) {
+  visit current = {state, step};
+  state->request.gradient = gradient;
+  state->request.saved = (const ol_tensor *const *)current.saved;
+  state->request.parameters = step->parameters;
   refresh_saved(&current);
   ol_status status = OL_OK;
   for (int i = 0; status == OL_OK && i < step->input_count; i++)
-    status = send_to_input(frontier, &current, i);
+    status = send_to_input(&current, i);
   for (int i = 0; i < step->saved_count; i++) ol_tensor_release(current.saved[i]);
   return status;
 }
@@ -152,7 +140,7 @@ static ol_step *take_step(ol_node *node, retention kept) {
   return step;
 }
 
-static ol_status visit_node(ol_frontier *frontier, ol_reached *reached, retention kept) {
+static ol_status visit_node(ol_backward_state *state, ol_reached *reached, retention kept) {
   ol_node *node = reached->node;
   if (!reached->gradient)
     OL_TRY(ol_tensor_create_zeros(ol_cpu_place(), node->dtype, node->ndim, node->shape,
@@ -162,7 +150,7 @@ static ol_status visit_node(ol_frontier *frontier, ol_reached *reached, retentio
   if (!step)
     return ol_fail(OL_ERROR_RUNTIME, "backward: an earlier backward has freed this graph. Compute "
                                      "it again, or give the earlier one retain_graph=True");
-  const ol_status status = run_step(frontier, step, reached->gradient);
+  const ol_status status = run_step(state, step, reached->gradient);
   ol_step_release(step);
   return status;
 }
@@ -184,11 +172,11 @@ static ol_status make_seed(const ol_tensor *root, const ol_tensor *given, ol_ten
   return status;
 }
 
-// Releases the list, and collects it unless `status` is a failure already.
-static ol_status collect_all(ol_status status, ol_reached *leaves) {
+// Adds to each leaf unless `status` is a failure, and releases the list.
+static ol_status accumulate_all(ol_status status, ol_reached *leaves) {
   for (ol_reached *next = NULL; leaves; leaves = next) {
-    next = leaves->later;
-    if (status == OL_OK) status = ol_leaf_collect(leaves->node, &leaves->gradient);
+    next = leaves->next_leaf;
+    if (status == OL_OK) status = ol_leaf_accumulate(leaves->node, &leaves->gradient);
     ol_reached_release(leaves);
   }
   return status;
@@ -199,20 +187,20 @@ ol_status ol_backward(const ol_tensor *root, const ol_tensor *seed, bool retain_
     return ol_fail(OL_ERROR_RUNTIME,
                    "backward: nothing that this was computed from needs a gradient. Set "
                    "stop_gradient = False on a leaf first, and compute outside no_grad()");
-  ol_frontier frontier = {0};
-  ol_reached *reached = ol_frontier_reach(&frontier, ol_node_of(root));
+  ol_backward_state state = {.request.context = &ol_untraced};
+  ol_reached *reached = ol_frontier_reach(&state.frontier, ol_node_of(root));
   if (!reached) return OL_ERROR_MEMORY;
   ol_status status = make_seed(root, seed, &reached->gradient);
   ol_reached *leaves = NULL;
-  for (retention kept = KEEP_NOTHING; (reached = ol_frontier_take_latest(&frontier));
+  for (retention kept = KEEP_NOTHING; (reached = ol_frontier_take_latest(&state.frontier));
        kept = KEEP_VIEWS) {
-    if (status == OL_OK) status = visit_node(&frontier, reached, retain_graph ? KEEP_ALL : kept);
+    if (status == OL_OK) status = visit_node(&state, reached, retain_graph ? KEEP_ALL : kept);
     if (ol_node_is_leaf(reached->node)) {
-      reached->later = leaves;
+      reached->next_leaf = leaves;
       leaves = reached;
     } else {
       ol_reached_release(reached);
     }
   }
-  return collect_all(status, leaves);
+  return accumulate_all(status, leaves);
 }
