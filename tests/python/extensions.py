@@ -33,13 +33,13 @@ def scratch():
     return Path(folder)
 
 
-def run_compiler(*arguments, language="c"):
+def run_compiler(*arguments, language="c", include=None):
     """The compiler with every warning as an error, and onloan's and Python's headers."""
     name, default, standard = ("CC", "cc", "c11") if language == "c" else ("CXX", "c++", "c++11")
     compiler = shlex.split(f"{os.environ.get(name, default)} {os.environ.get('CFLAGS', '')}")
     flags = f"-std={standard} -Wall -Wextra -Wpedantic -Werror -fPIC -pthread".split()
-    headers = f"-I{ol.get_include()}", "-isystem", sysconfig.get_path("include")
-    run(*compiler, *flags, *headers, *arguments)
+    headers = f"-I{include or ol.get_include()}", "-isystem", sysconfig.get_path("include")
+    return run(*compiler, *flags, *headers, *arguments)
 
 
 def load_module(path):

@@ -69,6 +69,27 @@ def test_an_extension_shares_the_runtime(probe):
         probe.fail()
 
 
+def test_numpy_allocator_is_the_allocator_of_borrowed_arrays(probe):
+    array = np.ones(4)
+    assert probe.is_from_numpy(array)
+    assert probe.is_from_numpy(ol.to_variable(array)[1:].numpy())
+    assert not probe.is_from_numpy(ol.ones(4))
+    assert not probe.is_from_numpy(Export().capsule())
+
+
+def test_numpy_allocator_allocates_arrays_that_any_thread_frees(probe):
+    before = ol.memory.stats().borrowed
+
+    def inspect(address, contents):
+        return address % 4096, contents, ol.memory.stats().borrowed - before
+
+    assert probe.allocate_in_numpy(100, 4096, inspect) == (0, bytes(100), 100)
+    ol.synchronize()
+    assert ol.memory.stats().borrowed == before
+    with pytest.raises(MemoryError, match="NumPy"):
+        probe.allocate_in_numpy(sys.maxsize, 64, inspect)
+
+
 @pytest.mark.parametrize(("header", "words"), [((2, 1 << 20), "has ABI 2"), ((1, 64), "newer")])
 def test_a_table_of_another_version_is_refused(probe, monkeypatch, header, words):
     table, name = (ctypes.c_uint32 * 2)(*header), b"onloan._core._C_API"

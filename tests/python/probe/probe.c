@@ -59,6 +59,35 @@ static PyObject *consume_in_thread(PyObject *Py_UNUSED(module), PyObject *capsul
   return join_thread(delete_struct, managed);
 }
 
+static PyObject *is_from_numpy(PyObject *Py_UNUSED(module), PyObject *value) {
+  ol_tensor *tensor = ol_tensor_from_python(value, NULL);
+  if (!tensor) return NULL;
+  const bool answer = ol_allocation_allocator(ol_tensor_allocation(tensor)) == ol_numpy_allocator();
+  ol_tensor_release(tensor);
+  return PyBool_FromLong(answer);
+}
+
+static void *free_numpy_block(void *block) {
+  ol_free(ol_numpy_allocator(), block);
+  return NULL;
+}
+
+// Zeroed bytes from NumpyAllocator. Passes their address and a copy of them to `inspect`, and then
+// frees them on another thread.
+static PyObject *allocate_in_numpy(PyObject *Py_UNUSED(module), PyObject *args) {
+  Py_ssize_t size = 0, alignment = 0;
+  PyObject *inspect = NULL;
+  if (!PyArg_ParseTuple(args, "nnO", &size, &alignment, &inspect)) return NULL;
+  const ol_request request = {.size = (size_t)size, .alignment = (size_t)alignment, .zeroed = true};
+  ol_block block;
+  const ol_status status = ol_allocate(ol_numpy_allocator(), &request, &block);
+  if (status != OL_OK) return ol_python_raise(status);
+  PyObject *result = PyObject_CallFunction(inspect, "NN", PyLong_FromVoidPtr(block.data),
+                                           PyBytes_FromStringAndSize(block.data, size));
+  Py_XDECREF(join_thread(free_numpy_block, &block));
+  return result;
+}
+
 static PyObject *fail(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
   return ol_python_raise(ol_fail(OL_ERROR_INDEX, "%d%% %s", 100, "%s"));
 }
@@ -78,6 +107,8 @@ PyMODINIT_FUNC PyInit_probe(void) {
       {"keep", keep, METH_O, NULL},
       {"drop_in_thread", drop_in_thread, METH_O, NULL},
       {"consume_in_thread", consume_in_thread, METH_O, NULL},
+      {"is_from_numpy", is_from_numpy, METH_O, NULL},
+      {"allocate_in_numpy", allocate_in_numpy, METH_VARARGS, NULL},
       {"fail", fail, METH_NOARGS, NULL},
       {"scope", scope, METH_NOARGS, NULL},
       {"import_again", import_again, METH_NOARGS, NULL},
