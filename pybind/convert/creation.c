@@ -12,14 +12,14 @@
 
 typedef enum content { UNDEFINED, ZEROS, ONES, GIVEN } content;
 
-typedef struct recipe {
+typedef struct tensor_spec {
   ol_dtype dtype;
   ol_place place;
   ol_py_integers shape;
-} recipe;
+} tensor_spec;
 
-// A Variable lends its place too.
-static int follow_example(PyObject *example, recipe *self) {
+// A Variable also gives its place.
+static int read_example(PyObject *example, tensor_spec *self) {
   ol_tensor *tensor = ol_py_as_source(example, OL_DTYPE_ANY);
   if (!tensor) return -1;
   self->dtype = tensor->dtype;
@@ -30,7 +30,7 @@ static int follow_example(PyObject *example, recipe *self) {
   return 0;
 }
 
-static int read_shape(PyObject *shape, recipe *self) {
+static int read_shape(PyObject *shape, tensor_spec *self) {
   if (shape != Py_None) return ol_py_parse_integers(shape, "shape", &self->shape);
   PyErr_SetString(PyExc_TypeError, "shape must be an integer or a sequence of integers, not None");
   return -1;
@@ -45,7 +45,8 @@ static ol_status fill(const ol_tensor *tensor, const ol_tensor *value) {
   return ol_tensor_fill(tensor, value->dtype, value->data);
 }
 
-OL_INLINE PyObject *make_variable(const recipe *self, content filling, const ol_tensor *value) {
+OL_INLINE PyObject *make_variable(const tensor_spec *self, content filling,
+                                  const ol_tensor *value) {
   ol_tensor *tensor = NULL;
   ol_status status = (filling == ZEROS ? ol_tensor_create_zeros : ol_tensor_create)(
       self->place, self->dtype, self->shape.count, self->shape.values, &tensor);
@@ -62,10 +63,10 @@ OL_INLINE PyObject *create(ol_py_signature *signature, bool like, content fillin
   PyObject *values[4] = {0};
   if (ol_py_parse(signature, args, nargs, kwnames, values) < 0) return NULL;
   PyObject *const *options = &values[filling == GIVEN ? 2 : 1];
-  recipe self;
+  tensor_spec self;
   self.dtype = filling == GIVEN ? OL_DTYPE_ANY : OL_FLOAT32;
   self.place = ol_py_context().place;
-  if ((like ? follow_example(values[0], &self) : read_shape(values[0], &self)) < 0 ||
+  if ((like ? read_example(values[0], &self) : read_shape(values[0], &self)) < 0 ||
       (options[0] && ol_py_parse_dtype(options[0], &self.dtype) < 0) ||
       (options[1] && ol_py_parse_place(options[1], &self.place) < 0))
     return NULL;

@@ -88,7 +88,7 @@ static int measure_batch(PyObject *values, PyArrayObject *first, bool stacks, in
 }
 
 // The usual batch of small, like arrays. Returns NULL for anything else, and for any failure, which
-// the general way then meets and reports.
+// the general path then reports.
 static ol_tensor *join_small_samples(const request *self, bool stacks) {
   const Py_ssize_t count = PyTuple_GET_SIZE(self->values);
   if (self->axis != 0 || count == 0 || !ol_place_is_host(self->place) ||
@@ -132,8 +132,9 @@ static ol_tensor *join_tensors(const request *self, bool stacks, const ol_tensor
 
 static ol_tensor *join_any_values(const request *self, bool stacks) {
   const Py_ssize_t count = PyTuple_GET_SIZE(self->values);
-  ol_tensor *few[VALUES_ON_THE_STACK];
-  ol_tensor **tensors = count <= VALUES_ON_THE_STACK ? few : PyMem_New(ol_tensor *, (size_t)count);
+  ol_tensor *on_stack[VALUES_ON_THE_STACK];
+  ol_tensor **tensors =
+      count <= VALUES_ON_THE_STACK ? on_stack : PyMem_New(ol_tensor *, (size_t)count);
   if (!tensors) return (ol_tensor *)PyErr_NoMemory();
   Py_ssize_t taken = 0;
   for (; taken < count; taken++) {
@@ -143,7 +144,7 @@ static ol_tensor *join_any_values(const request *self, bool stacks) {
   ol_tensor *result =
       taken == count ? join_tensors(self, stacks, (const ol_tensor *const *)tensors) : NULL;
   while (taken) ol_tensor_decref(tensors[--taken]);
-  if (tensors != few) PyMem_Free((void *)tensors);
+  if (tensors != on_stack) PyMem_Free((void *)tensors);
   return result;
 }
 

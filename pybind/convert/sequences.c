@@ -16,18 +16,12 @@ static bool is_list_or_tuple(PyObject *value) {
   return PyList_CheckExact(value) || PyTuple_CheckExact(value);
 }
 
-// NumPy asks the instance, so a proxy that forwards these counts too.
-bool ol_py_is_array_like(PyObject *value) {
-  return PyObject_HasAttrString(value, "__array__") ||
-         PyObject_HasAttrString(value, "__array_interface__") ||
-         PyObject_HasAttrString(value, "__array_struct__");
-}
-
 bool ol_py_is_plain_sequence(PyObject *value) {
   if (is_list_or_tuple(value)) return true;
   // To NumPy, an object with items and no length is no sequence. It may well be endless.
   return PySequence_Check(value) && PyType_GetSlot(Py_TYPE(value), Py_sq_length) &&
-         !PyUnicode_Check(value) && !PyObject_CheckBuffer(value) && !ol_py_is_array_like(value);
+         !PyUnicode_Check(value) && !PyObject_CheckBuffer(value) &&
+         !ol_py_has_array_protocol(value);
 }
 
 static bool is_integer(ol_dtype dtype) { return dtype != OL_DTYPE_ANY && ol_is_integer(dtype); }
@@ -107,12 +101,12 @@ static ol_dtype guess_layout(PyObject *value, int *ndim, int64_t *shape) {
   return dtype;
 }
 
-int ol_py_build_from_numbers(PyObject *value, ol_dtype bound_for, ol_tensor **tensor) {
+int ol_py_build_from_numbers(PyObject *value, ol_dtype target, ol_tensor **tensor) {
   int ndim = 0;
   int64_t shape[OL_MAX_RANK];
   const ol_dtype dtype = guess_layout(value, &ndim, shape);
-  if (dtype == OL_DTYPE_ANY || (dtype == OL_FLOAT64 && is_integer(bound_for))) return 0;
-  filling self = {.fitting = range_of(bound_for)};
+  if (dtype == OL_DTYPE_ANY || (dtype == OL_FLOAT64 && is_integer(target))) return 0;
+  filling self = {.fitting = range_of(target)};
   ol_tensor *built = NULL;
   if (ol_py_check(ol_tensor_create(ol_cpu_place(), dtype, ndim, shape, &built)) < 0) return -1;
   self.tensor = built;
@@ -132,14 +126,14 @@ static int refuse_gradient(PyObject *variable) {
   return -1;
 }
 
-static int refuse_losses(PyObject *value, int depth) {
+static int refuse_masks_and_gradients(PyObject *value, int depth) {
   if (PyFloat_CheckExact(value) || PyLong_Check(value) || PyArray_CheckExact(value) ||
       PyArray_IsScalar(value, Generic))
     return 0;
   if (ol_py_is_variable(value)) return refuse_gradient(value);
   if (PyArray_Check(value)) return ol_py_refuse_masked(value);
   const bool is_sequence = ol_py_is_plain_sequence(value);
-  if (!is_sequence && !ol_py_is_array_like(value)) return 0;
+  if (!is_sequence && !ol_py_has_array_protocol(value)) return 0;
   // At once, since a list that holds itself twice has 2^64 paths of this depth.
   if (is_sequence && depth == OL_MAX_RANK) {
     PyErr_Format(PyExc_ValueError, "the sequence holds itself, or has more than %d dimensions",
@@ -151,7 +145,7 @@ static int refuse_losses(PyObject *value, int depth) {
   if (!opened) return -1;
   int result = ol_py_refuse_masked(opened);
   for (Py_ssize_t i = 0; is_sequence && result == 0 && i < PyTuple_GET_SIZE(opened); i++)
-    result = refuse_losses(PyTuple_GET_ITEM(opened, i), depth + 1);
+    result = refuse_masks_and_gradients(PyTuple_GET_ITEM(opened, i), depth + 1);
   Py_DECREF(opened);
   return result;
 }
@@ -166,31 +160,31 @@ static bool holds_numbers_as_objects(PyArrayObject *array) {
 }
 
 // NumPy 1 would wrap them around. `array` is new from NumPy.
-static int refuse_unfit_integers(PyArrayObject *array, ol_dtype bound_for) {
+static int refuse_unfit_integers(PyArrayObject *array, ol_dtype target) {
   if (ol_py_find_dtype(PyArray_DESCR(array)) != OL_INT64 || !PyArray_ISCARRAY_RO(array)) return 0;
-  const range fitting = range_of(bound_for);
+  const range fitting = range_of(target);
   const int64_t *items = PyArray_DATA(array);
   for (npy_intp i = 0, size = PyArray_SIZE(array); i < size; i++) {
     if (items[i] >= fitting.lowest && items[i] <= fitting.highest) continue;
     PyErr_Format(PyExc_OverflowError, "the integer %lld doesn't fit %s", (long long)items[i],
-                 ol_dtypes[bound_for].name);
+                 ol_dtypes[target].name);
     return -1;
   }
   return 0;
 }
 
-PyObject *ol_py_array_of_sequence(PyObject *value, ol_dtype bound_for) {
-  if (refuse_losses(value, 0) < 0) return NULL;
+PyObject *ol_py_array_of_sequence(PyObject *value, ol_dtype target) {
+  if (refuse_masks_and_gradients(value, 0) < 0) return NULL;
   PyObject *array = PyArray_FromAny(value, NULL, 0, 0, 0, NULL);
-  if (!array || bound_for == OL_DTYPE_ANY || PyArray_IsScalar(value, Generic)) return array;
+  if (!array || target == OL_DTYPE_ANY || PyArray_IsScalar(value, Generic)) return array;
   // Told the dtype, NumPy checks that each number fits it, and copes with ints beyond 64 bits.
   const int found = PyArray_TYPE((PyArrayObject *)array);
   const bool is_real = PyTypeNum_ISINTEGER(found) || PyTypeNum_ISFLOAT(found);
-  if (!(is_real && is_integer(bound_for)) && !holds_numbers_as_objects((PyArrayObject *)array))
+  if (!(is_real && is_integer(target)) && !holds_numbers_as_objects((PyArrayObject *)array))
     return array;
-  const int fits = refuse_unfit_integers((PyArrayObject *)array, bound_for);
+  const int fits = refuse_unfit_integers((PyArrayObject *)array, target);
   Py_DECREF(array);
-  PyArray_Descr *descr = fits < 0 ? NULL : ol_py_descr_of(bound_for);
+  PyArray_Descr *descr = fits < 0 ? NULL : ol_py_descr_of(target);
   if (!descr) return NULL;
   Py_INCREF(descr);
   return PyArray_FromAny(value, descr, 0, 0, NPY_ARRAY_FORCECAST, NULL);

@@ -19,7 +19,7 @@ typedef enum origin {
   CONVERTED, // an array that the value made of itself for this call
 } origin;
 
-static ol_tensor *borrow_and_drop(PyObject *array, ol_place place) {
+static ol_tensor *borrow_stealing(PyObject *array, ol_place place) {
   ol_tensor *tensor = array ? ol_py_borrow((PyArrayObject *)array, place, false) : NULL;
   Py_XDECREF(array);
   return tensor;
@@ -28,7 +28,7 @@ static ol_tensor *borrow_and_drop(PyObject *array, ol_place place) {
 static ol_tensor *borrow_buffer(PyObject *view) {
   PyObject *exporter = PyMemoryView_GET_BUFFER(view)->obj;
   if (exporter && ol_py_refuse_masked(exporter) < 0) return NULL;
-  return borrow_and_drop(PyArray_FromAny(view, NULL, 0, 0, 0, NULL), ol_cpu_place());
+  return borrow_stealing(PyArray_FromAny(view, NULL, 0, 0, 0, NULL), ol_cpu_place());
 }
 
 // Whether nobody else can reach the array's memory.
@@ -45,12 +45,12 @@ static bool is_plain_data(PyObject *value) {
          PyLong_Check(value) || PyComplex_Check(value) || PyArray_IsScalar(value, Generic);
 }
 
-static ol_tensor *take_plain_data(PyObject *value, ol_dtype bound_for, origin *from) {
+static ol_tensor *take_plain_data(PyObject *value, ol_dtype target, origin *from) {
   ol_tensor *tensor = NULL;
   *from = BUILT;
-  if (ol_py_build_from_numbers(value, bound_for, &tensor) != 0) return tensor;
+  if (ol_py_build_from_numbers(value, target, &tensor) != 0) return tensor;
   *from = TEMPORARY;
-  return borrow_and_drop(ol_py_array_of_sequence(value, bound_for), ol_cpu_place());
+  return borrow_stealing(ol_py_array_of_sequence(value, target), ol_cpu_place());
 }
 
 // A value that has memory to share gives the same address each time that it is asked.
@@ -65,7 +65,7 @@ static int copies_each_time(PyObject *value, const ol_tensor *first) {
 static ol_tensor *take_through_numpy(PyObject *value, bool never_copy, origin *from) {
   PyObject *array = PyArray_FromAny(value, NULL, 0, 0, 0, NULL);
   int is_a_copy = is_private(array);
-  ol_tensor *tensor = borrow_and_drop(array, ol_cpu_place());
+  ol_tensor *tensor = borrow_stealing(array, ol_cpu_place());
   // A copy may belong to something else than an array, as those of PyArrow and Pillow do.
   if (tensor && never_copy && !is_a_copy) is_a_copy = copies_each_time(value, tensor);
   if (is_a_copy) *from = CONVERTED;
@@ -74,8 +74,8 @@ static ol_tensor *take_through_numpy(PyObject *value, bool never_copy, origin *f
   return NULL;
 }
 
-static ol_tensor *take_foreign(PyObject *value, ol_dtype bound_for, bool never_copy, origin *from) {
-  if (is_plain_data(value)) return take_plain_data(value, bound_for, from);
+static ol_tensor *take_foreign(PyObject *value, ol_dtype target, bool never_copy, origin *from) {
+  if (is_plain_data(value)) return take_plain_data(value, target, from);
   ol_tensor *tensor = NULL;
   if (ol_py_take_dlpack(value, never_copy, &tensor) != 0) return tensor;
   if (PyObject_CheckBuffer(value)) {
@@ -85,46 +85,46 @@ static ol_tensor *take_foreign(PyObject *value, ol_dtype bound_for, bool never_c
       Py_DECREF(view);
       return tensor;
     }
-    if (ol_py_clear_refusal(value, ol_py_is_array_like) < 0) return NULL;
+    if (ol_py_clear_refusal(value, ol_py_has_array_protocol) < 0) return NULL;
   }
-  if (ol_py_is_plain_sequence(value)) return take_plain_data(value, bound_for, from);
+  if (ol_py_is_plain_sequence(value)) return take_plain_data(value, target, from);
   return take_through_numpy(value, never_copy, from);
 }
 
-static inline ol_tensor *take(PyObject *value, ol_dtype bound_for, bool never_copy, origin *from) {
+static inline ol_tensor *take(PyObject *value, ol_dtype target, bool never_copy, origin *from) {
   *from = SHARED;
   if (ol_py_is_variable(value)) return ol_tensor_retain(ol_py_tensor(value));
   if (PyArray_Check(value)) return ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
-  return take_foreign(value, bound_for, never_copy, from);
+  return take_foreign(value, target, never_copy, from);
 }
 
-ol_tensor *ol_py_as_source(PyObject *value, ol_dtype bound_for) {
+ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target) {
   origin from = SHARED;
-  return take(value, bound_for, false, &from);
+  return take(value, target, false, &from);
 }
 
-// Borrows anew, through an array, foreign memory that lies on the place that is wanted. Takes over
+// Borrows anew, through an array, foreign memory that lies on the place that is wanted. Steals
 // the reference.
-static ol_tensor *settle_on_place(ol_tensor *tensor, ol_place wanted) {
+static ol_tensor *reborrow_on_place(ol_tensor *tensor, ol_place wanted) {
   const ol_place place = ol_py_place_to_borrow_on(tensor->data, wanted);
   if (place.kind == OL_PLACE_CPU || tensor->allocation->place.kind != OL_PLACE_CPU) return tensor;
   if (tensor->unaligned_or_swapped || !ol_py_descrs[tensor->dtype])
     return tensor; // no array can stand for it
-  ol_tensor *settled = borrow_and_drop(ol_py_to_array(tensor, true), place);
+  ol_tensor *borrowed = borrow_stealing(ol_py_to_array(tensor, true), place);
   ol_tensor_release(tensor);
-  return settled;
+  return borrowed;
 }
 
 static ol_place target_place(const ol_tensor *tensor, const ol_py_options *options) {
   const ol_place place = tensor->allocation->place;
-  const bool content =
+  const bool satisfied =
       options->place_is_default && options->place.kind == OL_PLACE_CPU && ol_place_is_host(place);
-  return options->stays || content ? place : options->place;
+  return options->stays || satisfied ? place : options->place;
 }
 
 // Why the tensor can't be the result, as a static string; or NULL.
-static const char *find_obstacle(const ol_tensor *tensor, const ol_py_options *options,
-                                 origin from) {
+static const char *find_copy_reason(const ol_tensor *tensor, const ol_py_options *options,
+                                    origin from) {
   if (from == TEMPORARY) return "Python numbers have no memory to share";
   if (!ol_place_equal(target_place(tensor, options), tensor->allocation->place))
     return "the memory is on another place";
@@ -133,33 +133,32 @@ static const char *find_obstacle(const ol_tensor *tensor, const ol_py_options *o
 }
 
 static ol_status refuse_to_copy(const ol_tensor *tensor, const ol_py_options *options,
-                                const char *obstacle) {
+                                const char *reason) {
   const ol_dtype_info *info = &ol_dtypes[tensor->dtype];
   return ol_fail(
       OL_ERROR_COPY_NEEDED,
       "can't share the memory: %s (it holds %s with strides %s at address %p on %s; wanted is %s "
       "on %s). Allow a copy with zero_copy=None, or pass an aligned, native array of that dtype",
-      obstacle, info->name, ol_shape_text(tensor->ndim, ol_strides(tensor)).text,
+      reason, info->name, ol_shape_text(tensor->ndim, ol_strides(tensor)).text,
       (void *)tensor->data, ol_place_name(tensor->allocation->place),
       options->dtype == OL_DTYPE_ANY ? info->name : ol_dtypes[options->dtype].name,
       ol_place_name(target_place(tensor, options)));
 }
 
-static ol_tensor *grant(ol_tensor *tensor, const ol_py_options *options, origin from) {
+static ol_tensor *share_or_copy(ol_tensor *tensor, const ol_py_options *options, origin from) {
   if (options->copy == OL_COPY_NEVER && from != SHARED)
     return ol_py_raise(ol_fail(OL_ERROR_COPY_NEEDED,
                                "can't share the memory: the value has none to share. Allow a "
                                "copy with zero_copy=None, or pass an ndarray"));
-  const char *obstacle = find_obstacle(tensor, options, from);
+  const char *reason = find_copy_reason(tensor, options, from);
   const bool asked = options->copy == OL_COPY_ALWAYS;
-  if (!obstacle && (!asked || from == BUILT)) return ol_tensor_retain(tensor);
+  if (!reason && (!asked || from == BUILT)) return ol_tensor_retain(tensor);
   const ol_place place = asked && !options->stays ? options->place : target_place(tensor, options);
   const bool moves = !ol_place_equal(place, tensor->allocation->place);
-  // With no elements there is nothing to copy, so no dtype is an obstacle.
+  // With no elements there is nothing to copy, so no dtype is an reason.
   if (options->copy == OL_COPY_NEVER && (tensor->size || moves))
-    return ol_py_raise(refuse_to_copy(tensor, options, obstacle));
-  return ol_py_copy_of(tensor, options->dtype, place, asked ? NULL : obstacle,
-                       options->non_blocking);
+    return ol_py_raise(refuse_to_copy(tensor, options, reason));
+  return ol_py_copy_of(tensor, options->dtype, place, asked ? NULL : reason, options->non_blocking);
 }
 
 ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {
@@ -177,16 +176,16 @@ ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {
       ol_tensor_release(tensor);
       return NULL;
     }
-    if (tensor && !ol_py_is_variable(value)) tensor = settle_on_place(tensor, options->place);
+    if (tensor && !ol_py_is_variable(value)) tensor = reborrow_on_place(tensor, options->place);
   }
   if (!tensor) return NULL;
-  if (options->copy == OL_COPY_IF_NEEDED && !find_obstacle(tensor, options, from)) return tensor;
-  ol_tensor *granted = grant(tensor, options, from);
+  if (options->copy == OL_COPY_IF_NEEDED && !find_copy_reason(tensor, options, from)) return tensor;
+  ol_tensor *result = share_or_copy(tensor, options, from);
   ol_tensor_release(tensor);
-  return granted;
+  return result;
 }
 
-static int parse_wish(PyObject *const *values, ol_py_options *options) {
+static int parse_options(PyObject *const *values, ol_py_options *options) {
   bool zero_copy = false;
   if (ol_py_parse_flag(values[2], &zero_copy) < 0 ||
       ol_py_parse_dtype(values[3], &options->dtype) < 0 ||
@@ -208,7 +207,8 @@ static PyObject *to_variable_in_full(PyObject *const *args, Py_ssize_t nargs, Py
       .positional = 4};
   PyObject *values[7] = {0};
   ol_py_options options = {.dtype = OL_DTYPE_ANY, .place = default_place};
-  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 || parse_wish(values, &options) < 0)
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      parse_options(values, &options) < 0)
     return NULL;
   const bool named = ol_py_is_given(values[1]);
   // First, since the conversion may use up a capsule, or queue a copy that keeps an array frozen.
