@@ -1,5 +1,5 @@
 // A place's limit, statistics and pool in one step, for requests that the thread's cache serves.
-// Every small operator comes this way. Anything unusual takes the chain's ordinary path.
+// Anything else takes the chain's ordinary path.
 #include "memory/allocators/counting.h"
 #include "memory/allocators/pool/thread_cache.h"
 
@@ -14,13 +14,13 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
   const ol_account *account = ((ol_counting *)self)->account;
   const ol_pool *pool = (ol_pool *)((ol_decorator *)self)->beneath;
   const size_t size = request->size, size_class = ol_class_of(pool, request);
-  ol_counter_shard *share = ol_sharded_counter_find_room(&account->in_use, (int64_t)size);
+  ol_counter_shard *counter = ol_sharded_counter_find_room(&account->in_use, (int64_t)size);
   ol_small_block small;
-  if (OL_UNLIKELY(size_class >= OL_CLASS_COUNT || !share || ol_load_relaxed(&ol_observing) ||
+  if (OL_UNLIKELY(size_class >= OL_CLASS_COUNT || !counter || ol_load_relaxed(&ol_observing) ||
                   ol_load_relaxed(&account->limit) != OL_NO_LIMIT ||
-                  !ol_cache_take(pool, size_class, &small)))
+                  !ol_cache_pop(pool, size_class, &small)))
     return ol_limit_allocate(self, request, block);
-  ol_counter_shard_add(share, (int64_t)size);
+  ol_counter_shard_add(counter, (int64_t)size);
   *block = (ol_block){small.data, size, small.token};
   return request->zeroed ? clear(block) : OL_OK;
 }
@@ -28,9 +28,9 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
 static void free_block(ol_allocator *self, const ol_block *block) {
   const ol_account *account = ((ol_counting *)self)->account;
   const ol_pool *pool = (ol_pool *)((ol_decorator *)self)->beneath;
-  ol_counter_shard *share = (ol_counter_shard *)ol_shard_find(&account->in_use.shards);
-  if (OL_LIKELY(share && !ol_load_relaxed(&ol_observing) && ol_cache_give(pool, block)))
-    ol_counter_shard_add(share, -(int64_t)block->size);
+  ol_counter_shard *counter = (ol_counter_shard *)ol_shard_find(&account->in_use.shards);
+  if (OL_LIKELY(counter && !ol_load_relaxed(&ol_observing) && ol_cache_push(pool, block)))
+    ol_counter_shard_add(counter, -(int64_t)block->size);
   else
     ol_counting_free(self, block);
 }

@@ -5,28 +5,28 @@
 
 #include <stdlib.h>
 
-enum { MAX_SPARE_RECORDS = 256, MAX_PROBES = 8 };
+enum { MAX_FREE_LIST_LENGTH = 256, MAX_PROBES = 8 };
 
-static ol_span *create_record(ol_heap *heap) {
-  ol_span *span = heap->spare_records;
+static ol_span *create_descriptor(ol_heap *heap) {
+  ol_span *span = heap->free_list;
   if (!span) return aligned_alloc(_Alignof(ol_span), sizeof *span);
-  heap->spare_records = span->right;
-  heap->spare_count--;
+  heap->free_list = span->right;
+  heap->free_list_length--;
   return span;
 }
 
-static void free_record(ol_heap *heap, ol_span *span) {
-  if (heap->spare_count == MAX_SPARE_RECORDS) {
+static void free_descriptor(ol_heap *heap, ol_span *span) {
+  if (heap->free_list_length == MAX_FREE_LIST_LENGTH) {
     free(span);
     return;
   }
-  span->right = heap->spare_records;
-  heap->spare_records = span;
-  heap->spare_count++;
+  span->right = heap->free_list;
+  heap->free_list = span;
+  heap->free_list_length++;
 }
 
-void ol_heap_free_spare_records(ol_heap *heap) {
-  while (heap->spare_records) free(create_record(heap));
+void ol_heap_clear_free_list(ol_heap *heap) {
+  while (heap->free_list) free(create_descriptor(heap));
 }
 
 static size_t bin_of(size_t size) { return ol_log_scale(size / OL_SPAN_GRAIN, OL_BIN_PRECISION); }
@@ -37,21 +37,21 @@ static size_t first_grain(const ol_span *span) {
   return (size_t)(span->data - (char *)span->chunk->block.data) / OL_SPAN_GRAIN;
 }
 
-// Files a free span. `queue` may be NULL to let its size choose.
-static void file(ol_heap *heap, ol_span *span, ol_list *queue) {
+// Puts a free span in its bin and purge queue. `queue` may be NULL to let its size choose.
+static void link_span(ol_heap *heap, ol_span *span, ol_list *queue) {
   ol_bins *bins = &heap->tiers[span->chunk->tier];
   const size_t bin = bin_of(span->size);
   ol_list_push(&bins->lists[bin], &span->link);
   bins->occupied[bin / OL_WORD_BITS] |= UINT64_C(1) << bin % OL_WORD_BITS;
   span->is_free = true;
   if (!heap->is_pageable) span->cached = is_whole_chunk(span) ? span->size : 0;
-  if (!queue) queue = span->size >= (size_t)2 * OL_HUGE_PAGE ? &heap->wide : &heap->scraps;
+  if (!queue) queue = span->size >= (size_t)2 * OL_HUGE_PAGE ? &heap->wide : &heap->narrow;
   span->queue = span->cached || is_whole_chunk(span) ? queue : NULL;
   if (span->queue) ol_list_push(queue, &span->age);
   heap->cached += span->cached;
 }
 
-static void unfile(ol_heap *heap, ol_span *span) {
+static void unlink_span(ol_heap *heap, ol_span *span) {
   ol_bins *bins = &heap->tiers[span->chunk->tier];
   const size_t bin = bin_of(span->size);
   ol_list_remove(&bins->lists[bin], &span->link);
@@ -76,7 +76,7 @@ ol_span *ol_heap_find(const ol_heap *heap, ol_tier tier, size_t size) {
 ol_span *ol_heap_add(ol_heap *heap, ol_tier tier, const ol_block *block, bool is_dedicated) {
   const size_t words = heap->is_pageable ? block->size / OL_SPAN_GRAIN / OL_WORD_BITS + 1 : 0;
   ol_chunk *chunk = calloc(1, sizeof *chunk + words * sizeof(uint64_t));
-  ol_span *span = chunk ? create_record(heap) : NULL;
+  ol_span *span = chunk ? create_descriptor(heap) : NULL;
   if (!span) {
     free(chunk);
     return NULL;
@@ -85,18 +85,18 @@ ol_span *ol_heap_add(ol_heap *heap, ol_tier tier, const ol_block *block, bool is
   *span = (ol_span){.data = block->data, .size = block->size, .chunk = chunk};
   heap->tiers[tier].chunk_bytes += block->size;
   if (!heap->is_pageable) heap->held += block->size;
-  file(heap, span, NULL);
+  link_span(heap, span, NULL);
   return span;
 }
 
-// Takes an unfiled span that is a whole chunk.
-static void drop_chunk(ol_heap *heap, ol_span *span) {
+// `span` is a whole chunk, and in no bin.
+static void remove_chunk(ol_heap *heap, ol_span *span) {
   ol_chunk *chunk = span->chunk;
   heap->held -= heap->is_pageable ? span->cached : span->size;
   heap->tiers[chunk->tier].chunk_bytes -= span->size;
   chunk->next_unused = heap->unused;
   heap->unused = chunk;
-  free_record(heap, span);
+  free_descriptor(heap, span);
 }
 
 ol_range ol_heap_stale_part(const ol_heap *heap, const ol_span *span, size_t size) {
@@ -117,10 +117,10 @@ static size_t mark_dirty(ol_heap *heap, const ol_span *span, size_t size) {
   return size - fresh;
 }
 
-bool ol_heap_take(ol_heap *heap, ol_span *span, size_t size) {
-  ol_span *rest = span->size > size ? create_record(heap) : NULL;
+bool ol_heap_allocate(ol_heap *heap, ol_span *span, size_t size) {
+  ol_span *rest = span->size > size ? create_descriptor(heap) : NULL;
   if (span->size > size && !rest) return false;
-  unfile(heap, span);
+  unlink_span(heap, span);
   const size_t reused = mark_dirty(heap, span, size);
   heap->in_use += size;
   if (!rest) return true;
@@ -133,7 +133,7 @@ bool ol_heap_take(ol_heap *heap, ol_span *span, size_t size) {
   if (span->right) span->right->left = rest;
   span->right = rest;
   span->size = size;
-  file(heap, rest, NULL);
+  link_span(heap, rest, NULL);
   return true;
 }
 
@@ -143,64 +143,64 @@ static void absorb_right(ol_heap *heap, ol_span *span) {
   span->cached += right->cached;
   span->right = right->right;
   if (span->right) span->right->left = span;
-  free_record(heap, right);
+  free_descriptor(heap, right);
 }
 
-void ol_heap_give(ol_heap *heap, ol_span *span) {
+void ol_heap_free(ol_heap *heap, ol_span *span) {
   heap->in_use -= span->size;
   span->cached = span->size;
   if (span->right && span->right->is_free) {
-    unfile(heap, span->right);
+    unlink_span(heap, span->right);
     absorb_right(heap, span);
   }
   if (span->left && span->left->is_free) {
     span = span->left;
-    unfile(heap, span);
+    unlink_span(heap, span);
     absorb_right(heap, span);
   }
   if (span->chunk->is_dedicated)
-    drop_chunk(heap, span);
+    remove_chunk(heap, span);
   else
-    file(heap, span, NULL);
+    link_span(heap, span, NULL);
 }
 
 // Discards the dirty grains of [first, end) from the end, which best fit reuses last, until
-// `amount` bytes are gone. It stops only between huge pages.
+// `amount` bytes are released. It stops only between huge pages.
 static void discard(ol_heap *heap, ol_span *span, size_t first, size_t end, size_t amount) {
   const size_t step = OL_HUGE_PAGE / OL_SPAN_GRAIN;
-  size_t from = end, gone = 0;
-  while (from > first && gone < amount) {
+  size_t from = end, released = 0;
+  while (from > first && released < amount) {
     const size_t to = from;
     from = OL_MAX(first, (to - 1) / step * step);
-    gone += ol_bits_assign(span->chunk->dirty, from, to, false) * OL_SPAN_GRAIN;
+    released += ol_bits_assign(span->chunk->dirty, from, to, false) * OL_SPAN_GRAIN;
   }
-  if (!gone) return;
+  if (!released) return;
   char *base = span->chunk->block.data;
   ol_pages_discard(base + from * OL_SPAN_GRAIN, (end - from) * OL_SPAN_GRAIN);
-  span->cached -= gone;
-  heap->held -= gone;
+  span->cached -= released;
+  heap->held -= released;
 }
 
 // A huge page that is discarded in part comes back as hundreds of small faults, so a wide span
-// first loses only its whole huge pages, and waits among the scraps with the rest.
+// first loses only its whole huge pages, and then joins the narrow spans.
 static void purge_span(ol_heap *heap, ol_span *span, size_t amount) {
   const bool is_wide = span->queue == &heap->wide;
-  unfile(heap, span);
+  unlink_span(heap, span);
   if (is_whole_chunk(span) && (!heap->is_pageable || span->cached <= amount)) {
-    drop_chunk(heap, span);
+    remove_chunk(heap, span);
     return;
   }
   const size_t step = is_wide ? OL_HUGE_PAGE / OL_SPAN_GRAIN : 1;
   const size_t first = first_grain(span), end = first + span->size / OL_SPAN_GRAIN;
   const size_t before = span->cached;
   discard(heap, span, ol_round_up(first, step), end / step * step, amount);
-  file(heap, span, before - span->cached >= amount ? NULL : &heap->scraps);
+  link_span(heap, span, before - span->cached >= amount ? NULL : &heap->narrow);
 }
 
 void ol_heap_purge(ol_heap *heap, size_t amount) {
   const size_t before = heap->held;
   while (before - heap->held < amount) {
-    ol_link *oldest = heap->wide.last ? heap->wide.last : heap->scraps.last;
+    ol_link *oldest = heap->wide.last ? heap->wide.last : heap->narrow.last;
     if (!oldest) return;
     ol_span *span = (ol_span *)((char *)oldest - offsetof(ol_span, age));
     purge_span(heap, span, amount - (before - heap->held));

@@ -14,69 +14,69 @@ enum {
   SMALLEST_STACK = 3,
 };
 
-static void give_back(ol_pool *pool, size_t size_class, const ol_small_block *blocks,
-                      size_t count) {
+static void free_to_pool(ol_pool *pool, size_t size_class, const ol_small_block *blocks,
+                         size_t count) {
   if (size_class < OL_SLAB_CLASSES) {
-    ol_slabs_give(pool, size_class, blocks, count);
+    ol_slabs_free(pool, size_class, blocks, count);
     return;
   }
-  for (size_t i = 0; i < count; i++) ol_heap_give(&pool->heap, ol_token_span(blocks[i].token));
+  for (size_t i = 0; i < count; i++) ol_heap_free(&pool->heap, ol_token_span(blocks[i].token));
 }
 
-static void empty_cache(ol_shards *caches, ol_shard *shard) {
+static void flush_cache(ol_shards *caches, ol_shard *shard) {
   ol_pool *pool = (ol_pool *)((char *)caches - offsetof(ol_pool, caches));
   ol_thread_cache *cache = (ol_thread_cache *)shard;
   for (size_t i = 0; i < OL_CLASS_COUNT; i++) {
     ol_block_stack *stack = &cache->stacks[i];
-    give_back(pool, i, stack->blocks, ol_load_relaxed(&stack->count));
+    free_to_pool(pool, i, stack->blocks, ol_load_relaxed(&stack->count));
     ol_store_relaxed(&stack->count, 0);
-    pool->cache_room -= stack->capacity * ol_class_size(i);
+    pool->cache_capacity -= stack->capacity * ol_class_size(i);
     stack->capacity = 0;
   }
-  ol_store_release(&cache->is_wanted, false);
+  ol_store_release(&cache->must_flush, false);
 }
 
-// Where the system has no such fence, the other threads empty their caches at their next call.
-void ol_pool_collect_caches(ol_pool *pool) {
+// Where the system has no such fence, the other threads flush their caches at their next call.
+void ol_pool_flush_caches(ol_pool *pool) {
   ol_shard *own = ol_shard_find(&pool->caches);
-  if (own) empty_cache(&pool->caches, own);
+  if (own) flush_cache(&pool->caches, own);
   if (pool->caches.count == (own ? 1 : 0)) return;
   for (ol_link *link = pool->caches.list.first; link; link = link->next)
-    ((ol_thread_cache *)link)->is_wanted = true;
+    ((ol_thread_cache *)link)->must_flush = true;
   if (!ol_fence_all_threads()) return;
   for (ol_link *link = pool->caches.list.first; link; link = link->next) {
     while (ol_load_acquire(&((ol_thread_cache *)link)->is_busy)) sched_yield();
-    empty_cache(&pool->caches, (ol_shard *)link);
+    flush_cache(&pool->caches, (ol_shard *)link);
   }
 }
 
 // Under the lock. NULL if the thread can't have a cache.
-static ol_block_stack *obtain_stack(ol_pool *pool, size_t size_class) {
+static ol_block_stack *stack_for(ol_pool *pool, size_t size_class) {
   ol_thread_cache *cache = (ol_thread_cache *)ol_shard_obtain(&pool->caches, sizeof *cache);
   if (!cache) return NULL;
-  if (ol_load_relaxed(&cache->is_wanted)) empty_cache(&pool->caches, &cache->shard);
+  if (ol_load_relaxed(&cache->must_flush)) flush_cache(&pool->caches, &cache->shard);
   ol_block_stack *stack = &cache->stacks[size_class];
   if (stack->capacity) return stack;
   const size_t size = ol_class_size(size_class);
   stack->capacity = (uint32_t)OL_MIN(OL_STACK_CAPACITY, SMALLEST_STACK + STACK_BYTES / size);
-  pool->cache_room += stack->capacity * size;
+  pool->cache_capacity += stack->capacity * size;
   return stack;
 }
 
-static __attribute__((noinline)) void free_slowly(ol_pool *pool, const ol_block *block) {
+static __attribute__((noinline)) void free_slow_path(ol_pool *pool, const ol_block *block) {
   const size_t tag = ol_token_tag(block->token);
   const ol_small_block small = {block->data, block->token};
   ol_shards_lock(&pool->caches);
-  ol_block_stack *stack = tag ? obtain_stack(pool, tag - 1) : NULL;
+  ol_block_stack *stack = tag ? stack_for(pool, tag - 1) : NULL;
   if (!tag) {
-    ol_heap_give(&pool->heap, block->token);
+    ol_heap_free(&pool->heap, block->token);
   } else if (!stack) {
-    give_back(pool, tag - 1, &small, 1);
+    free_to_pool(pool, tag - 1, &small, 1);
   } else if (!ol_stack_push(stack, small)) {
-    // The older half goes, since the newer is more likely to be in the processor's cache.
-    const uint32_t gone = stack->capacity / 2, kept = stack->capacity - gone;
-    give_back(pool, tag - 1, stack->blocks, gone);
-    memmove(stack->blocks, stack->blocks + gone, kept * sizeof small);
+    // Flushes the older half, since the newer is more likely to be in the processor's cache.
+    const uint32_t released = stack->capacity / 2, kept = stack->capacity - released;
+    free_to_pool(pool, tag - 1, stack->blocks, released);
+    memmove(stack->blocks, stack->blocks + released, kept * sizeof small);
     ol_store_relaxed(&stack->count, kept);
     ol_stack_push(stack, small);
   }
@@ -85,10 +85,10 @@ static __attribute__((noinline)) void free_slowly(ol_pool *pool, const ol_block 
 
 static void free_block(ol_allocator *self, const ol_block *block) {
   ol_pool *pool = (ol_pool *)self;
-  if (OL_UNLIKELY(!ol_cache_give(pool, block))) free_slowly(pool, block);
+  if (OL_UNLIKELY(!ol_cache_push(pool, block))) free_slow_path(pool, block);
 }
 
-// Clears the stale part of a block that is about to be handed out, or frees the block.
+// Clears the stale part of a block that is about to be returned. On failure, frees the block.
 static __attribute__((noinline)) ol_status clear(ol_pool *pool, const ol_request *request,
                                                  const ol_block *block, ol_range stale) {
   if (stale.offset >= block->size || !stale.size) return OL_OK;
@@ -97,7 +97,7 @@ static __attribute__((noinline)) ol_status clear(ol_pool *pool, const ol_request
   if (pool->options.memory == OL_MEMORY_DEVICE) {
     const ol_status status =
         ol_allocator_zero(pool->decorator.beneath, data, size, request->stream);
-    if (status != OL_OK) free_slowly(pool, block);
+    if (status != OL_OK) free_slow_path(pool, block);
     return status;
   }
   if (OL_UNLIKELY(pool->poisons)) ol_unpoison(data, size, false);
@@ -112,8 +112,8 @@ static __attribute__((noinline)) ol_status clear(ol_pool *pool, const ol_request
   return OL_OK;
 }
 
-static inline ol_status hand_out(ol_pool *pool, const ol_request *request, ol_small_block small,
-                                 ol_block *block) {
+static inline ol_status finish_block(ol_pool *pool, const ol_request *request, ol_small_block small,
+                                     ol_block *block) {
   *block = (ol_block){small.data, request->size, small.token};
   return request->zeroed ? clear(pool, request, block, (ol_range){0, request->size}) : OL_OK;
 }
@@ -122,16 +122,16 @@ static __attribute__((noinline)) ol_status refill(ol_pool *pool, const ol_reques
                                                   ol_block *block, size_t size_class) {
   ol_small_block blocks[OL_STACK_CAPACITY];
   ol_shards_lock(&pool->caches);
-  ol_block_stack *stack = obtain_stack(pool, size_class);
+  ol_block_stack *stack = stack_for(pool, size_class);
   size_t count = stack ? stack->capacity / 2 + 1 : 1;
-  const ol_status status = ol_slabs_take(pool, size_class, request, blocks, &count);
+  const ol_status status = ol_slabs_allocate(pool, size_class, request, blocks, &count);
   if (status == OL_OK) {
     // In reverse, so that blocks leave in the order of their addresses.
     while (count > 1 && ol_stack_push(stack, blocks[count - 1])) count--;
-    ol_slabs_give(pool, size_class, blocks + 1, count - 1);
+    ol_slabs_free(pool, size_class, blocks + 1, count - 1);
   }
   ol_pool_unlock(pool);
-  return status == OL_OK ? hand_out(pool, request, blocks[0], block) : status;
+  return status == OL_OK ? finish_block(pool, request, blocks[0], block) : status;
 }
 
 // `tag` is 0, or 1 more than the class that the span is to have.
@@ -145,7 +145,7 @@ static __attribute__((noinline)) ol_status allocate_span(ol_pool *pool, const ol
   ol_range stale = {0};
   ol_shards_lock(&pool->caches);
   const ol_status status =
-      ol_pool_take_span(pool, tier, size, request, &span, request->zeroed ? &stale : NULL);
+      ol_pool_allocate_span(pool, tier, size, request, &span, request->zeroed ? &stale : NULL);
   ol_pool_unlock(pool);
   if (status != OL_OK) return status;
   *block = (ol_block){span->data, request->size, (char *)span + tag};
@@ -157,8 +157,8 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
   const size_t size_class = ol_class_of(pool, request);
   if (OL_UNLIKELY(size_class >= OL_CLASS_COUNT)) return allocate_span(pool, request, block, 0);
   ol_small_block small;
-  if (OL_LIKELY(ol_cache_take(pool, size_class, &small)))
-    return hand_out(pool, request, small, block);
+  if (OL_LIKELY(ol_cache_pop(pool, size_class, &small)))
+    return finish_block(pool, request, small, block);
   if (size_class < OL_SLAB_CLASSES) return refill(pool, request, block, size_class);
   return allocate_span(pool, request, block, size_class + 1);
 }
@@ -175,18 +175,18 @@ static void free_poisoned(ol_allocator *self, const ol_block *block) {
   free_block(self, block);
 }
 
-static void give_everything_back(ol_pool *pool) {
+static void release_all(ol_pool *pool) {
   ol_shards_lock(&pool->caches);
-  ol_pool_collect_caches(pool);
+  ol_pool_flush_caches(pool);
   ol_heap_purge(&pool->heap, SIZE_MAX);
-  ol_heap_free_spare_records(&pool->heap);
+  ol_heap_clear_free_list(&pool->heap);
   pool->peak_in_use = 0;
   ol_pool_unlock(pool);
 }
 
 static void trim(ol_allocator *self) {
   ol_purge_task_cancel(&((ol_pool *)self)->sweep);
-  give_everything_back((ol_pool *)self);
+  release_all((ol_pool *)self);
   ol_decorator_trim(self);
 }
 
@@ -194,7 +194,7 @@ static void destroy(ol_allocator *self) {
   ol_pool *pool = (ol_pool *)self;
   ol_purge_task_cancel(&pool->sweep);
   ol_shards_retire_all(&pool->caches);
-  give_everything_back(pool);
+  release_all(pool);
   ol_shards_destroy(&pool->caches);
   free(pool);
 }
@@ -222,6 +222,6 @@ ol_status ol_pool_create(ol_allocator *beneath, const ol_pool_options *options,
   pool->poisons = poisons;
   pool->sweep.run = ol_pool_sweep;
   pool->ceiling = OL_NO_LIMIT;
-  ol_shards_init(&pool->caches, empty_cache);
+  ol_shards_init(&pool->caches, flush_cache);
   return OL_OK;
 }

@@ -2,7 +2,7 @@
 //   pool.c          the interface
 //   thread_cache.h  each thread's cache of freed blocks
 //   slabs.c         spans cut into small blocks of one size
-//   spans.c         when to grow and when to give memory back
+//   spans.c         when to grow and when to release memory
 //   heap.c          best fit, splitting and merging
 #ifndef OL_MEMORY_ALLOCATORS_POOL_POOL_H
 #define OL_MEMORY_ALLOCATORS_POOL_POOL_H
@@ -21,7 +21,7 @@ enum {
   OL_CLASS_COUNT = 44,
 };
 
-// A block's token is the address of its span's record, plus 1 and its class if it has one.
+// A block's token is the address of its span's descriptor, plus 1 and its class if it has one.
 typedef struct ol_small_block {
   void *data;
   void *token;
@@ -36,36 +36,36 @@ typedef struct ol_pool {
   ol_shards caches; // its lock covers all that follows
   size_t ceiling;   // the pool keeps no cached memory that would take it above this
   size_t peak_in_use, least_cached, most_cached; // since the last sweep
-  size_t cache_room;                             // the most that the threads' caches can be holding
+  size_t cache_capacity;                         // the most that the threads' caches can be holding
   size_t reported;                               // to `on_reserve`
-  ol_list slabs[OL_SLAB_CLASSES];                // those with a vacancy
+  ol_list slabs[OL_SLAB_CLASSES];                // those with a free block
   ol_heap heap;
 } ol_pool;
 
 // The bytes that `pool`, which came from ol_pool_create, tries to stay within. Any thread.
 void ol_pool_set_ceiling(ol_allocator *pool, size_t bytes);
 
-// Lets go of the lock, and gives back what the pool should no longer hold.
+// Unlocks, and releases the memory that the pool should no longer hold.
 void ol_pool_unlock(ol_pool *pool);
 
 // The rest is called under the lock.
 
-// Takes `size` bytes, a multiple of the grain. May let go of the lock meanwhile. `stale` may be
-// NULL.
-OL_CHECKED ol_status ol_pool_take_span(ol_pool *pool, ol_tier tier, size_t size,
-                                       const ol_request *request, ol_span **span, ol_range *stale);
+// `size` is a multiple of the grain, and `stale` may be NULL. May unlock meanwhile.
+OL_CHECKED ol_status ol_pool_allocate_span(ol_pool *pool, ol_tier tier, size_t size,
+                                           const ol_request *request, ol_span **span,
+                                           ol_range *stale);
 
-// Takes between 1 and `*count` blocks, and sets `*count`. May let go of the lock meanwhile.
-OL_CHECKED ol_status ol_slabs_take(ol_pool *pool, size_t size_class, const ol_request *request,
-                                   ol_small_block *blocks, size_t *count);
+// Allocates between 1 and `*count` blocks, and sets `*count`. May unlock meanwhile.
+OL_CHECKED ol_status ol_slabs_allocate(ol_pool *pool, size_t size_class, const ol_request *request,
+                                       ol_small_block *blocks, size_t *count);
 
-void ol_slabs_give(ol_pool *pool, size_t size_class, const ol_small_block *blocks, size_t count);
+void ol_slabs_free(ol_pool *pool, size_t size_class, const ol_small_block *blocks, size_t count);
 
-// Empties every thread's cache into the slabs and the heap.
-void ol_pool_collect_caches(ol_pool *pool);
+// Flushes every thread's cache into the slabs and the heap.
+void ol_pool_flush_caches(ol_pool *pool);
 
-// The janitor's chore; it takes the lock itself.
-void ol_pool_sweep(ol_purge_task *chore, bool is_last);
+// The purge thread's task. Takes the lock itself.
+void ol_pool_sweep(ol_purge_task *task, bool is_last);
 
 static inline size_t ol_class_size(size_t size_class) {
   const size_t steps = 1 << OL_CLASS_PRECISION;

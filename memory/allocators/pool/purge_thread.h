@@ -1,4 +1,4 @@
-// The thread that gives idle memory back. It starts with the first chore and ends with the last.
+// The thread that releases idle memory. It starts with the first task and ends with the last.
 #ifndef OL_MEMORY_ALLOCATORS_POOL_PURGE_THREAD_H
 #define OL_MEMORY_ALLOCATORS_POOL_PURGE_THREAD_H
 
@@ -8,15 +8,15 @@
 typedef struct ol_purge_task {
   // Runs with no lock held, and may schedule itself again. If `is_last`, the process is about to
   // fork, and there may be no later run.
-  void (*run)(struct ol_purge_task *chore, bool is_last);
+  void (*run)(struct ol_purge_task *task, bool is_last);
   _Atomic bool is_scheduled;
   struct ol_purge_task *next;
 } ol_purge_task;
 
-// Runs `chore` once, within a second, unless no thread can be started. Call with no lock held.
-void ol_purge_task_schedule(ol_purge_task *chore);
+// Runs `task` once, within a second, unless no thread can be started. Call with no lock held.
+void ol_purge_task_schedule(ol_purge_task *task);
 
-// On return the chore is neither scheduled nor running.
-void ol_purge_task_cancel(ol_purge_task *chore);
+// On return the task is neither scheduled nor running.
+void ol_purge_task_cancel(ol_purge_task *task);
 
 #endif

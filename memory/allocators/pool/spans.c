@@ -1,4 +1,4 @@
-// When the pool grows, and when it gives memory back.
+// When the pool grows, and when it releases memory.
 #include "memory/allocators/poison.h"
 #include "memory/allocators/pool/pool.h"
 #include "memory/os/pages.h"
@@ -10,7 +10,7 @@ enum {
   LARGEST_SHARED_CHUNK = 1024 * MIB,
   PEAK_SLACK = 16 * MIB,
   WORTH_A_SWEEP = 4 * MIB,
-  ROOM_WORTH_A_SWEEP = 10 * MIB, // more than one thread's cache has
+  CAPACITY_WORTH_A_SWEEP = 10 * MIB, // more than one thread's cache has
   FREELY_SPLIT = 64 * MIB,
   SPLIT_RATIO = 8,
 };
@@ -45,7 +45,8 @@ void ol_pool_unlock(ol_pool *pool) {
   if (heap->held != pool->reported && pool->options.on_reserve)
     pool->options.on_reserve(pool->options.context, (int64_t)(heap->held - pool->reported));
   pool->reported = heap->held;
-  const bool needs_sweep = heap->cached >= WORTH_A_SWEEP || pool->cache_room >= ROOM_WORTH_A_SWEEP;
+  const bool needs_sweep =
+      heap->cached >= WORTH_A_SWEEP || pool->cache_capacity >= CAPACITY_WORTH_A_SWEEP;
   ol_chunk *unused = heap->unused;
   heap->unused = NULL;
   ol_shards_unlock(&pool->caches);
@@ -53,17 +54,17 @@ void ol_pool_unlock(ol_pool *pool) {
   if (needs_sweep) ol_purge_task_schedule(&pool->sweep);
 }
 
-// What stayed in the cache for a whole period was not needed. A busy pool keeps as much of that as
-// its cache swung, since it is then not idle memory but holes, which move about.
-void ol_pool_sweep(ol_purge_task *chore, bool is_last) {
-  ol_pool *pool = (ol_pool *)((char *)chore - offsetof(ol_pool, sweep));
+// Releases what stayed cached for a whole period, less the range over which the cache varied: in a
+// busy pool that much is fragmentation, which is reused in turn.
+void ol_pool_sweep(ol_purge_task *task, bool is_last) {
+  ol_pool *pool = (ol_pool *)((char *)task - offsetof(ol_pool, sweep));
   ol_heap *heap = &pool->heap;
   (void)ol_fence_all_threads(); // a process's first takes milliseconds, so not under the lock
   ol_shards_lock(&pool->caches);
   const size_t swing = pool->most_cached - pool->least_cached;
   const size_t unneeded = pool->least_cached - OL_MIN(pool->least_cached, swing);
   const bool is_idle = is_last || (heap->cached && !swing);
-  ol_pool_collect_caches(pool);
+  ol_pool_flush_caches(pool);
   ol_heap_purge(heap, is_idle ? SIZE_MAX : unneeded);
   pool->least_cached = pool->most_cached = heap->cached;
   pool->peak_in_use = OL_MIN(pool->peak_in_use, heap->held);
@@ -74,12 +75,12 @@ void ol_pool_set_ceiling(ol_allocator *allocator, size_t bytes) {
   ol_pool *pool = (ol_pool *)allocator;
   ol_shards_lock(&pool->caches);
   pool->ceiling = bytes;
-  if (pool->heap.held > bytes) ol_pool_collect_caches(pool);
+  if (pool->heap.held > bytes) ol_pool_flush_caches(pool);
   ol_pool_unlock(pool);
 }
 
-// Untouched pages cost nothing, so pageable chunks double, and leave few seams that spans can't
-// merge across. Poison would touch their shadow.
+// Untouched pages cost nothing, so pageable chunks double, which leaves few boundaries that spans
+// can't merge across. Poisoning would touch their shadow memory, so it keeps them small.
 static size_t preferred_chunk_size(const ol_pool *pool, ol_tier tier, size_t size) {
   static const size_t first_pageable[OL_TIER_COUNT] = {MIB, (size_t)32 * MIB, (size_t)128 * MIB};
   static const size_t fixed[OL_TIER_COUNT] = {OL_HUGE_PAGE, (size_t)2 * OL_HUGE_PAGE, 0};
@@ -91,7 +92,7 @@ static size_t preferred_chunk_size(const ol_pool *pool, ol_tier tier, size_t siz
   return heap->is_pageable || heap->held + preferred <= pool->ceiling ? preferred : size;
 }
 
-// Asks the allocator beneath with the lock let go.
+// Asks the allocator beneath with the lock released.
 static ol_status add_chunk(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
                            ol_span **span) {
   ol_heap *heap = &pool->heap;
@@ -115,7 +116,7 @@ static ol_status add_chunk(ol_pool *pool, ol_tier tier, size_t size, const ol_re
   ol_shards_unlock(&pool->caches);
   ol_free(pool->decorator.beneath, &block);
   ol_shards_lock(&pool->caches);
-  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's records");
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's descriptors");
 }
 
 // A chunk that only goes back whole must not be pinned by a block far smaller than itself.
@@ -130,20 +131,20 @@ static OL_COLD ol_status grow(ol_pool *pool, ol_tier tier, size_t size, const ol
   const size_t preferred = is_dedicated ? size : preferred_chunk_size(pool, tier, size);
   const ol_status status = add_chunk(pool, tier, preferred, request, span);
   if (status != OL_ERROR_MEMORY) return status;
-  ol_pool_collect_caches(pool);
+  ol_pool_flush_caches(pool);
   *span = is_dedicated ? NULL : ol_heap_find(&pool->heap, tier, size);
   if (*span) return OL_OK;
   ol_heap_purge(&pool->heap, SIZE_MAX);
   return add_chunk(pool, tier, size, request, span);
 }
 
-ol_status ol_pool_take_span(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
-                            ol_span **span, ol_range *stale) {
+ol_status ol_pool_allocate_span(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
+                                ol_span **span, ol_range *stale) {
   ol_heap *heap = &pool->heap;
   *span = request->alignment > pool->chunk_alignment ? NULL : ol_heap_find(heap, tier, size);
   if (OL_UNLIKELY(!*span || would_pin(pool, *span, size)))
     OL_TRY(grow(pool, tier, size, request, span));
   if (stale) *stale = ol_heap_stale_part(heap, *span, size);
-  if (OL_LIKELY(ol_heap_take(heap, *span, size))) return OL_OK;
-  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's records");
+  if (OL_LIKELY(ol_heap_allocate(heap, *span, size))) return OL_OK;
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's descriptors");
 }

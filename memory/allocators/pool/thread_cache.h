@@ -13,17 +13,17 @@ typedef struct ol_block_stack {
 } ol_block_stack;
 
 // Its thread uses it either under the pool's lock or between entering and leaving. That costs no
-// fence, because the rare thread that collects it pays for one on all threads.
+// fence, because the rare thread that flushes it issues one on all threads.
 typedef struct ol_thread_cache {
   ol_shard shard;
-  _Atomic uint32_t is_busy, is_wanted; // words, since a load next to a byte's store stalls
+  _Atomic uint32_t is_busy, must_flush; // words, since a load next to a byte's store stalls
   ol_block_stack stacks[OL_CLASS_COUNT];
 } ol_thread_cache;
 
 static inline bool ol_cache_enter(ol_thread_cache *cache) {
   ol_store_relaxed(&cache->is_busy, true);
   atomic_signal_fence(memory_order_seq_cst);
-  return !ol_load_acquire(&cache->is_wanted);
+  return !ol_load_acquire(&cache->must_flush);
 }
 
 static inline void ol_cache_leave(ol_thread_cache *cache) {
@@ -55,9 +55,9 @@ static inline size_t ol_class_of(const ol_pool *pool, const ol_request *request)
   return ol_log_scale(last_byte / OL_CLASS_UNIT, OL_CLASS_PRECISION);
 }
 
-// These two take no lock, and return false if the thread's cache can't help.
+// These two take no lock, and return false if the slow path is needed.
 
-static inline bool ol_cache_take(const ol_pool *pool, size_t size_class, ol_small_block *small) {
+static inline bool ol_cache_pop(const ol_pool *pool, size_t size_class, ol_small_block *small) {
   ol_thread_cache *cache = (ol_thread_cache *)ol_shard_find(&pool->caches);
   if (OL_UNLIKELY(!cache)) return false;
   const bool was_cached =
@@ -66,7 +66,7 @@ static inline bool ol_cache_take(const ol_pool *pool, size_t size_class, ol_smal
   return was_cached;
 }
 
-static inline bool ol_cache_give(const ol_pool *pool, const ol_block *block) {
+static inline bool ol_cache_push(const ol_pool *pool, const ol_block *block) {
   const size_t tag = ol_token_tag(block->token);
   const ol_small_block small = {block->data, block->token};
   ol_thread_cache *cache = (ol_thread_cache *)ol_shard_find(&pool->caches);
