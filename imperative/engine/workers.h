@@ -2,22 +2,13 @@
 #ifndef OL_IMPERATIVE_ENGINE_WORKERS_H
 #define OL_IMPERATIVE_ENGINE_WORKERS_H
 
-#include <sched.h>
+#include "memory/os/processors.h"
 
-#ifdef __linux__
-typedef cpu_set_t ol_processors;
-#else
-typedef int ol_processors;
-#endif
-
-// Finds the processors that the calling thread may run on, and returns how many they are.
-int ol_find_processors(ol_processors *processors);
-
-// Runs on the calling thread with `seat` 0, and on each helper with a seat of its own.
-typedef void ol_team_task(void *context, int seat);
+// Runs on the calling thread with `index` 0, and on each worker with an index of its own.
+typedef void ol_team_task(void *context, int index);
 
 typedef struct ol_team {
-  int width;   // the most seats
+  int width;   // the most threads that run the task
   int threads; // the most that the pool may have, with the caller
   ol_processors processors;
 } ol_team;

@@ -1,7 +1,10 @@
 #include "memory/async/queue.h"
 
+#include "memory/core/hooks.h"
 #include "memory/os/fork.h"
-#include "memory/os/wait.h"
+#include "memory/os/thread.h"
+
+#include <string.h>
 
 enum { IDLE_MILLISECONDS = 200 };
 
@@ -9,15 +12,15 @@ enum { IDLE_MILLISECONDS = 200 };
 enum { FEWEST_JOBS = 2, MOST_JOBS = 1024, MOST_BYTES = 256 << 20 };
 
 // All under ol_work_lock.
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER, settled = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static struct {
   ol_work *first, *last;       // ready to run
   size_t unfinished;           // ready, running or blocked
   size_t bytes, running_bytes; // of those, and of the one that runs
   uint64_t turns;              // that have ended
-  uint64_t horizon;            // while settling, newer jobs don't start
-  int settlers;
-  bool has_thread, running, guards_exit;
+  uint64_t horizon;            // during a pause, newer jobs don't start
+  int pauses;
+  bool running, has_exit_handler;
 } queue;
 
 static OL_THREAD_LOCAL bool is_queue_thread;
@@ -26,7 +29,7 @@ static OL_THREAD_LOCAL bool is_queue_thread;
 static ol_work **find_startable(ol_work **previous) {
   ol_work **link = &queue.first;
   *previous = NULL;
-  while (*link && queue.settlers && (*link)->ticket >= queue.horizon) {
+  while (*link && queue.pauses && (*link)->sequence >= queue.horizon) {
     *previous = *link;
     link = &(*link)->next;
   }
@@ -56,45 +59,42 @@ static void end_turn(void) {
   queue.unfinished--;
   queue.bytes -= queue.running_bytes;
   queue.turns++;
-  pthread_cond_broadcast(&settled);
+  pthread_cond_broadcast(&progress);
 }
 
-static void *serve(void *unused) {
-  (void)unused;
+static void serve(ol_background_thread *self) {
   is_queue_thread = true;
-  pthread_mutex_lock(&ol_work_lock);
-  for (;;) {
+  while (is_queue_thread) {
     ol_work *work = take_job();
     if (work) {
       queue.running = true;
       queue.running_bytes = work->job.bytes;
       pthread_mutex_unlock(&ol_work_lock);
       run_job(work);
-      if (!is_queue_thread) return NULL;
       pthread_mutex_lock(&ol_work_lock);
-      end_turn();
-    } else if (!ol_wait_briefly(&wake, &ol_work_lock, IDLE_MILLISECONDS) && !queue.unfinished) {
-      break;
+      if (is_queue_thread) end_turn();
+    } else if (!ol_background_sleep(self, IDLE_MILLISECONDS) && !queue.unfinished) {
+      return;
     }
   }
-  queue.has_thread = false;
-  pthread_mutex_unlock(&ol_work_lock);
-  return NULL;
 }
 
-void ol_queue_step_aside(void) {
+static ol_background_thread thread = {"onloan-queue", &ol_work_lock, serve};
+
+void ol_queue_replace_thread(void) {
   if (!is_queue_thread) return;
   pthread_mutex_lock(&ol_work_lock);
-  const bool more_jobs = queue.unfinished > 1;
-  if (!more_jobs || ol_thread_start(serve, NULL) == OL_OK) {
-    queue.has_thread = more_jobs;
+  thread.is_running = false;
+  if (queue.unfinished > 1 && ol_background_start(&thread) != 0) {
+    thread.is_running = true;
+  } else {
     is_queue_thread = false;
     end_turn();
   }
   pthread_mutex_unlock(&ol_work_lock);
 }
 
-static void settle_at_exit(void) {
+static void finish_at_exit(void) {
   ol_queue_pause();
   ol_queue_resume();
 }
@@ -109,7 +109,7 @@ static bool has_room(void *unused) {
 }
 
 ol_status ol_queue_await_room(void) {
-  return ol_wait_until(&settled, &ol_work_lock, has_room, NULL);
+  return ol_wait_until(&progress, &ol_work_lock, has_room, NULL);
 }
 
 static bool has_had_turns(void *context) {
@@ -120,13 +120,13 @@ static bool has_had_turns(void *context) {
 
 ol_status ol_queue_await_backlog(void) {
   uint64_t last_turn = UINT64_MAX;
-  return ol_wait_until(&settled, &ol_work_lock, has_had_turns, &last_turn);
+  return ol_wait_until(&progress, &ol_work_lock, has_had_turns, &last_turn);
 }
 
 ol_status ol_queue_expect_job(size_t bytes) {
-  if (!queue.has_thread) OL_TRY(ol_thread_start(serve, NULL));
-  if (!queue.guards_exit) queue.guards_exit = atexit(settle_at_exit) == 0;
-  queue.has_thread = true;
+  const int error = ol_background_start(&thread);
+  if (error) return ol_fail(OL_ERROR_RUNTIME, "can't start a thread: %s", strerror(error));
+  if (!queue.has_exit_handler) queue.has_exit_handler = atexit(finish_at_exit) == 0;
   queue.unfinished++;
   queue.bytes += bytes;
   return OL_OK;
@@ -136,35 +136,35 @@ void ol_queue_push(ol_work *work) {
   work->next = NULL;
   *(queue.last ? &queue.last->next : &queue.first) = work;
   queue.last = work;
-  pthread_cond_signal(&wake);
+  ol_background_wake(&thread);
 }
 
 void ol_queue_pause(void) {
   pthread_mutex_lock(&ol_work_lock);
-  queue.settlers++;
-  queue.horizon = ol_next_ticket;
+  queue.pauses++;
+  queue.horizon = ol_next_sequence;
   ol_work *previous = NULL;
-  pthread_cond_signal(&wake);
+  ol_background_wake(&thread);
   while (!is_queue_thread && (queue.running || *find_startable(&previous)))
-    pthread_cond_wait(&settled, &ol_work_lock);
+    pthread_cond_wait(&progress, &ol_work_lock);
   pthread_mutex_unlock(&ol_work_lock);
 }
 
 void ol_queue_resume(void) {
   pthread_mutex_lock(&ol_work_lock);
-  queue.settlers--;
-  pthread_cond_signal(&wake);
+  queue.pauses--;
+  ol_background_wake(&thread);
   pthread_mutex_unlock(&ol_work_lock);
 }
 
 static void reset_in_child(void) {
   queue.first = queue.last = NULL;
-  queue.settlers = 0;
-  queue.has_thread = queue.running = is_queue_thread;
+  queue.pauses = 0;
+  queue.running = is_queue_thread;
   queue.unfinished = is_queue_thread;
   queue.bytes = queue.running_bytes = 0;
-  pthread_cond_init(&wake, NULL);
-  pthread_cond_init(&settled, NULL);
+  ol_background_reset_in_child(&thread);
+  pthread_cond_init(&progress, NULL);
 }
 
 OL_AT_LOAD void guard_queue_at_fork(void) {

@@ -21,6 +21,6 @@ void ol_queue_pause(void);
 void ol_queue_resume(void);
 
 // If the calling thread is the queue's, and has ended its job's claims, another thread takes over.
-void ol_queue_step_aside(void);
+void ol_queue_replace_thread(void);
 
 #endif

@@ -5,12 +5,11 @@
 #include "memory/core/borrow.h"
 #include "memory/cuda/fence.h"
 #include "memory/os/fork.h"
-#include "memory/os/wait.h"
 
 #include <string.h>
 
 pthread_mutex_t ol_work_lock = PTHREAD_MUTEX_INITIALIZER;
-uint64_t ol_next_ticket;
+uint64_t ol_next_sequence;
 _Atomic size_t ol_all_claims, ol_borrowed_claims;
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
@@ -26,15 +25,15 @@ static ol_interval **index_for(ol_access_mode mode) {
 }
 
 // An empty block overlaps nothing, so its handle stands in for it.
-static ol_interval bytes_of(const ol_allocation *allocation, uint64_t ticket) {
+static ol_interval bytes_of(const ol_allocation *allocation, uint64_t sequence) {
   const ol_block *block = &allocation->block;
   const uintptr_t start = block->size ? (uintptr_t)block->data : (uintptr_t)allocation;
-  return (ol_interval){start, start + (block->size ? block->size : 1), ticket};
+  return (ol_interval){start, start + (block->size ? block->size : 1), sequence};
 }
 
 static ol_work *newer(ol_work *work, const ol_interval *claim) {
-  return claim && (!work || claim->ticket > work->ticket) ? ((const ol_held_claim *)claim)->work
-                                                          : work;
+  return claim && (!work || claim->sequence > work->sequence) ? ((const ol_held_claim *)claim)->work
+                                                              : work;
 }
 
 // Earlier work that a use of `bytes` must wait for, or `known` if that is newer. The newest is the
@@ -70,10 +69,10 @@ static void count_claim(ol_allocation *allocation, int change) {
 static size_t size_of_work(size_t count) { return sizeof(ol_work) + count * sizeof(ol_held_claim); }
 
 static void link_work(ol_work *work, const ol_claim *claims) {
-  work->ticket = ol_next_ticket++;
+  work->sequence = ol_next_sequence++;
   for (size_t i = 0; i < work->count; i++) {
     const ol_claim claim = claims[i];
-    work->claims[i] = (ol_held_claim){bytes_of(claim.allocation, work->ticket), work,
+    work->claims[i] = (ol_held_claim){bytes_of(claim.allocation, work->sequence), work,
                                       claim.allocation, claim.mode, claim.offset};
     ol_intervals_add(index_for(claim.mode), &work->claims[i].bytes);
     count_claim(ol_allocation_retain(claim.allocation), 1);
@@ -246,7 +245,7 @@ static void destroy_unreferenced(const ol_work *work, size_t count) {
   for (size_t i = 0; i < count; i++) {
     ol_allocation *allocation = work->claims[i].allocation;
     // A lender's callback may wait for anything, the jobs behind this one included.
-    if (allocation->allocator && ol_allocation_is_borrowed(allocation)) ol_queue_step_aside();
+    if (allocation->allocator && ol_allocation_is_borrowed(allocation)) ol_queue_replace_thread();
     ol_allocation_destroy(allocation);
   }
 }
@@ -286,7 +285,7 @@ void ol_work_finish(ol_work *work, const char *failure) {
 
 // A wait covers the work that was pending when it began, so that busy threads can't starve it.
 static uint64_t fix_horizon(uint64_t *horizon) {
-  if (*horizon > ol_next_ticket) *horizon = ol_next_ticket;
+  if (*horizon > ol_next_sequence) *horizon = ol_next_sequence;
   return *horizon;
 }
 
@@ -323,7 +322,7 @@ ol_status ol_allocation_wait(ol_allocation *allocation, ol_access_mode mode) {
 static bool all_work_is_over(void *context) {
   const uint64_t horizon = fix_horizon(context);
   ol_work *work = newest;
-  while (work && work->ticket >= horizon) work = work->earlier;
+  while (work && work->sequence >= horizon) work = work->earlier;
   // A lender's callback may be the very thing that finished work is still doing.
   while (work && work->finished && ol_inside_release()) work = work->earlier;
   if (work) work->awaited = true;

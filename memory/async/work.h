@@ -31,7 +31,7 @@ struct ol_work {
   ol_work *dependents; // work that waits for this one
   ol_work *next;       // among dependents, or among the jobs that are ready
   ol_work **link;      // what points to it among dependents; NULL unless it is blocked
-  uint64_t ticket;
+  uint64_t sequence;
   ol_job job;    // all NULL for work that a caller does
   bool awaited;  // a thread wants a signal when this one is unblocked or over
   bool finished; // its claims have ended
@@ -41,7 +41,7 @@ struct ol_work {
 };
 
 extern pthread_mutex_t ol_work_lock;
-extern uint64_t ol_next_ticket;
+extern uint64_t ol_next_sequence;
 
 // Claims on all allocations, and on borrowed ones.
 extern _Atomic size_t ol_all_claims, ol_borrowed_claims;

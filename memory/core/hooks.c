@@ -1,6 +1,9 @@
 #include "memory/core/hooks.h"
 
 #include "memory/core/borrow.h"
+#include "memory/os/wait.h"
+
+enum { POLL_MILLISECONDS = 50 };
 
 static bool always(void) { return true; }
 static bool never(void) { return false; }
@@ -9,7 +12,7 @@ static void *enter_plain_wait(void) { return NULL; }
 static void leave_plain_wait(void *token) { (void)token; }
 static void observe_nothing(const ol_event *event) { (void)event; }
 
-// `defer_release` stays NULL: without a host, no borrow is hosted.
+// `defer_release` stays NULL: without an interpreter, no borrow needs the GIL.
 ol_runtime_hooks ol_hooks = {
     .is_attached = always,
     .end_borrow = ol_borrow_end,
@@ -21,3 +24,21 @@ ol_runtime_hooks ol_hooks = {
 };
 
 _Atomic bool ol_observing;
+
+ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex, bool (*done)(void *context),
+                        void *context) {
+  pthread_mutex_lock(mutex);
+  bool finished = done(context);
+  pthread_mutex_unlock(mutex);
+  while (!finished) {
+    void *token = ol_hooks.enter_wait();
+    pthread_mutex_lock(mutex);
+    if (!done(context)) ol_wait_briefly(signal, mutex, POLL_MILLISECONDS);
+    finished = done(context);
+    pthread_mutex_unlock(mutex);
+    ol_hooks.leave_wait(token);
+    if (!finished && token && ol_hooks.is_interrupted())
+      return ol_fail(OL_ERROR_HOST, "the wait was interrupted");
+  }
+  return OL_OK;
+}

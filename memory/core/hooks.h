@@ -1,11 +1,11 @@
-// The host table: all that the C layers need from an interpreter. Without one, the hooks do
-// nothing.
+// The runtime hooks: all that the C layers need from an interpreter. Without one they do nothing.
 #ifndef OL_MEMORY_CORE_HOOKS_H
 #define OL_MEMORY_CORE_HOOKS_H
 
 #include "memory/util/compiler.h"
 
 #include <onloan/place.h>
+#include <pthread.h>
 #include <stddef.h>
 
 struct ol_borrow;
@@ -30,15 +30,15 @@ typedef struct ol_event {
 
 // Every hook may be called from any thread.
 typedef struct ol_runtime_hooks {
-  // Whether the calling thread may run a hosted lender's code now.
+  // Whether the calling thread may run code that needs the GIL now.
   bool (*is_attached)(void);
   // Ends the borrow with ol_borrow_end. The calling thread is attached.
   void (*end_borrow)(struct ol_borrow *borrow);
   // Queues the borrow for `end_borrow` on an attached thread. Runs no foreign code and never waits.
   void (*defer_release)(struct ol_borrow *borrow);
-  // Ends the borrows that were handed over, if the calling thread is attached.
+  // Ends the deferred borrows, if the calling thread is attached.
   void (*drain)(void);
-  // Lets other host threads run. Returns NULL if the calling thread wasn't attached.
+  // Lets the interpreter's other threads run. Returns NULL if the calling thread wasn't attached.
   void *(*enter_wait)(void);
   // Takes what `enter_wait` returned. Hold no lock here: it waits for the GIL.
   void (*leave_wait)(void *token);
@@ -48,7 +48,7 @@ typedef struct ol_runtime_hooks {
   void (*observe)(const ol_event *event);
 } ol_runtime_hooks;
 
-// The host fills this in once, before any other thread can use onloan.
+// The interpreter fills this in once, before any other thread can use onloan.
 extern ol_runtime_hooks ol_hooks;
 extern _Atomic bool ol_observing;
 
@@ -57,5 +57,10 @@ static inline void ol_observe(ol_event_kind kind, ol_place place, const void *id
   if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)))
     ol_hooks.observe(&(ol_event){kind, place, identity, size, reason});
 }
+
+// Waits until `done`, which runs under `mutex`, returns true. Call with no lock held.
+// Releases the GIL if it has to wait, and fails with OL_ERROR_HOST on Ctrl-C.
+OL_CHECKED ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex,
+                                   bool (*done)(void *context), void *context);
 
 #endif

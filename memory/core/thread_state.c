@@ -74,13 +74,6 @@ ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument, pthread
   return OL_OK;
 }
 
-ol_status ol_thread_start(void *(*run)(void *), void *argument) {
-  pthread_t thread;
-  OL_TRY(ol_thread_start_joinable(run, argument, &thread));
-  pthread_detach(thread);
-  return OL_OK;
-}
-
 OL_AT_LOAD void guard_registry_at_fork(void) {
   static ol_fork_handler handler = {.mutex = &registry_lock};
   ol_fork_register(OL_FORK_THREADS, &handler);

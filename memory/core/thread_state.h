@@ -59,7 +59,4 @@ int64_t ol_counter_total(ol_place place, ol_counter counter);
 OL_CHECKED ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument,
                                               pthread_t *thread);
 
-// The same, detached.
-OL_CHECKED ol_status ol_thread_start(void *(*run)(void *), void *argument);
-
 #endif

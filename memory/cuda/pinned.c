@@ -7,26 +7,24 @@
 #include "memory/cuda/driver.h"
 #include "memory/os/fork.h"
 #include "memory/os/pages.h"
+#include "memory/util/interval_tree.h"
 
-#include <search.h>
 #include <stdlib.h>
 
+typedef struct pinned_region {
+  ol_interval range;
+  ol_block pages;
+} pinned_region;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *regions; // a tree of the system's ol_blocks, under the lock
+static ol_interval *regions; // under the lock
 static _Atomic size_t region_count;
 static _Atomic int home = -1; // the device in whose context pages are pinned
-
-// Blocks that overlap are equal, so that a block of one byte finds the region around it.
-static int compare(const void *left, const void *right) {
-  const ol_block *a = left, *b = right;
-  if ((uintptr_t)a->data + a->size <= (uintptr_t)b->data) return -1;
-  return (uintptr_t)b->data + b->size <= (uintptr_t)a->data;
-}
 
 bool ol_pinned_source_holds(const void *address) {
   if (!ol_load_relaxed(&region_count)) return false;
   pthread_mutex_lock(&lock);
-  const bool found = tfind(&(ol_block){(void *)address, 1}, &regions, compare) != NULL;
+  const bool found = ol_intervals_at(regions, address) != NULL;
   pthread_mutex_unlock(&lock);
   return found;
 }
@@ -38,17 +36,6 @@ static ol_status pin(const ol_block *region) {
       ol_cu.cuMemHostRegister(region->data, region->size, OL_CU_MEMHOSTREGISTER_PORTABLE);
   ol_cuda_leave(&scope);
   return ol_cuda_check(result, "pin memory");
-}
-
-// Pages that the driver still knows must keep their address, so they leak if it won't let go.
-static void unpin_and_free(ol_block *region) {
-  ol_cuda_scope scope;
-  if (!ol_cuda_is_over() && ol_cuda_enter(home, &scope) == OL_OK) {
-    const ol_cu_result result = ol_cu.cuMemHostUnregister(region->data);
-    ol_cuda_leave(&scope);
-    if (result == OL_CUDA_SUCCESS) ol_free(ol_system_allocator(), region);
-  }
-  free(region);
 }
 
 static ol_status create_region(const ol_request *request, ol_block *region) {
@@ -65,32 +52,38 @@ static ol_status create_region(const ol_request *request, ol_block *region) {
 
 static ol_status allocate(ol_allocator *self, const ol_request *request, ol_block *block) {
   (void)self;
-  ol_block *region = malloc(sizeof *region);
-  if (!region) return ol_fail(OL_ERROR_MEMORY, "out of memory for a pinned block's record");
-  const ol_status status = create_region(request, region);
+  pinned_region *region = malloc(sizeof *region);
+  const ol_status status = region ? create_region(request, &region->pages)
+                                  : ol_fail(OL_ERROR_MEMORY, "out of memory for a pinned block");
   if (status != OL_OK) {
     free(region);
     return status;
   }
+  const uintptr_t start = (uintptr_t)region->pages.data;
+  region->range = (ol_interval){start, start + region->pages.size};
   pthread_mutex_lock(&lock);
-  const bool is_listed = tsearch(region, &regions, compare) != NULL;
-  region_count += is_listed;
+  ol_intervals_add(&regions, &region->range);
+  region_count++;
   pthread_mutex_unlock(&lock);
-  if (!is_listed) {
-    unpin_and_free(region);
-    return ol_fail(OL_ERROR_MEMORY, "out of memory for a pinned block's record");
-  }
-  *block = (ol_block){region->data, request->size, region};
+  *block = (ol_block){region->pages.data, request->size, region};
   return OL_OK;
 }
 
+// Pages that are still registered must keep their address, so they leak if unpinning fails.
 static void free_block(ol_allocator *self, const ol_block *block) {
   (void)self;
+  pinned_region *region = block->token;
   pthread_mutex_lock(&lock);
-  tdelete(block->token, &regions, compare);
+  ol_intervals_remove(&regions, &region->range);
   region_count--;
   pthread_mutex_unlock(&lock);
-  unpin_and_free(block->token);
+  ol_cuda_scope scope;
+  if (!ol_cuda_is_over() && ol_cuda_enter(home, &scope) == OL_OK) {
+    const ol_cu_result result = ol_cu.cuMemHostUnregister(region->pages.data);
+    ol_cuda_leave(&scope);
+    if (result == OL_CUDA_SUCCESS) ol_free(ol_system_allocator(), &region->pages);
+  }
+  free(region);
 }
 
 // Prefers a device that is in use, so that a process on another GPU starts no context on the first.

@@ -1,37 +1,38 @@
 #include "memory/os/wait.h"
 
-#include "memory/core/hooks.h"
-
+#include <sched.h>
 #include <time.h>
 
-enum { POLL_MILLISECONDS = 50, NANOSECONDS_PER_SECOND = 1000000000 };
+enum {
+  YIELD_AFTER_NANOSECONDS = 20000,
+  SLEEP_AFTER_NANOSECONDS = 2000000,
+  SLEEP_NANOSECONDS = 50000,
+  NANOSECONDS_PER_SECOND = 1000000000,
+};
+
+static int64_t read_clock(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (int64_t)now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
+}
+
+int64_t ol_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 
 bool ol_wait_briefly(pthread_cond_t *signal, pthread_mutex_t *mutex, int milliseconds) {
-  struct timespec deadline;
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  const int64_t nanoseconds = deadline.tv_nsec + (int64_t)milliseconds * 1000000;
-  deadline.tv_sec += nanoseconds / NANOSECONDS_PER_SECOND;
-  deadline.tv_nsec = nanoseconds % NANOSECONDS_PER_SECOND;
+  const int64_t end = read_clock(CLOCK_REALTIME) + (int64_t)milliseconds * 1000000;
+  const struct timespec deadline = {end / NANOSECONDS_PER_SECOND, end % NANOSECONDS_PER_SECOND};
   return pthread_cond_timedwait(signal, mutex, &deadline) == 0;
 }
 
-ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex, bool (*done)(void *context),
-                        void *context) {
-  pthread_mutex_lock(mutex);
-  bool finished = done(context);
-  pthread_mutex_unlock(mutex);
-  while (!finished) {
-    void *token = ol_hooks.enter_wait();
-    pthread_mutex_lock(mutex);
-    finished = done(context);
-    if (!finished) {
-      ol_wait_briefly(signal, mutex, POLL_MILLISECONDS);
-      finished = done(context);
-    }
-    pthread_mutex_unlock(mutex);
-    ol_hooks.leave_wait(token);
-    if (!finished && token && ol_hooks.is_interrupted())
-      return ol_fail(OL_ERROR_HOST, "the wait was interrupted");
-  }
-  return OL_OK;
+int64_t ol_back_off(int64_t *start) {
+  const int64_t now = ol_nanoseconds();
+  if (!*start) *start = now;
+  if (now - *start > SLEEP_AFTER_NANOSECONDS)
+    nanosleep(&(struct timespec){.tv_nsec = SLEEP_NANOSECONDS}, NULL);
+  else if (now - *start > YIELD_AFTER_NANOSECONDS)
+    sched_yield();
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+  return now - *start;
 }

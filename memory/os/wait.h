@@ -1,17 +1,19 @@
-// Blocking without holding up the host.
+// The clock, and ways to wait. All work from any thread.
 #ifndef OL_MEMORY_OS_WAIT_H
 #define OL_MEMORY_OS_WAIT_H
 
-#include <onloan/status.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+// Of a monotonic clock.
+int64_t ol_nanoseconds(void);
 
 // Waits on `signal`, with `mutex` held, for at most `milliseconds`. Returns false on a time-out.
 bool ol_wait_briefly(pthread_cond_t *signal, pthread_mutex_t *mutex, int milliseconds);
 
-// Waits until `done`, which runs under `mutex`, returns true. Call with no lock held.
-// Lets go of the GIL if it has to wait, and fails with OL_ERROR_HOST on Ctrl-C.
-OL_CHECKED ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex,
-                                   bool (*done)(void *context), void *context);
+// One round of a busy wait, which spins, later yields, and at last sleeps between rounds. `*start`
+// is 0 before the first round. Returns the nanoseconds that the wait has lasted.
+int64_t ol_back_off(int64_t *start);
 
 #endif

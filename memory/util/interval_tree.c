@@ -1,30 +1,29 @@
-// A treap, ordered by start and then by ticket.
+// A treap, ordered by start and then by sequence number.
 #include "memory/util/interval_tree.h"
 
+#include "memory/util/arithmetic.h"
+
 #include <stdbool.h>
-#include <stddef.h>
 
 static bool precedes(const ol_interval *a, const ol_interval *b) {
   if (a->start != b->start) return a->start < b->start;
-  return a->ticket != b->ticket ? a->ticket < b->ticket : (uintptr_t)a < (uintptr_t)b;
+  return a->sequence != b->sequence ? a->sequence < b->sequence : (uintptr_t)a < (uintptr_t)b;
 }
 
 // A hash, which keeps the tree balanced in whatever order the members come.
 static uint64_t priority(const ol_interval *node) {
-  const uint64_t golden_ratio = UINT64_C(0x9E3779B97F4A7C15);
-  const uint64_t spread = ((uintptr_t)node + node->ticket) * golden_ratio;
-  return (spread ^ spread >> 32) * golden_ratio;
+  return ol_hash((uintptr_t)node + node->sequence);
 }
 
 static void absorb(ol_interval *node, const ol_interval *child) {
   if (!child) return;
   if (child->last_end > node->last_end) node->last_end = child->last_end;
-  if (child->first_ticket < node->first_ticket) node->first_ticket = child->first_ticket;
+  if (child->first_sequence < node->first_sequence) node->first_sequence = child->first_sequence;
 }
 
 static ol_interval *summarise(ol_interval *node) {
   node->last_end = node->end;
-  node->first_ticket = node->ticket;
+  node->first_sequence = node->sequence;
   absorb(node, node->left);
   absorb(node, node->right);
   return node;
@@ -75,12 +74,12 @@ void ol_intervals_remove(ol_interval **set, const ol_interval *interval) {
 }
 
 ol_interval *ol_intervals_find(ol_interval *set, const ol_interval *wanted) {
-  for (; set && set->last_end > wanted->start && set->first_ticket < wanted->ticket;
+  for (; set && set->last_end > wanted->start && set->first_sequence < wanted->sequence;
        set = set->left) {
     if (set->start >= wanted->end) continue;
     ol_interval *later = ol_intervals_find(set->right, wanted);
     if (later) return later;
-    if (set->end > wanted->start && set->ticket < wanted->ticket) return set;
+    if (set->end > wanted->start && set->sequence < wanted->sequence) return set;
   }
   return NULL;
 }

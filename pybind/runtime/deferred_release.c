@@ -2,6 +2,7 @@
 
 #include "memory/async/queue.h"
 #include "memory/os/fork.h"
+#include "memory/os/thread.h"
 #include "memory/os/wait.h"
 #include "pybind/runtime/hooks.h"
 
@@ -13,18 +14,18 @@ enum {
 
 // The releaser is a thread that takes the GIL on others' behalf. Py_AddPendingCall can't do that
 // job: it needs the main thread, which may be blocked.
-typedef enum releaser_phase { ABSENT, IDLE, CREATING_STATE, AWAITING_GIL, ATTACHED } releaser_phase;
+typedef enum releaser_phase { IDLE, CREATING_STATE, AWAITING_GIL, ATTACHED } releaser_phase;
 
 _Atomic size_t ol_py_deferred_releases;
 
 // Nobody waits for the GIL while holding the lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t arrival = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static struct {
   ol_borrow *first, *last;
   size_t queued, running;
   int64_t running_by_place[OL_PLACE_COUNT];
-  uint64_t lulls; // how often `running` has come down to 0
+  uint64_t drains; // how often `running` has come down to 0
   uint64_t forks;
   releaser_phase phase;
   bool closed, forking;
@@ -54,12 +55,12 @@ void ol_py_drain_deferred_releases(void) {
     pthread_mutex_unlock(&lock);
     ol_py_end_borrow(borrow);
     pthread_mutex_lock(&lock);
-    if (state.forks != forks) continue; // the owner forked, and this child has written it off
+    if (state.forks != forks) continue; // the owner forked, and this child has reset the counts
     count_running(place, -1);
     ol_counter_add(place, OL_COUNTER_PENDING_RELEASES, -1);
     ol_py_deferred_releases--;
     if (state.running == 0) {
-      state.lulls++;
+      state.drains++;
       pthread_cond_broadcast(&progress);
     }
   }
@@ -77,8 +78,7 @@ static void attach_and_drain(void) {
   PyThreadState_DeleteCurrent();
 }
 
-static void *run_releaser(void *Py_UNUSED(unused)) {
-  pthread_mutex_lock(&lock);
+static void run_releaser(ol_background_thread *self) {
   while (!state.closed) {
     if (state.first && !state.forking) {
       state.phase = CREATING_STATE;
@@ -86,14 +86,13 @@ static void *run_releaser(void *Py_UNUSED(unused)) {
       attach_and_drain();
       set_phase(IDLE);
       pthread_mutex_lock(&lock);
-    } else if (!ol_wait_briefly(&arrival, &lock, IDLE_MILLISECONDS) && !state.first) {
+    } else if (!ol_background_sleep(self, IDLE_MILLISECONDS) && !state.first) {
       break;
     }
   }
-  state.phase = ABSENT;
-  pthread_mutex_unlock(&lock);
-  return NULL;
 }
+
+static ol_background_thread releaser = {"onloan-release", &lock, run_releaser};
 
 void ol_py_defer_release(ol_borrow *borrow) {
   pthread_mutex_lock(&lock);
@@ -103,25 +102,25 @@ void ol_py_defer_release(ol_borrow *borrow) {
     *(state.first ? &state.last->next : &state.first) = borrow;
     state.last = borrow;
     ol_py_deferred_releases++;
-    if (state.queued++ == 0) pthread_cond_signal(&arrival);
-    // If no thread can start, the next hand-over tries again, and any drain takes the borrow.
-    if (state.phase == ABSENT && ol_thread_start(run_releaser, NULL) == OL_OK) state.phase = IDLE;
+    if (state.queued++ == 0) ol_background_wake(&releaser);
+    // If no thread can start, the next release tries again, and any drain takes the borrow.
+    ol_background_start(&releaser);
   }
   pthread_mutex_unlock(&lock);
 }
 
-static bool has_had_lull(void *context) {
-  uint64_t *lulls_at_start = context;
-  if (*lulls_at_start == UINT64_MAX) *lulls_at_start = state.lulls;
-  return state.running == 0 || state.lulls != *lulls_at_start || state.closed;
+static bool has_drained(void *context) {
+  uint64_t *drains_at_start = context;
+  if (*drains_at_start == UINT64_MAX) *drains_at_start = state.drains;
+  return state.running == 0 || state.drains != *drains_at_start || state.closed;
 }
 
 int ol_py_complete_deferred_releases(void) {
   if (!ol_py_has_deferred_releases()) return 0;
   ol_py_drain_deferred_releases();
   if (ol_inside_release()) return 0; // it would wait for itself
-  uint64_t lulls_at_start = UINT64_MAX;
-  return ol_py_check(ol_wait_until(&progress, &lock, has_had_lull, &lulls_at_start));
+  uint64_t drains_at_start = UINT64_MAX;
+  return ol_py_check(ol_wait_until(&progress, &lock, has_drained, &drains_at_start));
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
@@ -131,10 +130,10 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ig
 
 // A thread that begins to attach during finalization crashes, so the releaser must be past that
 // point. Once attached it is like any daemon thread, and an owner that blocks can't hold up exit.
-static void close_to_handovers(void) {
+static void stop_deferring(void) {
   pthread_mutex_lock(&lock);
   state.closed = true;
-  pthread_cond_signal(&arrival);
+  ol_background_wake(&releaser);
   while (state.phase == CREATING_STATE || state.phase == AWAITING_GIL)
     pthread_cond_wait(&progress, &lock);
   while (state.phase == ATTACHED && ol_wait_briefly(&progress, &lock, EXIT_PATIENCE_MILLISECONDS)) {
@@ -146,7 +145,7 @@ static PyObject *at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)
   PyThreadState *thread_state = PyEval_SaveThread();
   ol_queue_pause();
   ol_queue_resume();
-  close_to_handovers();
+  stop_deferring();
   PyEval_RestoreThread(thread_state);
   ol_py_drain_deferred_releases();
   Py_RETURN_NONE;
@@ -172,7 +171,7 @@ static void prepare_fork(void) {
 
 static void resume_in_parent(void) {
   state.forking = false;
-  pthread_cond_signal(&arrival);
+  ol_background_wake(&releaser);
 }
 
 static void reset_in_child(void) {
@@ -185,8 +184,8 @@ static void reset_in_child(void) {
   ol_py_deferred_releases = state.queued;
   state.forks++;
   state.forking = false;
-  state.phase = ABSENT;
-  pthread_cond_init(&arrival, NULL);
+  state.phase = IDLE;
+  ol_background_reset_in_child(&releaser);
   pthread_cond_init(&progress, NULL);
 }
 
@@ -221,7 +220,7 @@ static int add_hooks(PyObject *Py_UNUSED(module)) {
 static PyMethodDef functions[] = {
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize($module, /)\n--\n\n"
-     "Wait for all pending work, and complete the releases that other threads handed over."},
+     "Wait for all pending work, and complete the releases that other threads deferred."},
     {0}};
 
 const ol_py_part ol_py_deferred_release_part = {.functions = functions, .setup = add_hooks};

@@ -42,7 +42,7 @@ static void leave_wait(void *token) {
 
 static bool is_interrupted(void) { return PyErr_CheckSignals() < 0; }
 
-static int install_host(PyObject *Py_UNUSED(module)) {
+static int install_hooks(PyObject *Py_UNUSED(module)) {
   main_interpreter = PyInterpreterState_Main();
   ol_hooks.is_attached = ol_py_is_attached;
   ol_hooks.end_borrow = ol_py_end_borrow;
@@ -54,4 +54,4 @@ static int install_host(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-const ol_py_part ol_py_hooks_part = {.setup = install_host};
+const ol_py_part ol_py_hooks_part = {.setup = install_hooks};

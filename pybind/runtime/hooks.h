@@ -1,4 +1,4 @@
-// CPython as the host of the C layers.
+// The runtime hooks, for CPython.
 #ifndef OL_PYBIND_RUNTIME_HOOKS_H
 #define OL_PYBIND_RUNTIME_HOOKS_H
 

@@ -16,7 +16,7 @@ static ol_interval random_interval(void) {
 
 static bool answers(const ol_interval *member, const ol_interval *wanted) {
   return member->start < wanted->end && wanted->start < member->end &&
-         member->ticket < wanted->ticket;
+         member->sequence < wanted->sequence;
 }
 
 static void a_search_finds_an_earlier_overlap_exactly_when_there_is_one(void) {
@@ -39,7 +39,8 @@ static void a_search_finds_an_earlier_overlap_exactly_when_there_is_one(void) {
     wrong += found && !(present[found - members] && answers(found, &wanted));
     for (int i = 0; i < SLOTS; i++) {
       if (!present[i] || !answers(&members[i], &wanted)) continue;
-      wrong += !found || (members[i].start == found->start && members[i].ticket > found->ticket);
+      wrong +=
+          !found || (members[i].start == found->start && members[i].sequence > found->sequence);
     }
   }
   CU_ASSERT_EQUAL(wrong, 0);

@@ -1,2 +1,3 @@
 onloan_add_suite(test_allocation)
 onloan_add_suite(test_tensor)
+onloan_add_suite(test_address_map)

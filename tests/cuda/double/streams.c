@@ -4,18 +4,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// The work that was submitted before `ticket`, to one stream or to a whole context.
+// The work that was submitted before `sequence`, to one stream or to a whole context.
 struct CUevent_st {
   ol_cu_context context;
   ol_cu_stream stream; // NULL for the whole context
-  uint64_t ticket;
+  uint64_t sequence;
 };
 typedef struct CUevent_st mark;
 
 typedef struct entry {
   task work;
   mark after;
-  uint64_t ticket;
+  uint64_t sequence;
   struct entry *next;
 } entry;
 
@@ -30,7 +30,7 @@ struct CUstream_st {
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static ol_cu_stream streams;
-static uint64_t next_ticket = 1;
+static uint64_t next_sequence = 1;
 static _Atomic long live_events;
 static OL_THREAD_LOCAL bool is_stream_thread;
 static OL_THREAD_LOCAL ol_cu_stream per_thread_stream;
@@ -40,7 +40,7 @@ long double_count_events(void) { return live_events; }
 static bool is_passed(const mark *point) {
   for (ol_cu_stream stream = streams; stream; stream = stream->next) {
     const bool counts = point->stream ? stream == point->stream : stream->context == point->context;
-    if (counts && stream->first && stream->first->ticket < point->ticket) return false;
+    if (counts && stream->first && stream->first->sequence < point->sequence) return false;
   }
   return true;
 }
@@ -86,7 +86,7 @@ static ol_cu_stream create_stream(bool is_blocking) {
   if (!stream) abort();
   *stream = (struct CUstream_st){.context = current_context(),
                                  .is_blocking = is_blocking,
-                                 .seed = (unsigned)next_ticket++,
+                                 .seed = (unsigned)next_sequence++,
                                  .next = streams};
   return streams = stream;
 }
@@ -107,7 +107,7 @@ static ol_cu_stream lock_stream(ol_cu_stream handle) {
 static void append(ol_cu_stream stream, const task *work, mark after) {
   entry *added = malloc(sizeof *added);
   if (!added) abort();
-  *added = (entry){*work, after, next_ticket++};
+  *added = (entry){*work, after, next_sequence++};
   *(stream->first ? &stream->last->next : &stream->first) = added;
   stream->last = added;
   if (stream->has_thread) return;
@@ -121,7 +121,8 @@ ol_cu_result submit(ol_cu_stream handle, const task *work) {
   ol_cu_stream stream = lock_stream(handle), legacy = stream->context->legacy_stream;
   if (stream->context != current_context()) violation("work on another context's stream");
   append(stream, work,
-         stream->is_blocking && legacy ? (mark){stream->context, legacy, next_ticket} : (mark){0});
+         stream->is_blocking && legacy ? (mark){stream->context, legacy, next_sequence}
+                                       : (mark){0});
   pthread_mutex_unlock(&double_lock);
   return OL_CUDA_SUCCESS;
 }
@@ -143,7 +144,7 @@ ol_cu_result cuStreamDestroy_v2(ol_cu_stream stream) {
 // A fault comes after the wait, since a context that has failed runs nothing any more.
 ol_cu_result cuStreamSynchronize(ol_cu_stream handle) {
   ol_cu_stream stream = lock_stream(handle);
-  await((mark){stream->context, stream, next_ticket});
+  await((mark){stream->context, stream, next_sequence});
   pthread_mutex_unlock(&double_lock);
   return begin_call(__func__, true);
 }
@@ -151,7 +152,7 @@ ol_cu_result cuStreamSynchronize(ol_cu_stream handle) {
 ol_cu_result cuCtxSynchronize(void) {
   BEGIN(true);
   pthread_mutex_lock(&double_lock);
-  await((mark){current_context(), NULL, next_ticket});
+  await((mark){current_context(), NULL, next_sequence});
   pthread_mutex_unlock(&double_lock);
   return OL_CUDA_SUCCESS;
 }
@@ -191,7 +192,7 @@ ol_cu_result cuEventDestroy_v2(ol_cu_event event) {
 // Lets go of the lock.
 static ol_cu_result record(ol_cu_event event, ol_cu_context context, ol_cu_stream stream) {
   const bool matches = event->context == context;
-  if (matches) *event = (mark){context, stream, next_ticket};
+  if (matches) *event = (mark){context, stream, next_sequence};
   pthread_mutex_unlock(&double_lock);
   return matches ? OL_CUDA_SUCCESS : ERROR_INVALID_HANDLE;
 }
