@@ -1,16 +1,13 @@
 #include "pybind/runtime/hooks.h"
 
 #include "pybind/runtime/deferred_release.h"
+#include "pybind/support/cpython_compat.h"
 
 static PyInterpreterState *main_interpreter;
 
 // PyGILState_Check won't do: it says yes everywhere once a sub-interpreter has existed.
 bool ol_py_is_attached(void) {
-#if PY_VERSION_HEX >= 0x030D0000
-  const PyThreadState *state = PyThreadState_GetUnchecked();
-#else
-  const PyThreadState *state = _PyThreadState_UncheckedGet();
-#endif
+  const PyThreadState *state = ol_py_current_thread_state();
   if (!state) return false;
 #if PY_VERSION_HEX < 0x030C0000
   // Here that is the state of whichever thread holds the GIL.
