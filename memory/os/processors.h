@@ -10,7 +10,8 @@ typedef cpu_set_t ol_processors;
 typedef int ol_processors;
 #endif
 
-// Finds the calling thread's, and returns how many they are.
+// Finds the calling thread's, and returns how many of them the process can keep busy: fewer than
+// all if its container has a CPU quota.
 int ol_find_processors(ol_processors *processors);
 
 // Moves the calling thread to `wanted`, unless `*current`, which it updates, says that it is there.

@@ -1,3 +1,4 @@
 onloan_add_suite(test_allocation)
 onloan_add_suite(test_tensor)
 onloan_add_suite(test_address_map)
+onloan_add_suite(test_cgroup)
