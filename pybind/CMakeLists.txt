@@ -23,3 +23,10 @@ foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onloan/${module} ${package}/${module} SYMBOLIC)
   install(FILES onloan/${module} DESTINATION onloan/${folder} COMPONENT python EXCLUDE_FROM_ALL)
 endforeach()
+
+# Modules beside the package, such as the pytest plugin, which must load without importing it.
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${package}/../${module} SYMBOLIC)
+  install(FILES ${module} DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+endforeach()
