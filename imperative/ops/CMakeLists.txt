@@ -1,6 +1,7 @@
 # The operators and their gradients. A target of their own, so that users of the allocators need
 # no BLAS.
 file(GLOB sources CONFIGURE_DEPENDS *.c ../autograd/*.c ../backward/*.c elementwise/*.c)
+list(FILTER sources EXCLUDE REGEX expressions.c$)
 add_library(onloan_ops STATIC ${sources})
 add_library(onloan::ops ALIAS onloan_ops)
 set_target_properties(onloan_ops PROPERTIES EXPORT_NAME ops)
@@ -18,7 +19,7 @@ if(ONLOAN_LIBMVEC)
   endif()
 endif()
 
-file(GLOB loops CONFIGURE_DEPENDS loops/*.c)
+file(GLOB loops CONFIGURE_DEPENDS loops/*.c elementwise/expressions.c)
 onloan_add_kernels(onloan_ops ${loops})
 
 include(${PROJECT_SOURCE_DIR}/cmake/blas.cmake)

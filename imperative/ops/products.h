@@ -9,7 +9,7 @@
 bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product);
 
 // Does `product` at each place of `batch`, whose operands give the data of c, a and b. `c` is in C
-// order, and the dtype is one that the loops have. Passes no gate. Large work lets go of the GIL
+// order, and the dtype is one that the loops have. Passes no gate. Large work releases the GIL
 // and uses threads.
 OL_CHECKED ol_status ol_multiply_batch(ol_dtype dtype, const ol_product *product,
                                        const ol_iterator *batch);

@@ -13,7 +13,7 @@ typedef struct ol_fold {
 } ol_fold;
 
 // Reduces `x` into elements of `dtype` that lie `step` bytes apart, in C order of the axes that
-// remain. Passes no gate. Large work lets go of the GIL and uses threads.
+// remain. Passes no gate. Large work releases the GIL and uses threads.
 OL_CHECKED ol_status ol_fold_elements(const ol_fold *fold, const ol_strided *x, char *out,
                                       ol_dtype dtype, int64_t step);
 

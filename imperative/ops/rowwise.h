@@ -17,7 +17,7 @@ typedef struct ol_row_job {
   const void *parameters;
 } ol_row_job;
 
-// Passes the gate for reading. Large work lets go of the GIL and uses threads.
+// Passes the gate for reading. Large work releases the GIL and uses threads.
 OL_CHECKED ol_status ol_for_each_row(const ol_row_job *job);
 
 #endif

@@ -110,36 +110,6 @@ static int contains(PyObject *self, PyObject *value) {
   return found;
 }
 
-// X(name, operator, description)
-#define UNARY(X)                                                                                   \
-  X(negative, OL_NEGATIVE, "-x")                                                                   \
-  X(abs, OL_ABS, "The absolute value")                                                             \
-  X(sqrt, OL_SQRT, "The square root")                                                              \
-  X(exp, OL_EXP, "e ** x")                                                                         \
-  X(log, OL_LOG, "The natural logarithm")                                                          \
-  X(tanh, OL_TANH, "The hyperbolic tangent")                                                       \
-  X(relu, OL_RELU, "maximum(x, 0)")                                                                \
-  X(sigmoid, OL_SIGMOID, "1 / (1 + exp(-x))")                                                      \
-  X(gelu, OL_GELU, "x * (1 + erf(x / sqrt(2))) / 2")                                               \
-  X(invert, OL_INVERT, "~x")
-#define BINARY(X)                                                                                  \
-  X(add, OL_ADD, "x1 + x2")                                                                        \
-  X(subtract, OL_SUBTRACT, "x1 - x2")                                                              \
-  X(multiply, OL_MULTIPLY, "x1 * x2")                                                              \
-  X(divide, OL_DIVIDE, "x1 / x2")                                                                  \
-  X(power, OL_POWER, "x1 ** x2")                                                                   \
-  X(maximum, OL_MAXIMUM, "The larger value, or NaN if either is")                                  \
-  X(minimum, OL_MINIMUM, "The smaller value, or NaN if either is")                                 \
-  X(bitwise_and, OL_BITWISE_AND, "x1 & x2")                                                        \
-  X(bitwise_or, OL_BITWISE_OR, "x1 | x2")                                                          \
-  X(bitwise_xor, OL_BITWISE_XOR, "x1 ^ x2")                                                        \
-  X(equal, OL_EQUAL, "x1 == x2")                                                                   \
-  X(not_equal, OL_NOT_EQUAL, "x1 != x2")                                                           \
-  X(less, OL_LESS, "x1 < x2")                                                                      \
-  X(less_equal, OL_LESS_EQUAL, "x1 <= x2")                                                         \
-  X(greater, OL_GREATER, "x1 > x2")                                                                \
-  X(greater_equal, OL_GREATER_EQUAL, "x1 >= x2")
-
 // The operands come first in the signature, and then `out` if there is one. `self` may be NULL.
 static PyObject *call(ol_elementwise op, ol_py_signature *signature, PyObject *self,
                       PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
@@ -155,14 +125,15 @@ static PyObject *call(ol_elementwise op, ol_py_signature *signature, PyObject *s
     static ol_py_signature signature = {#name, __VA_ARGS__};                                       \
     return call(op, &signature, NULL, args, nargs, kwnames);                                       \
   }
-#define DEFINE_UNARY(name, op, description)                                                        \
+#define DEFINE_UNARY(name, op)                                                                     \
   DEFINE_FUNCTION(name, op, {"x", "out"}, 1, 2, 1)                                                 \
   static PyObject *method_##name(PyObject *self, PyObject *Py_UNUSED(ignored)) {                   \
     return ol_py_apply(op, &self, NULL);                                                           \
   }
-#define DEFINE_BINARY(name, op, description) DEFINE_FUNCTION(name, op, {"x1", "x2", "out"}, 2, 3, 2)
-UNARY(DEFINE_UNARY)
-BINARY(DEFINE_BINARY)
+#define DEFINE_BINARY(name, op) DEFINE_FUNCTION(name, op, {"x1", "x2", "out"}, 2, 3, 2)
+#define DEFINE_TERNARY(name, op) // each has parameters of its own
+#define DEFINE(op, name, form, ...) DEFINE_##form(name, op)
+OL_ELEMENTWISE_TABLE(DEFINE)
 DEFINE_FUNCTION(where, OL_WHERE, {"condition", "x", "y"}, 3, 3, 3)
 
 // NumPy has two names for each bound.
@@ -187,26 +158,42 @@ static PyObject *method_clip(PyObject *self, PyObject *const *args, Py_ssize_t n
   return call(OL_CLIP, &signature, self, args, nargs, kwnames);
 }
 
-#define FUNCTION(name, parameters, description)                                                    \
-  {#name, OL_PY_FUNCTION(function_##name), OL_PY_KEYWORDS,                                         \
-   #name "($module, " parameters ")\n--\n\n" description ", element by element."},
-#define UNARY_FUNCTION(name, op, description) FUNCTION(name, "x, /, out=None", description)
-#define BINARY_FUNCTION(name, op, description) FUNCTION(name, "x1, x2, /, out=None", description)
-#define METHOD(name, op, description)                                                              \
-  {#name, method_##name, METH_NOARGS,                                                              \
-   #name "($self, /)\n--\n\n" description ", element by element."},
-#define SLOTS(name, op) {Py_nb_##name, slot_##name}, {Py_nb_inplace_##name, slot_inplace_##name},
+static PyObject *ufuncs[OL_ELEMENTWISE_COUNT]; // NULL where NumPy has none
+
+bool ol_py_find_ufunc(const PyObject *ufunc, Py_ssize_t operand_count, ol_elementwise *op) {
+  for (*op = 0; *op < OL_ELEMENTWISE_COUNT; ++*op)
+    if (ufuncs[*op] == ufunc) return operand_count == ol_definitions[*op].arity;
+  return false;
+}
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  for (int op = 0; op < OL_ELEMENTWISE_COUNT; op++) {
+    if (!ol_definitions[op].is_ufunc) continue;
+    ufuncs[op] = ol_py_import("numpy", ol_definitions[op].name);
+    if (!ufuncs[op]) return -1;
+  }
+  return 0;
+}
 
 // clang-format off
-static PyMethodDef functions[] = {
-    UNARY(UNARY_FUNCTION)
-    BINARY(BINARY_FUNCTION)
-    FUNCTION(clip, "x, /, min=None, max=None, out=None, *, a_min=None, a_max=None",
-             "minimum(maximum(x, min), max), where either bound may be None")
-    FUNCTION(where, "condition, x, y, /", "x where the condition holds and y elsewhere")
-    {0}};
+#define UNARY_PARAMETERS(name) "x, /, out=None"
+#define BINARY_PARAMETERS(name) "x1, x2, /, out=None"
+#define TERNARY_PARAMETERS(name) name##_PARAMETERS
+#define clip_PARAMETERS "x, /, min=None, max=None, out=None, *, a_min=None, a_max=None"
+#define where_PARAMETERS "condition, x, y, /"
+#define FUNCTION(op, name, form, is_ufunc, description, ...) \
+  {#name, OL_PY_FUNCTION(function_##name), OL_PY_KEYWORDS, \
+   #name "($module, " form##_PARAMETERS(name) ")\n--\n\n" description ", element by element."},
+#define UNARY_METHOD(name, text) {#name, method_##name, METH_NOARGS, #name "($self, /)\n--\n\n" text},
+#define BINARY_METHOD(name, text)
+#define TERNARY_METHOD(name, text)
+#define METHOD(op, name, form, is_ufunc, description, ...) \
+  form##_METHOD(name, description ", element by element.")
+#define SLOTS(name, op) {Py_nb_##name, slot_##name}, {Py_nb_inplace_##name, slot_inplace_##name},
+
+static PyMethodDef functions[] = {OL_ELEMENTWISE_TABLE(FUNCTION) {0}};
 static PyMethodDef methods[] = {
-    UNARY(METHOD)
+    OL_ELEMENTWISE_TABLE(METHOD)
     {"clip", OL_PY_FUNCTION(method_clip), OL_PY_KEYWORDS,
      "clip($self, /, min=None, max=None, out=None)\n--\n\nThe values, limited to the bounds."},
     {0}};
@@ -218,5 +205,6 @@ const PyType_Slot ol_py_elementwise_slots[] = {
     {Py_tp_richcompare, compare}, {Py_sq_contains, contains},
     {0}};
 
-const ol_py_part ol_py_elementwise_part = {.functions = functions, .operator_methods = methods};
+const ol_py_part ol_py_elementwise_part = {
+    .functions = functions, .operator_methods = methods, .setup = setup};
 // clang-format on

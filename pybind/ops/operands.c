@@ -4,7 +4,7 @@
 #include "pybind/support/dtypes.h"
 
 #include "imperative/engine/converter.h"
-#include "imperative/ops/elementwise/table.h"
+#include "imperative/ops/elementwise/definition.h"
 #include "imperative/tensor/promotion.h"
 
 #include <math.h>

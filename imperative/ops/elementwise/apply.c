@@ -5,9 +5,9 @@
 
 static ol_status elementwise_gradient(const ol_gradient_request *request, ol_tensor **gradient) {
   const ol_definition *definition = *(const ol_definition *const *)request->parameters;
-  const ol_formula *formula = &definition->gradients[request->input];
+  const ol_formula *formula = &definition->formulas[1 + request->input];
   const ol_tensor *incoming = request->gradient;
-  if (formula->kernel == OL_KERNEL_NONE) return ol_pass_gradient(request, gradient);
+  if (!formula->kernel) return ol_pass_gradient(request, gradient);
   const ol_tensor *values[OL_VALUE_COUNT];
   for (int k = 0; k < formula->count; k++) {
     const int value = formula->values[k];
@@ -35,7 +35,7 @@ static ol_status trace(const ol_context *context, ol_call *call, ol_tensor *resu
   for (int i = first_input(call); i < definition->arity; i++) {
     if (!ol_needs_gradient(call->values[i])) continue;
     inputs[i] = call->values[i];
-    const ol_formula *formula = &definition->gradients[i];
+    const ol_formula *formula = &definition->formulas[1 + i];
     for (int k = 0; k < formula->count; k++) {
       const int value = formula->values[k];
       if (value == OL_VALUE_GRADIENT) continue;

@@ -15,12 +15,9 @@ static int column_for_comparison(ol_map *map, ol_dtype dtype) {
 
 ol_status ol_formula_map(const ol_definition *definition, const ol_formula *formula,
                          const ol_tensor *const *values, ol_dtype dtype, ol_map *map) {
-  if (dtype == OL_FLOAT16 || dtype == OL_BFLOAT16) {
-    if (!OL_PICK_LEVEL(ol_element_loops)->of[formula->kernel][OL_FLOAT32])
-      return ol_refuse_dtype(definition->name, dtype);
-    dtype = OL_FLOAT32;
-  }
-  if (dtype > OL_FLOAT64) return ol_refuse_dtype(definition->name, dtype);
+  const ol_kernel *kernel = formula->kernel;
+  const ol_dtype given = dtype;
+  if (ol_is_computed_float(dtype)) dtype = ol_working_float(dtype);
   map->effort = definition->effort;
   map->count = 1 + formula->count;
   map->dtypes[0] = dtype;
@@ -31,11 +28,10 @@ ol_status ol_formula_map(const ol_definition *definition, const ol_formula *form
   if (definition->rule == OL_RULE_CHOOSE) map->dtypes[1] = OL_BOOL;
   const int column =
       definition->rule == OL_RULE_COMPARE ? column_for_comparison(map, dtype) : (int)dtype;
-  const ol_element_loops *loops = OL_PICK_LEVEL(ol_element_loops);
-  ol_element_loop *const *with_single = loops->with_single[formula->kernel][dtype == OL_FLOAT64];
-  map->with_single = dtype >= OL_FLOAT32 && with_single[0] ? with_single : NULL;
-  map->loop = loops->of[formula->kernel][column];
-  return map->loop ? OL_OK : ol_refuse_dtype(definition->name, dtype);
+  map->loop = kernel->of[column];
+  const bool has_singles = kernel->with_single && kernel->with_single[column][0];
+  map->with_single = has_singles ? kernel->with_single[column] : NULL;
+  return map->loop ? OL_OK : ol_refuse_dtype(definition->name, given);
 }
 
 static int64_t step_along(const ol_tensor *input, int axes_from_the_end) {

@@ -3,7 +3,6 @@
 #define OL_IMPERATIVE_OPS_ELEMENTWISE_FORMULA_H
 
 #include "imperative/ops/elementwise/map.h"
-#include "imperative/ops/elementwise/table.h"
 
 // A map that computes in `dtype`, float16 and bfloat16 through float32. Its output is left for the
 // caller to set. Fails if the kernel doesn't take the dtype.

@@ -118,5 +118,12 @@ ol_status ol_call_resolve(ol_elementwise op, int count, const ol_tensor *const *
   if (op == OL_POWER) OL_TRY(resolve_power(call, operands[1], dtype));
   const ol_definition *definition = call->definition;
   call->dtype = definition->rule == OL_RULE_COMPARE ? OL_BOOL : dtype;
-  return ol_formula_map(definition, &definition->forward, call->values, dtype, &call->map);
+  return ol_formula_map(definition, definition->formulas, call->values, dtype, &call->map);
+}
+
+ol_dtype ol_dtype_for_number(ol_elementwise op, ol_dtype_kind kind, ol_dtype others) {
+  if (others == OL_DTYPE_ANY) others = OL_BOOL;
+  if (ol_is_inexact(others)) return others;
+  if (kind == OL_KIND_FLOAT || ol_definitions[op].rule == OL_RULE_DIVIDE) return OL_FLOAT64;
+  return others == OL_BOOL ? OL_INT64 : others;
 }

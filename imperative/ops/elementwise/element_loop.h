@@ -1,6 +1,6 @@
 // Macros that turn a scalar expression of the inputs a, b, c and d into an ol_element_loop.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_ELEMENT_LOOP_H
-#define OL_IMPERATIVE_OPS_LOOPS_ELEMENT_LOOP_H
+#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
+#define OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
 
 #include "imperative/ops/loops/vector_math.h"
 

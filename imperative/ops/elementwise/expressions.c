@@ -1,7 +1,6 @@
-// Each kernel is one scalar expression of its inputs a, b, c and d.
-#include "imperative/ops/loops/elementwise.h"
-
-#include "imperative/ops/loops/element_loop.h"
+// The expressions that table.h names, of the inputs a, b, c and d. Built for each instruction set.
+#include "imperative/ops/elementwise/element_loop.h"
+#include "imperative/ops/elementwise/table.h"
 #include "imperative/ops/loops/float32_math.h"
 
 #include <stdbool.h>
@@ -155,80 +154,34 @@ LOOP(equal, truth, 2, (a != 0) == (b != 0))
 LOOP(less, truth, 2, (a == 0) & (b != 0))
 LOOP(less_equal, truth, 2, (a == 0) | (b != 0))
 LOOP(clip, truth, 3, ((a | b) != 0) & (c != 0))
+#define where_truth where_uint8_t
 // NOLINTEND(misc-redundant-expression,readability-implicit-bool-conversion)
 
-#define FLOATS(name) [OL_FLOAT32] = name##_float, [OL_FLOAT64] = name##_double
-#define UNSIGNED(name)                                                                             \
-  [OL_UINT8] = name##_uint8_t, [OL_UINT16] = name##_uint16_t, [OL_UINT32] = name##_uint32_t,       \
-  [OL_UINT64] = name##_uint64_t
-#define SIGNED_AS(name, u)                                                                         \
-  [OL_INT8] = name##_##u##int8_t, [OL_INT16] = name##_##u##int16_t,                                \
-  [OL_INT32] = name##_##u##int32_t, [OL_INT64] = name##_##u##int64_t
-#define BITS(name) UNSIGNED(name), SIGNED_AS(name, u)
-#define ORDERED(name) FLOATS(name), UNSIGNED(name), SIGNED_AS(name, )
-#define MIXED(name)                                                                                \
-  [OL_SIGNED_WITH_UNSIGNED] = name##_signed_first, [OL_UNSIGNED_WITH_SIGNED] = name##_unsigned_first
-
-#define SINGLES(name)                                                                              \
-  {                                                                                                \
-    {name##_single_a_float, name##_single_b_float}, {                                              \
-      name##_single_a_double, name##_single_b_double                                               \
-    }                                                                                              \
-  }
-
 // clang-format off
-const ol_element_loops OL_AT_LEVEL(ol_element_loops) = {{
-    [OL_KERNEL_NEGATIVE] = {FLOATS(negative), BITS(negative)},
-    [OL_KERNEL_ABS] = {abs_truth, ORDERED(abs)},
-    [OL_KERNEL_SQRT] = {FLOATS(sqrt)},
-    [OL_KERNEL_EXP] = {FLOATS(exp)},
-    [OL_KERNEL_LOG] = {FLOATS(log)},
-    [OL_KERNEL_TANH] = {FLOATS(tanh)},
-    [OL_KERNEL_RELU] = {abs_truth, FLOATS(relu), SIGNED_AS(relu, ), UNSIGNED(abs)},
-    [OL_KERNEL_SIGMOID] = {FLOATS(sigmoid)},
-    [OL_KERNEL_GELU] = {FLOATS(gelu)},
-    [OL_KERNEL_INVERT] = {invert_truth, BITS(invert)},
-    [OL_KERNEL_SQUARE] = {FLOATS(square), BITS(square)},
-    [OL_KERNEL_CUBE] = {FLOATS(cube), BITS(cube)},
-    [OL_KERNEL_ADD] = {or_truth, FLOATS(add), BITS(add)},
-    [OL_KERNEL_SUBTRACT] = {FLOATS(subtract), BITS(subtract)},
-    [OL_KERNEL_MULTIPLY] = {and_truth, FLOATS(multiply), BITS(multiply)},
-    [OL_KERNEL_DIVIDE] = {FLOATS(divide)},
-    [OL_KERNEL_POWER] = {FLOATS(power), BITS(power)},
-    [OL_KERNEL_MAXIMUM] = {or_truth, ORDERED(maximum)},
-    [OL_KERNEL_MINIMUM] = {and_truth, ORDERED(minimum)},
-    [OL_KERNEL_AND] = {and_truth, BITS(and)},
-    [OL_KERNEL_OR] = {or_truth, BITS(or)},
-    [OL_KERNEL_XOR] = {xor_truth, BITS(xor)},
-    [OL_KERNEL_EQUAL] = {equal_truth, FLOATS(equal), BITS(equal), MIXED(equal)},
-    [OL_KERNEL_NOT_EQUAL] = {xor_truth, FLOATS(not_equal), BITS(not_equal), MIXED(not_equal)},
-    [OL_KERNEL_LESS] = {less_truth, ORDERED(less), MIXED(less)},
-    [OL_KERNEL_LESS_EQUAL] = {less_equal_truth, ORDERED(less_equal), MIXED(less_equal)},
-    [OL_KERNEL_CLIP] = {clip_truth, ORDERED(clip)},
-    [OL_KERNEL_WHERE] = {where_uint8_t, FLOATS(where), BITS(where)},
-    [OL_KERNEL_ABS_GRADIENT] = {FLOATS(abs_gradient)},
-    [OL_KERNEL_SQRT_GRADIENT] = {FLOATS(sqrt_gradient)},
-    [OL_KERNEL_TANH_GRADIENT] = {FLOATS(tanh_gradient)},
-    [OL_KERNEL_RELU_GRADIENT] = {FLOATS(relu_gradient)},
-    [OL_KERNEL_SIGMOID_GRADIENT] = {FLOATS(sigmoid_gradient)},
-    [OL_KERNEL_GELU_GRADIENT] = {FLOATS(gelu_gradient)},
-    [OL_KERNEL_SQUARE_GRADIENT] = {FLOATS(square_gradient)},
-    [OL_KERNEL_CUBE_GRADIENT] = {FLOATS(cube_gradient)},
-    [OL_KERNEL_DIVISOR_GRADIENT] = {FLOATS(divisor_gradient)},
-    [OL_KERNEL_BASE_GRADIENT] = {FLOATS(base_gradient)},
-    [OL_KERNEL_EXPONENT_GRADIENT] = {FLOATS(exponent_gradient)},
-    [OL_KERNEL_SHARE_IF_GREATER] = {FLOATS(share_if_greater)},
-    [OL_KERNEL_PASS_IF_LESS] = {FLOATS(pass_if_less)},
-    [OL_KERNEL_PASS_IF_LESS_EQUAL] = {FLOATS(pass_if_less_equal)},
-    [OL_KERNEL_PASS_IF_BETWEEN] = {FLOATS(pass_if_between)},
-    [OL_KERNEL_LOW_GRADIENT] = {FLOATS(low_gradient)},
-    [OL_KERNEL_HIGH_GRADIENT] = {FLOATS(high_gradient)},
-    [OL_KERNEL_PASS_IF_TRUE] = {FLOATS(pass_if_true)},
-    [OL_KERNEL_PASS_IF_FALSE] = {FLOATS(pass_if_false)},
-}, {
-    [OL_KERNEL_ADD] = SINGLES(add),
-    [OL_KERNEL_SUBTRACT] = SINGLES(subtract),
-    [OL_KERNEL_MULTIPLY] = SINGLES(multiply),
-    [OL_KERNEL_DIVIDE] = SINGLES(divide),
-}};
+#define BOOL(name) .of[OL_BOOL] = name##_truth,
+#define FLOATS(name) .of[OL_FLOAT32] = name##_float, .of[OL_FLOAT64] = name##_double,
+#define UNSIGNED(name) .of[OL_UINT8] = name##_uint8_t, .of[OL_UINT16] = name##_uint16_t, \
+                       .of[OL_UINT32] = name##_uint32_t, .of[OL_UINT64] = name##_uint64_t,
+#define SIGNED_AS(name, u) .of[OL_INT8] = name##_##u##int8_t, .of[OL_INT16] = name##_##u##int16_t, \
+                           .of[OL_INT32] = name##_##u##int32_t, .of[OL_INT64] = name##_##u##int64_t,
+#define BITS(name) UNSIGNED(name) SIGNED_AS(name, u)
+#define ORDERED(name) FLOATS(name) UNSIGNED(name) SIGNED_AS(name, )
+#define MIXED(name) .of[OL_SIGNED_WITH_UNSIGNED] = name##_signed_first, \
+                    .of[OL_UNSIGNED_WITH_SIGNED] = name##_unsigned_first,
+#define ORDER(name) BOOL(name) ORDERED(name) MIXED(name)
+#define SINGLES(name, T) {name##_single_a_##T, name##_single_b_##T}
+#define ARITHMETIC(name) FLOATS(name) .with_single = (ol_element_loop *const[OL_LOOP_COLUMNS][2]){ \
+    [OL_FLOAT32] = SINGLES(name, float), [OL_FLOAT64] = SINGLES(name, double)},
+
+enum { A = OL_VALUE_A, B = OL_VALUE_B, C = OL_VALUE_C, R = OL_VALUE_RESULT, G = OL_VALUE_GRADIENT };
+enum { UNARY = 1, BINARY, TERNARY };
+#define F(loops, ...) {&(const ol_kernel){loops}, sizeof((uint8_t[]){__VA_ARGS__}), {__VA_ARGS__}}
+#define PASS {NULL}
+#define ROW(op, name, form, is_ufunc, description, rule, effort, ...) \
+  [op] = {#name, form, is_ufunc, OL_RULE_##rule, effort, {__VA_ARGS__}},
+#define COUNT(...) 1 + // NOLINT(bugprone-macro-parentheses)
+_Static_assert(OL_ELEMENTWISE_TABLE(COUNT) 0 == OL_ELEMENTWISE_COUNT, "each operator needs a row");
+
+const ol_definition_table OL_AT_LEVEL(ol_definition_rows) = {
+    OL_ELEMENTWISE_TABLE(ROW) OL_SPECIAL_CASE_TABLE(ROW)};
 // clang-format on
