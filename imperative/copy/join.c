@@ -2,6 +2,7 @@
 #include "imperative/copy/copy.h"
 #include "imperative/engine/converter.h"
 #include "imperative/engine/parallel.h"
+#include "imperative/tensor/overlap.h"
 #include "imperative/tensor/promotion.h"
 #include "memory/core/statistics.h"
 
@@ -23,7 +24,7 @@ typedef struct join {
   int axis; // of the result
   int ndim;
   int64_t shape[OL_MAX_RANK];
-  ol_tensor *result;
+  const ol_tensor *result;
   int band_axis; // the result's outermost axis that is longer than 1
 } join;
 
@@ -56,6 +57,7 @@ static bool fits_first(const join *self, const ol_tensor *value) {
 }
 
 static ol_status find_shape(join *self, int64_t axis) {
+  OL_TRY(check_values(self));
   const ol_tensor *first = self->values[0];
   self->ndim = first->ndim + self->adds_axis;
   if (self->ndim == 0)
@@ -97,7 +99,7 @@ static ol_strided slot_for(const join *self, const ol_tensor *value, int64_t pos
                       strides};
 }
 
-static ol_status copy_across_places(const join *self) {
+static ol_status copy_one_by_one(const join *self) {
   int64_t strides[OL_MAX_RANK], position = 0;
   list_strides(self, strides);
   for (int64_t i = 0; i < self->count; position += length_of(self, self->values[i++])) {
@@ -203,7 +205,9 @@ static ol_status join_then_transfer(const join *self) {
     if (self->values[i]->dtype != dtype) dtype = self->result->dtype;
   if (ol_dtypes[dtype].size > ol_itemsize(self->result)) dtype = self->result->dtype;
   join gathered = *self;
-  OL_TRY(ol_tensor_create(ol_cpu_place(), dtype, self->ndim, self->shape, &gathered.result));
+  ol_tensor *buffer = NULL;
+  OL_TRY(ol_tensor_create(ol_cpu_place(), dtype, self->ndim, self->shape, &buffer));
+  gathered.result = buffer;
   // The allocation's finalizers could have queued work on a value.
   ol_status status = OL_OK;
   for (int64_t i = 0; i < self->count && status == OL_OK; i++)
@@ -213,7 +217,7 @@ static ol_status join_then_transfer(const join *self) {
     const ol_strided to = ol_elements(self->result), from = ol_elements(gathered.result);
     status = ol_copy_across(ol_tensor_place(self->result), &to, ol_cpu_place(), &from);
   }
-  ol_tensor_decref(gathered.result);
+  ol_tensor_decref(buffer);
   return status;
 }
 
@@ -225,35 +229,74 @@ static ol_status fill_result(join *self) {
     on_host &= ol_place_is_host(self->values[i]->allocation->place);
   }
   if (self->result->size == 0) return OL_OK;
-  if (on_host && ol_place_is_host(place))
+  if (on_host && ol_place_is_host(place) && ol_tensor_is_contiguous(self->result))
     copy_on_host(self);
-  else if (on_host && ol_nbytes(self->result) / self->count < LARGE_TRANSFER_BYTES)
+  else if (on_host && !ol_place_is_host(place) &&
+           ol_nbytes(self->result) / self->count < LARGE_TRANSFER_BYTES)
     OL_TRY(join_then_transfer(self));
   else
-    OL_TRY(copy_across_places(self));
+    OL_TRY(copy_one_by_one(self));
   ol_count_copy(place, (size_t)ol_nbytes(self->result), NULL);
   return OL_OK;
+}
+
+OL_INLINE ol_status start_join(join *self, bool adds_axis, int64_t count,
+                               const ol_tensor *const *values, int64_t axis) {
+  self->name = adds_axis ? "stack" : "concat";
+  self->adds_axis = adds_axis;
+  self->count = count;
+  self->values = values;
+  return find_shape(self, axis);
 }
 
 static ol_status join_values(bool adds_axis, int64_t count, const ol_tensor *const *values,
                              int64_t axis, ol_dtype dtype, ol_place place, ol_tensor **result) {
   join self; // the shape is too long to clear
-  self.name = adds_axis ? "stack" : "concat";
-  self.adds_axis = adds_axis;
-  self.count = count;
-  self.values = values;
-  OL_TRY(check_values(&self));
-  OL_TRY(find_shape(&self, axis));
+  OL_TRY(start_join(&self, adds_axis, count, values, axis));
   const ol_dtype common = common_dtype(&self);
   if (dtype == OL_DTYPE_ANY) dtype = common;
   OL_TRY(ol_dtype_check(dtype));
   OL_TRY(ol_conversion_check(dtype, common));
-  OL_TRY(ol_tensor_create(place, dtype, self.ndim, self.shape, &self.result));
+  ol_tensor *joined = NULL;
+  OL_TRY(ol_tensor_create(place, dtype, self.ndim, self.shape, &joined));
+  self.result = joined;
   const ol_status status = fill_result(&self);
   if (OL_LIKELY(status == OL_OK))
-    *result = self.result;
+    *result = joined;
   else
-    ol_tensor_decref(self.result);
+    ol_tensor_decref(joined);
+  return status;
+}
+
+static bool overlaps_a_value(const join *self) {
+  const ol_strided written = ol_elements(self->result);
+  for (int64_t i = 0; i < self->count; i++) {
+    const ol_strided read = ol_elements(self->values[i]);
+    if (ol_may_overlap(&written, &read)) return true;
+  }
+  return false;
+}
+
+static ol_status join_into(bool adds_axis, int64_t count, const ol_tensor *const *values,
+                           int64_t axis, const ol_tensor *out) {
+  join self;
+  OL_TRY(start_join(&self, adds_axis, count, values, axis));
+  OL_TRY(ol_tensor_check(self.name, out));
+  if (!ol_same_shape(self.ndim, self.shape, out->ndim, out->shape))
+    return ol_fail(OL_ERROR_VALUE, "%s: a result of shape %s can't be written into shape %s",
+                   self.name, ol_shape_text(self.ndim, self.shape).text,
+                   ol_shape_text(out->ndim, out->shape).text);
+  OL_TRY(ol_conversion_check(out->dtype, common_dtype(&self)));
+  self.result = out;
+  if (!overlaps_a_value(&self)) {
+    for (int64_t i = 0; i < count; i++) OL_TRY(ol_tensor_pass(values[i], OL_READ));
+    OL_TRY(ol_tensor_pass(out, OL_OVERWRITE));
+    return fill_result(&self);
+  }
+  ol_tensor *joined = NULL;
+  OL_TRY(join_values(adds_axis, count, values, axis, out->dtype, ol_tensor_place(out), &joined));
+  const ol_status status = ol_tensor_copy(out, joined);
+  ol_tensor_decref(joined);
   return status;
 }
 
@@ -265,4 +308,14 @@ ol_status ol_tensor_stack(int64_t count, const ol_tensor *const *values, int64_t
 ol_status ol_tensor_concat(int64_t count, const ol_tensor *const *values, int64_t axis,
                            ol_dtype dtype, ol_place place, ol_tensor **result) {
   return join_values(false, count, values, axis, dtype, place, result);
+}
+
+ol_status ol_tensor_stack_into(int64_t count, const ol_tensor *const *values, int64_t axis,
+                               const ol_tensor *out) {
+  return join_into(true, count, values, axis, out);
+}
+
+ol_status ol_tensor_concat_into(int64_t count, const ol_tensor *const *values, int64_t axis,
+                                const ol_tensor *out) {
+  return join_into(false, count, values, axis, out);
 }

@@ -50,12 +50,12 @@ static bool has_plain_runs(const ol_copy_plan *plan, int closest) {
     return length >= SHORT_RUN ||
            (length * size >= OL_LINE_BYTES / 2 && length >= 8 && plane >= LONG_RUN / 2);
   if (length >= LONG_RUN && (step == 0 || step == -size)) return true;
-  // A vector holds too small wide elements for shuffles to gain much.
+  // A vector holds too few wide elements for shuffles to gain much.
   return (closest == 0 || step == 0) && length >= SHORT_RUN &&
          (size >= 8 || (size == 4 && length < LONG_RUN));
 }
 
-// Whether a load holds several elements of a run, and so small others that a transpose would idle.
+// Whether a load holds several elements of a run, and so few others that a transpose would idle.
 static bool has_small_step(const ol_copy_plan *plan, int closest) {
   const ol_axis *axes = plan->iterator.axes;
   return closest > 0 && axes[closest].length < 8 &&

@@ -27,5 +27,12 @@ OL_CHECKED ol_status ol_tensor_stack(int64_t count, const ol_tensor *const *valu
 OL_CHECKED ol_status ol_tensor_concat(int64_t count, const ol_tensor *const *values, int64_t axis,
                                       ol_dtype dtype, ol_place place, ol_tensor **result);
 
+// Both again, converting into `out`, which has the result's shape and any layout. It may overlap
+// the values, at the cost of a temporary result.
+OL_CHECKED ol_status ol_tensor_stack_into(int64_t count, const ol_tensor *const *values,
+                                          int64_t axis, const ol_tensor *out);
+OL_CHECKED ol_status ol_tensor_concat_into(int64_t count, const ol_tensor *const *values,
+                                           int64_t axis, const ol_tensor *out);
+
 OL_EXTERN_C_END
 #endif
