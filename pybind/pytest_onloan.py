@@ -4,8 +4,6 @@ pytest loads it in every run wherever onloan is installed. So it lives outside t
 imports onloan, and with it NumPy, only when one of those is used.
 """
 
-from collections.abc import Generator
-from contextlib import ExitStack
 
 import pytest
 

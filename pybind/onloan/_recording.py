@@ -3,12 +3,13 @@
 import os
 import time
 from _thread import RLock
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from . import _core
-from ._events import Event, History, Levels, describe_line
+from ._events import BlockKey, Event, History, Levels, describe_line
 
 # Events inside these are attributed to the line that called them.
 _LIBRARIES = (
@@ -61,6 +62,8 @@ class Recording:
         self._start = self._end = 0
         self._levels: dict[_core.Place, Levels] = {}
         self._events: list[Event] = []
+        self._live: dict[BlockKey, LiveBlock] = {}
+        self._copies: list[HiddenCopy] = []
         self._reading = RLock()
 
     def __enter__(self) -> Self:
@@ -72,30 +75,38 @@ class Recording:
     def __exit__(self, *exception: object) -> None:
         self._end = _core.close_log(self._log)
 
-    def _history(self) -> History:
+    def _catch_up(self) -> None:
+        """Visit each new event once, so that a query in a loop doesn't repeat earlier work."""
         if self._log is None:
             raise RuntimeError("nothing was recorded; write `with memory.record() as r:`")
         with self._reading:
-            self._events += map(Event._make, _core.read_log(self._log))
+            for event in map(Event._make, _core.read_log(self._log)):
+                self._events.append(event)
+                line = event.filename, event.lineno, event.function
+                if event.begins:
+                    is_borrowed = event.kind == "borrow"
+                    self._live[event.key] = LiveBlock(event.nbytes, event.place, is_borrowed, *line)
+                elif event.reason is not None:
+                    self._copies.append(HiddenCopy(event.nbytes, event.place, event.reason, *line))
+                else:
+                    self._live.pop(event.key, None)
+
+    def _history(self) -> History:
+        with self._reading:
+            self._catch_up()
             end = self._end or time.clock_gettime_ns(time.CLOCK_MONOTONIC)
             return History(self._start, end, self._levels, self._events.copy())
 
     def live(self) -> list[LiveBlock]:
         """What was allocated or borrowed during the recording and is still held, largest first."""
-        blocks = (
-            LiveBlock(e.nbytes, e.place, e.kind == "borrow", e.filename, e.lineno, e.function)
-            for e, end in self._history().lifetimes()
-            if end is None
-        )
-        return sorted(blocks, key=lambda block: -block.nbytes)
+        with self._reading:
+            self._catch_up()
+            return sorted(self._live.values(), key=itemgetter(0), reverse=True)
 
     def copies(self) -> list[HiddenCopy]:
         """Each copy that nobody asked for, in the order that they were made."""
-        return [
-            HiddenCopy(e.nbytes, e.place, e.reason, e.filename, e.lineno, e.function)
-            for e in self._history().events
-            if e.reason is not None
-        ]
+        self._catch_up()
+        return self._copies.copy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace in Chrome's JSON format, which Perfetto opens."""

@@ -113,6 +113,29 @@ def test_every_thread_is_recorded_while_the_recording_is_read():
     ] * 3
 
 
+@pytest.mark.parametrize("query", ["live", "copies"])
+def test_a_query_in_a_loop_does_no_more_work_as_the_recording_grows(query):
+    def lines_run_by_a_step():
+        def count(*_):
+            nonlocal lines
+            lines += 1
+            return count
+
+        lines, tracer = 0, sys.gettrace()
+        kept.append(ol.to_variable(swapped))
+        sys.settrace(count)
+        try:
+            assert len(getattr(recording, query)()) == len(kept)
+        finally:
+            sys.settrace(tracer)
+        return lines
+
+    swapped, kept = np.ones(4, ">f4"), []
+    with memory.record() as recording:
+        work = [lines_run_by_a_step() for _ in range(300)]
+    assert 0 < np.median(work[-20:]) <= np.median(work[:20])
+
+
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="it collects only between bytecodes")
 def test_finding_a_line_starts_no_collection():
     """The collector would run a finalizer inside NumPy's handler, before the array exists."""
