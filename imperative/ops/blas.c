@@ -157,7 +157,7 @@ OL_AT_LOAD void pause_at_fork(void) {
 
 typedef struct storage {
   int order;
-  int64_t leading; // 0 if BLAS has no words for the layout
+  int64_t leading; // 0 if BLAS can't express these strides
 } storage;
 
 static storage storage_of(ol_matrix matrix, int64_t rows, int64_t columns) {

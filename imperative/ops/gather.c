@@ -159,7 +159,7 @@ static void gather_plane(void *context, char *const *data, const ol_axis *run,
   for (int64_t row = 0; row < rows->length; row += BLOCK) {
     char *starts[3];
     for (int k = 0; k < 3; k++) starts[k] = data[k] + row * rows->strides[k];
-    block.length = rows->length - row < BLOCK ? rows->length - row : BLOCK;
+    block.length = OL_MIN(rows->length - row, BLOCK);
     gather_runs(context, starts, &block, run);
   }
 }

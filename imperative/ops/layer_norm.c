@@ -28,10 +28,7 @@ static ol_status map_rows(ol_row_kind kind, ol_dtype dtype, int count,
 
 // Backward sums the weight's and the bias's over the rows.
 static ol_status layer_norm_gradient(const ol_gradient_request *request, ol_tensor **gradient) {
-  if (request->input == BIAS) {
-    *gradient = ol_tensor_retain((ol_tensor *)request->gradient);
-    return OL_OK;
-  }
+  if (request->input == BIAS) return ol_pass_gradient(request, gradient);
   const ol_tensor *const inputs[] = {request->saved[X], request->gradient};
   const ol_tensor *const affine[2] = {request->saved[WEIGHT]};
   return map_rows(request->input == X ? OL_ROW_LAYER_NORM_GRADIENT : OL_ROW_LAYER_NORM_TERMS,

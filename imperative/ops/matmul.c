@@ -40,13 +40,13 @@ static ol_status find_shape(const ol_tensor *a, const ol_tensor *b, int *ndim, i
   if (left.columns != right.rows) return refuse_shapes(a, b, "differ in their inner lengths");
   if (!ol_broadcast_shapes(left.batch.ndim, a->shape, right.batch.ndim, b->shape, shape))
     return refuse_shapes(a, b, "have batch axes that can't be broadcast together");
-  *ndim = left.batch.ndim > right.batch.ndim ? left.batch.ndim : right.batch.ndim;
+  *ndim = OL_MAX(left.batch.ndim, right.batch.ndim);
   if (a->ndim > 1) shape[(*ndim)++] = left.rows;
   if (b->ndim > 1) shape[(*ndim)++] = right.columns;
   return OL_OK;
 }
 
-// Batch axes that only go on with the rows of `a` and `c` make one taller product.
+// Merges a batch axis into the rows of `a` and `c` where the strides allow it.
 static void describe(const ol_tensor *c, const ol_tensor *a, const ol_tensor *b,
                      ol_product *product, ol_iterator *batch) {
   const matrices out = matrices_of(c, a->ndim > 1, b->ndim > 1);
@@ -128,7 +128,7 @@ static ol_status compute(const ol_tensor *out, const ol_tensor *a, const ol_tens
 }
 
 // One factor of a gradient: `tensor`, which `m` describes, as matrices with the batch axes of the
-// result. Those in `summed` join the depth, so that no product is kept for each of their places.
+// result. Those in `summed` join the depth, so that no product is kept for each of their indices.
 static ol_status make_factor(const ol_tensor *tensor, matrices m, bool transposed, bool is_left,
                              const ol_strided *batch, uint64_t summed, ol_tensor **factor) {
   int64_t shape[OL_MAX_RANK], strides[OL_MAX_RANK], along[OL_MAX_RANK];

@@ -21,10 +21,8 @@
 #ifndef OL_IMPERATIVE_OPS_OPERATOR_H
 #define OL_IMPERATIVE_OPS_OPERATOR_H
 
-#include "imperative/autograd/node.h"
-
-// A context that records nothing.
-extern const ol_context ol_untraced;
+#include "imperative/autograd/trace.h"
+#include "memory/util/arithmetic.h"
 
 // Refuses NULL, and memory that the processor can't reach.
 static inline OL_CHECKED ol_status ol_check_operands(const char *name, int count,
@@ -59,27 +57,6 @@ static inline OL_CHECKED ol_status ol_pass_operands(int count, const ol_tensor *
   return OL_OK;
 }
 
-// Whether a call on these inputs is to be recorded. An entry may be NULL.
-static inline bool ol_is_traced(const ol_context *context, int count,
-                                const ol_tensor *const *inputs) {
-  if (context && context->no_grad) return false;
-  for (int i = 0; i < count; i++)
-    if (ol_needs_gradient(inputs[i])) return true;
-  return false;
-}
-
-// The error for a write that would need a gradient. `destination` may be NULL.
-OL_CHECKED ol_status ol_refuse_write(const char *name, const ol_tensor *destination);
-
-// Refuses a write that would need a gradient. Either tensor may be NULL.
-static inline OL_CHECKED ol_status ol_check_write(const ol_context *context, const char *name,
-                                                  const ol_tensor *destination,
-                                                  const ol_tensor *source) {
-  if (destination && !ol_is_inexact(destination->dtype)) return OL_OK;
-  const ol_tensor *const both[] = {destination, source};
-  return ol_is_traced(context, 2, both) ? ol_refuse_write(name, destination) : OL_OK;
-}
-
 // Whether `target op= value` makes a new tensor instead of writing.
 static inline bool ol_rebinds(const ol_context *context, const ol_tensor *target,
                               const ol_tensor *value) {
@@ -97,14 +74,5 @@ static inline OL_CHECKED ol_status ol_deliver(ol_status status, ol_tensor *made,
     ol_tensor_release(made);
   return status;
 }
-
-// The gradient function of an operator that keeps its input's values.
-ol_gradient_function ol_pass_gradient;
-
-// For a gradient that touches few of its input's elements: the input's gradient so far, at first
-// zeros. It is in C order, of the input's shape and dtype, and past the gate; it belongs to
-// backward. Add to it, and give NULL as the gradient. A function that does so is never called
-// again, so it should save only values that nobody else can write.
-OL_CHECKED ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum);
 
 #endif

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-// BLAS rearranges both operands before it multiplies, which small and thin products don't repay.
+// BLAS rearranges both operands before it multiplies, which small and thin products don't make up
+// for.
 enum {
   SMALL_PRODUCT = 128 * 128 * 128, // multiplications
   THIN = 32,                       // rows or columns
@@ -36,7 +37,7 @@ bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product) {
 
 static bool suits_dots(const ol_product *p) {
   if (p->rows * p->columns <= 4) return true;
-  const int64_t thinner = p->rows < p->columns ? p->rows : p->columns;
+  const int64_t thinner = OL_MIN(p->rows, p->columns);
   return thinner <= 4 && p->depth >= 4 * thinner * thinner && p->a.column_step == 1 &&
          p->b.row_step == 1;
 }
@@ -111,8 +112,8 @@ static void multiply_run(void *context, char *const *data, const int64_t *stride
   const job *j = walk->job;
   const int64_t row = walk->row, column = walk->column, size = ol_dtypes[j->dtype].size;
   ol_product p = j->product;
-  p.rows = p.rows - row < j->part_rows ? p.rows - row : j->part_rows;
-  p.columns = p.columns - column < j->part_columns ? p.columns - column : j->part_columns;
+  p.rows = OL_MIN(p.rows - row, j->part_rows);
+  p.columns = OL_MIN(p.columns - column, j->part_columns);
   for (int64_t i = 0; i < count; i++) {
     const int64_t shift_c = (row * p.c.row_step + column * p.c.column_step) * size;
     const int a = j->is_transposed ? 2 : 1, b = 3 - a;
@@ -137,7 +138,7 @@ static void multiply_pairs(void *context, char *const *data, const int64_t *stri
   OL_PICK_LEVEL(ol_products)->by_dtype[j->dtype].diagonal(&p);
 }
 
-// Items go through the batch first, and then through the parts.
+// Item i is part `i / batch` of product `i % batch`.
 static void multiply_items(void *context, int64_t begin, int64_t end) {
   const job *j = context;
   const int64_t batch = j->batch->size;
@@ -146,7 +147,7 @@ static void multiply_items(void *context, int64_t begin, int64_t end) {
     part_walk walk = {j, part / j->parts_across * j->part_rows,
                       part % j->parts_across * j->part_columns};
     const int64_t first = begin - part * batch, last = end - part * batch;
-    ol_iterator_walk(j->batch, first > 0 ? first : 0, last < batch ? last : batch,
+    ol_iterator_walk(j->batch, OL_MAX(first, 0), OL_MIN(last, batch),
                      are_pairs ? multiply_pairs : multiply_run, &walk);
   }
 }
@@ -171,7 +172,7 @@ static void multiply_depths(void *context, int64_t begin, int64_t end) {
   }
 }
 
-// A small result has only its depth to divide.
+// A small result is split between threads along the depth.
 static ol_status multiply_deep(const job *j, int64_t work) {
   const int64_t count = j->product.rows * j->product.columns;
   const deep_product deep = {j, malloc((size_t)(DEPTH_PARTS * count * ol_dtypes[j->dtype].size))};

@@ -13,7 +13,7 @@ enum {
   GATHERED = 1024,                   // elements that are converted or made adjacent at once
   FAN_OUT = 4,
   LEAVES_ON_STACK = FAN_OUT * FAN_OUT,
-  BUNDLE = 16,              // short runs that are taken for one
+  BUNDLE = 16,              // short runs that are folded as one
   TILE_ELEMENTS = 16 << 10, // what a tile takes in, if its width is free to choose
   CHUNK_WORK = 128 << 10,
   MAX_CHUNKS = 64,
@@ -39,12 +39,12 @@ typedef struct tile {
   int64_t shift, width; // from the origin
 } tile;
 
-typedef struct storage {
+typedef struct partial_buffer {
   _Alignas(64) char bytes[PARTIAL_BYTES];
-} storage;
+} partial_buffer;
 
-static ol_partial partial_in(storage *room) {
-  return (ol_partial){room->bytes, (int64_t *)(room->bytes + PARTIAL_BYTES / 2)};
+static ol_partial partial_in(partial_buffer *buffer) {
+  return (ol_partial){buffer->bytes, (int64_t *)(buffer->bytes + PARTIAL_BYTES / 2)};
 }
 
 typedef struct leaf_walk {
@@ -71,7 +71,7 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
                                          .from_pitch = between,
                                          .rows = batch,
                                          .columns = length});
-    // What follows a long run comes in while the buffer is folded.
+    // Prefetches what follows a long run, while the buffer is folded.
     if (p->along && batch == 1 && within <= 4 * size)
       for (int64_t ahead = 0; ahead < length * within / 2; ahead += OL_LINE_BYTES)
         ol_prefetch_beyond(data + first * between, length * within + ahead);
@@ -88,12 +88,12 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
 // Short runs that follow each other without gaps fill the vectors when they are taken together.
 static __attribute__((noinline)) void fold_bundled(const leaf_walk *walk, ol_fold_block block) {
   const ol_fold_loops *loops = walk->tile->plan->loops;
-  storage room;
+  partial_buffer buffer;
   const ol_fold_block bundles = {block.data, BUNDLE * block.stride, BUNDLE * block.width,
                                  block.count / BUNDLE};
-  loops->start(partial_in(&room), bundles.width);
-  loops->across(partial_in(&room), &bundles);
-  loops->across(walk->partial, &(ol_fold_block){room.bytes, block.stride, block.width, BUNDLE});
+  loops->start(partial_in(&buffer), bundles.width);
+  loops->across(partial_in(&buffer), &bundles);
+  loops->across(walk->partial, &(ol_fold_block){buffer.bytes, block.stride, block.width, BUNDLE});
   block.data += bundles.count * bundles.stride;
   block.count %= BUNDLE;
   loops->across(walk->partial, &block);
@@ -121,32 +121,32 @@ static void fold_run(void *context, char *const *data, const int64_t *strides, i
 static void fold_range(const tile *t, ol_partial partial, int64_t begin, int64_t end);
 
 static void fold_parts(const tile *t, ol_partial partial, int64_t begin, int64_t end,
-                       storage *room) {
+                       partial_buffer *buffer) {
   int64_t part = t->plan->leaf;
   while (part < (end - begin + FAN_OUT - 1) / FAN_OUT) part *= FAN_OUT;
   fold_range(t, partial, begin, begin + part);
   for (begin += part; begin < end; begin += part) {
-    fold_range(t, partial_in(room), begin, OL_MIN(begin + part, end));
-    t->plan->loops->merge(partial, partial_in(room), t->width);
+    fold_range(t, partial_in(buffer), begin, OL_MIN(begin + part, end));
+    t->plan->loops->merge(partial, partial_in(buffer), t->width);
   }
 }
 
 static __attribute__((noinline)) void fold_small_parts(const tile *t, ol_partial partial,
                                                        int64_t begin, int64_t end) {
-  storage room;
-  fold_parts(t, partial, begin, end, &room);
+  partial_buffer buffer;
+  fold_parts(t, partial, begin, end, &buffer);
 }
 
 // The tree's upper levels are on the heap, so that the stack doesn't grow with the input.
 static void fold_large_parts(const tile *t, ol_partial partial, int64_t begin, int64_t end) {
-  storage *room = aligned_alloc(_Alignof(storage), sizeof *room);
-  if (room) {
-    fold_parts(t, partial, begin, end, room);
+  partial_buffer *buffer = aligned_alloc(_Alignof(partial_buffer), sizeof *buffer);
+  if (buffer) {
+    fold_parts(t, partial, begin, end, buffer);
   } else {
     t->plan->loops->start(partial, t->width);
     *t->plan->exhausted = true;
   }
-  free(room);
+  free(buffer);
 }
 
 // Sets `partial` to the result for positions `begin` to `end`.
@@ -168,13 +168,13 @@ static void fold_range(const tile *t, ol_partial partial, int64_t begin, int64_t
 typedef struct chunking {
   const tile *tile;
   int64_t length;
-  storage *rooms;
+  partial_buffer *buffers;
 } chunking;
 
 static void fold_chunks(void *context, int64_t begin, int64_t end) {
   const chunking *chunks = context;
   for (int64_t i = begin; i < end; i++)
-    fold_range(chunks->tile, partial_in(&chunks->rooms[i]), i * chunks->length,
+    fold_range(chunks->tile, partial_in(&chunks->buffers[i]), i * chunks->length,
                OL_MIN((i + 1) * chunks->length, chunks->tile->plan->reduced.size));
 }
 
@@ -204,23 +204,25 @@ static void fold_tile_in_chunks(const tile *t, char *out) {
   const int64_t grain = p->along ? 256 : 8; // keeps whole vectors and groups of runs together
   const int64_t length = (size / OL_MIN(work / CHUNK_WORK, MAX_CHUNKS) + grain) / grain * grain;
   const int64_t count = (size + length - 1) / length;
-  chunking chunks = {t, length, aligned_alloc(_Alignof(storage), (size_t)count * sizeof(storage))};
-  if (!chunks.rooms) {
+  chunking chunks = {
+      t, length, aligned_alloc(_Alignof(partial_buffer), (size_t)count * sizeof(partial_buffer))};
+  if (!chunks.buffers) {
     *p->exhausted = true;
     return;
   }
   ol_parallel_for(count, work, fold_chunks, &chunks);
   for (int64_t gap = 1; gap < count; gap *= 2)
     for (int64_t i = 0; i + gap < count; i += 2 * gap)
-      p->loops->merge(partial_in(&chunks.rooms[i]), partial_in(&chunks.rooms[i + gap]), t->width);
-  deliver(t, partial_in(chunks.rooms), out);
-  free(chunks.rooms);
+      p->loops->merge(partial_in(&chunks.buffers[i]), partial_in(&chunks.buffers[i + gap]),
+                      t->width);
+  deliver(t, partial_in(chunks.buffers), out);
+  free(chunks.buffers);
 }
 
 static void fold_tile(const tile *t, char *out) {
-  storage room;
-  fold_range(t, partial_in(&room), 0, t->plan->reduced.size);
-  deliver(t, partial_in(&room), out);
+  partial_buffer buffer;
+  fold_range(t, partial_in(&buffer), 0, t->plan->reduced.size);
+  deliver(t, partial_in(&buffer), out);
 }
 
 typedef struct tile_walk {
@@ -276,7 +278,7 @@ static void plan_axes(plan *p, const ol_strided *x, char *out, int64_t step) {
   p->columns = ol_iterator_take_axis(&p->kept, 0);
   group_axes(&group, x, p->fold->axes, x->data, 1);
   if (p->fold->kind == OL_FOLD_ARGMAX) {
-    // An operand that is never read holds the walk to C order.
+    // An operand that is never read forces the walk into C order.
     ol_iterator_init(&p->reduced, 2, (ol_strided[]){group.packed, group.input});
     return;
   }

@@ -55,7 +55,7 @@ static void run_in_blocks(void *context, char *const *data, const int64_t *strid
   const plan *p = ((const walk *)context)->plan;
   const int64_t row_bytes = p->length * ol_dtypes[p->job->working].size;
   for (int64_t first = 0; first < count; first += p->block) {
-    const int64_t rows = count - first < p->block ? count - first : p->block;
+    const int64_t rows = OL_MIN(count - first, p->block);
     char *starts[OL_MAX_OPERANDS] = {0}, *scratch = ((const walk *)context)->scratch;
     int64_t steps[OL_MAX_OPERANDS];
     for (int k = 0; k < p->job->count; k++) {
@@ -80,7 +80,8 @@ static void run_rows(void *context, int64_t begin, int64_t end) {
 }
 
 // An input that isn't laid out as the loop needs is moved into the output, and worked on there.
-static void run_abreast(void *context, char *const *data, const int64_t *strides, int64_t count) {
+static void run_interleaved(void *context, char *const *data, const int64_t *strides,
+                            int64_t count) {
   const plan *p = context;
   const ol_tensor *out = p->job->operands[0], *in = p->job->operands[1];
   const int64_t size = ol_itemsize(out), shape[] = {p->length, count};
@@ -90,19 +91,19 @@ static void run_abreast(void *context, char *const *data, const int64_t *strides
     ol_copy_elements(
         &(ol_strided){data[0], out->dtype, false, 2, shape, (int64_t[]){out_step, size}},
         &(ol_strided){data[1], in->dtype, false, 2, shape, (int64_t[]){in_step, strides[1]}});
-  p->loops->abreast((char *[]){data[0], data[!moves]},
-                    (int64_t[]){out_step / size, (moves ? out_step : in_step) / size}, p->length,
-                    count);
+  p->loops->interleaved((char *[]){data[0], data[!moves]},
+                        (int64_t[]){out_step / size, (moves ? out_step : in_step) / size},
+                        p->length, count);
 }
 
-static void run_blocks_abreast(void *context, int64_t begin, int64_t end) {
+static void run_blocks_interleaved(void *context, int64_t begin, int64_t end) {
   const plan *p = context;
-  const int64_t last = end * p->block < p->rows.size ? end * p->block : p->rows.size;
-  ol_iterator_walk(&p->rows, begin * p->block, last, run_abreast, context);
+  const int64_t last = OL_MIN(end * p->block, p->rows.size);
+  ol_iterator_walk(&p->rows, begin * p->block, last, run_interleaved, context);
 }
 
-static bool lie_abreast(const plan *p) {
-  if (!p->loops->abreast || p->length > OL_LONGEST_ABREAST || p->rows.axes[0].length < 4)
+static bool are_interleaved(const plan *p) {
+  if (!p->loops->interleaved || p->length > OL_LONGEST_INTERLEAVED || p->rows.axes[0].length < 4)
     return false;
   const int64_t size = ol_dtypes[p->job->working].size, *strides = p->rows.axes[0].strides;
   return p->job->operands[0]->dtype == p->job->working && strides[0] == size &&
@@ -115,7 +116,7 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
   const int64_t bytes = ol_work_of(p->block * p->length, ol_dtypes[p->job->working].size *
                                                              __builtin_popcount(p->gathered));
   walk own = {p, malloc((size_t)bytes)};
-  const int64_t last = end * p->block < p->rows.size ? end * p->block : p->rows.size;
+  const int64_t last = OL_MIN(end * p->block, p->rows.size);
   if (own.scratch)
     ol_iterator_walk(&p->rows, begin * p->block, last, run_in_blocks, &own);
   else
@@ -165,7 +166,7 @@ ol_status ol_for_each_row(const ol_row_job *job) {
       p.rows.size, ol_work_of(p.length + ROW_COST, ELEMENT_COST * ol_dtypes[job->working].size));
   if (p.gathered)
     ol_parallel_for((p.rows.size + p.block - 1) / p.block, work,
-                    lie_abreast(&p) ? run_blocks_abreast : run_blocks, &p);
+                    are_interleaved(&p) ? run_blocks_interleaved : run_blocks, &p);
   else
     ol_parallel_for(p.rows.size, work, run_rows, &p);
   if (!p.exhausted) return OL_OK;

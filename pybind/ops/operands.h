@@ -15,9 +15,9 @@ bool ol_py_is_operand(PyObject *value);
 
 ol_tensor *ol_py_foreign_operand(PyObject *value);
 
-// One reference to a tensor that is never raw: a Variable's own, or what to_variable makes of
-// anything else, on the place where it lies. Refuses masked arrays. A Python number gets NumPy's
-// default dtype.
+// One reference to an aligned tensor in native byte order: a Variable's own, or what to_variable
+// makes of anything else, on the place where it lies. Refuses masked arrays. A Python number gets
+// NumPy's default dtype.
 static inline ol_tensor *ol_py_operand(PyObject *value) {
   if (OL_LIKELY(ol_py_is_variable(value))) return ol_tensor_retain(ol_py_tensor(value));
   return ol_py_foreign_operand(value);

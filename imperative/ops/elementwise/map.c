@@ -170,7 +170,7 @@ static void run_tiles(const ol_map *map, char *const *data, const ol_axis *run, 
   }
 }
 
-// Whether a loop takes these runs as they lie.
+// Whether a loop can read these runs without a buffer.
 static bool find_direct_loop(const ol_map *map, const ol_axis *run, ol_element_loop **loop) {
   *loop = map->loop;
   for (int k = 0; k < map->count; k++) {
@@ -199,7 +199,7 @@ static void stream_plane(void *context, char *const *data, const ol_axis *run,
                          const ol_axis *rows) {
   const ol_map *map = context;
   const ol_tensor *output = map->operands[0];
-  // A small plane doesn't repay the fence at its end.
+  // A small plane isn't worth the fence at its end.
   if (run->strides[0] != ol_itemsize(output) || run->length * rows->length < 16 * TILE_BYTES) {
     run_plane(context, data, run, rows);
     return;
@@ -233,7 +233,7 @@ int64_t ol_map_work(const ol_map *map) {
 }
 
 // Most small calls have operands in C order and perhaps a number, and need no iterator. Not
-// inlined, so that its buffers leave the stack before the others come.
+// inlined, so that its buffers are off the stack when the tiled path runs.
 static __attribute__((noinline)) bool run_if_plain(const ol_map *map) {
   const int64_t size = map->operands[0]->size;
   if (size > TILE_BYTES / (int)sizeof(double)) return false;

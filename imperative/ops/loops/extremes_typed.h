@@ -16,7 +16,7 @@ OL_INLINE vector TYPED(better)(bool maximum, vector best, vector values) {
 }
 
 // A sum of squares that starts at infinity notices a NaN, in fewer steps than comparisons would.
-OL_INLINE vector TYPED(watch)(vector squares, vector values) {
+OL_INLINE vector TYPED(track_nan)(vector squares, vector values) {
   return IS(float) || IS(double) ? multiply_add(values, values, squares) : (vector){0};
 }
 
@@ -26,14 +26,14 @@ OL_INLINE ELEMENT TYPED(best_of_run)(bool maximum, const ELEMENT *x, int64_t cou
   vector best = load(x, count, worst), squares = best;
   if (count > LANES) {
     vector bests[CHAINS] = {best, best, best, best}, sums[CHAINS];
-    sums[0] = sums[1] = sums[2] = sums[3] = TYPED(watch)(splat(HIGHEST), best);
+    sums[0] = sums[1] = sums[2] = sums[3] = TYPED(track_nan)(splat(HIGHEST), best);
     int64_t i = 0;
     for (; i + STEP <= count; i += STEP) {
       OL_UNROLLED
       for (int k = 0; k < CHAINS; k++) {
         const vector values = stream(x + i + k * LANES);
         bests[k] = extreme(maximum, bests[k], values);
-        sums[k] = TYPED(watch)(sums[k], values);
+        sums[k] = TYPED(track_nan)(sums[k], values);
       }
     }
     best = extreme(maximum, extreme(maximum, bests[0], bests[1]),
@@ -42,7 +42,7 @@ OL_INLINE ELEMENT TYPED(best_of_run)(bool maximum, const ELEMENT *x, int64_t cou
     for (; i < count; i += LANES) {
       const vector values = load(x + i, count - i, worst);
       best = extreme(maximum, best, values);
-      squares = TYPED(watch)(squares, values);
+      squares = TYPED(track_nan)(squares, values);
     }
   }
   if (ol_first_set_byte((ol_words)TYPED(are_nan)(squares)) < OL_VECTOR_BYTES)
@@ -149,7 +149,7 @@ static void TYPED(argmax_along)(ol_partial partial, const ol_fold_block *block) 
     }
     int64_t found = -1;
     for (int64_t i = 0; i < count; i += BLOCK) {
-      const ELEMENT top = TYPED(best_of_run)(true, x + i, count - i < BLOCK ? count - i : BLOCK);
+      const ELEMENT top = TYPED(best_of_run)(true, x + i, OL_MIN(count - i, BLOCK));
       if (!TYPED(beats)(top, best[j])) continue;
       best[j] = top;
       found = i;

@@ -3,6 +3,7 @@
 #define OL_IMPERATIVE_OPS_LOOPS_LANES_H
 
 #include "imperative/engine/isa.h"
+#include "memory/util/arithmetic.h"
 #include "memory/util/compiler.h"
 
 #include <stdbool.h>

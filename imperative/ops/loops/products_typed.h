@@ -116,9 +116,9 @@ static __attribute__((noinline)) void TYPED(multiply_panel_staged)(const ol_prod
                                                                    bool adding) {
   vector stage[STAGED_ROWS * WIDEST_TILE];
   ol_product part = *panel;
-  part.c = (ol_matrix){(char *)stage, panel->columns > LANES ? panel->columns : LANES, 1};
+  part.c = (ol_matrix){(char *)stage, OL_MAX(panel->columns, LANES), 1};
   for (int64_t row = 0; row < panel->rows; row += STAGED_ROWS) {
-    part.rows = panel->rows - row < STAGED_ROWS ? panel->rows - row : STAGED_ROWS;
+    part.rows = OL_MIN(panel->rows - row, STAGED_ROWS);
     part.a = TYPED(from)(panel->a, row, 0);
     const ol_matrix c = TYPED(from)(panel->c, row, 0);
     if (adding) TYPED(copy_matrix)(&part.c, &c, part.rows, part.columns);
@@ -131,7 +131,7 @@ static __attribute__((noinline)) void TYPED(multiply_panel_staged)(const ol_prod
 // A product that is as wide as one tile, in parts of the depth that fit the cache.
 static void TYPED(multiply_strip)(const ol_product *strip) {
   vector gathered[PANEL_BYTES / OL_VECTOR_BYTES];
-  const int64_t padded = strip->columns > LANES ? strip->columns : LANES;
+  const int64_t padded = OL_MAX(strip->columns, LANES);
   const int64_t deepest = PANEL_BYTES / ITEMSIZE >> __builtin_ctzll((uint64_t)padded);
   // Rows that lie far apart may fall into few cache sets, which matters if they are read often.
   const bool scattered = strip->rows > 64 && llabs(strip->b.row_step) * ITEMSIZE > 512;
@@ -139,7 +139,7 @@ static void TYPED(multiply_strip)(const ol_product *strip) {
   const bool gathers = strip->b.column_step != 1 || pads || scattered;
   ol_product panel = *strip;
   for (int64_t k = 0; k < strip->depth; k += deepest) {
-    panel.depth = strip->depth - k < deepest ? strip->depth - k : deepest;
+    panel.depth = OL_MIN(strip->depth - k, deepest);
     panel.a = TYPED(from)(strip->a, 0, k);
     const ol_matrix b = panel.b = TYPED(from)(strip->b, k, 0);
     if (gathers) {
@@ -176,7 +176,7 @@ static void TYPED(tiles)(const ol_product *product) {
   const int64_t height = product->b.column_step == 1 ? STAGED_ROWS / 4 : STAGED_ROWS;
   ol_product band = *product;
   for (int64_t row = 0; row < product->rows; row += height) {
-    band.rows = product->rows - row < height ? product->rows - row : height;
+    band.rows = OL_MIN(product->rows - row, height);
     band.a = TYPED(from)(product->a, row, 0);
     band.c = TYPED(from)(product->c, row, 0);
     TYPED(multiply_band)(&band);
@@ -268,14 +268,14 @@ static __attribute__((noinline)) void TYPED(dots_in_tiles)(const ol_product *p) 
 
 // The dot products of `rows` rows that lie side by side, one in each lane. Long ones are halved
 // too.
-static vector TYPED(dots_abreast)(const ELEMENT *a, int64_t a_step, int64_t rows, const ELEMENT *b,
-                                  int64_t b_step, int64_t count) {
+static vector TYPED(dots_interleaved)(const ELEMENT *a, int64_t a_step, int64_t rows,
+                                      const ELEMENT *b, int64_t b_step, int64_t count) {
   enum { CHAINS = 4 };
   if (count > 256 * CHAINS) {
     const int64_t half = count / 2;
-    const vector first = TYPED(dots_abreast)(a, a_step, rows, b, b_step, half);
-    return first + TYPED(dots_abreast)(a + half * a_step, a_step, rows, b + half * b_step, b_step,
-                                       count - half);
+    const vector first = TYPED(dots_interleaved)(a, a_step, rows, b, b_step, half);
+    return first + TYPED(dots_interleaved)(a + half * a_step, a_step, rows, b + half * b_step,
+                                           b_step, count - half);
   }
   vector sums[CHAINS] = {0};
   int64_t k = 0;
@@ -293,8 +293,8 @@ static vector TYPED(dots_abreast)(const ELEMENT *a, int64_t a_step, int64_t rows
 
 static __attribute__((noinline)) void TYPED(dots_in_lanes)(const ol_product *p) {
   for (int64_t j = 0; j < p->columns; j++) {
-    const vector sums = TYPED(dots_abreast)(TYPED(at)(p->a, 0, 0), p->a.column_step, p->rows,
-                                            TYPED(at)(p->b, 0, j), p->b.row_step, p->depth);
+    const vector sums = TYPED(dots_interleaved)(TYPED(at)(p->a, 0, 0), p->a.column_step, p->rows,
+                                                TYPED(at)(p->b, 0, j), p->b.row_step, p->depth);
     for (int64_t i = 0; i < p->rows; i++) *TYPED(at)(p->c, i, j) = sums[i];
   }
 }

@@ -10,11 +10,14 @@ typedef void ol_row_loop(char *const *rows, int64_t length, const void *paramete
 
 // The same for `count` rows that lie side by side. An operand's elements are `steps` apart.
 // It has one output and one input, which may be the same memory.
-typedef void ol_abreast_loop(char *const *rows, const int64_t *steps, int64_t length,
-                             int64_t count);
+typedef void ol_interleaved_loop(char *const *rows, const int64_t *steps, int64_t length,
+                                 int64_t count);
 
 // Such a loop adds terms in blocks and then the blocks, which is accurate up to this length.
-enum { OL_ABREAST_BLOCK = 128, OL_LONGEST_ABREAST = OL_ABREAST_BLOCK * OL_ABREAST_BLOCK };
+enum {
+  OL_INTERLEAVED_BLOCK = 128,
+  OL_LONGEST_INTERLEAVED = OL_INTERLEAVED_BLOCK * OL_INTERLEAVED_BLOCK
+};
 
 typedef struct ol_normalisation {
   const void *weight, *bias; // adjacent elements of the loop's dtype, or NULL
@@ -37,7 +40,7 @@ typedef enum ol_row_kind {
 
 typedef struct ol_row_loops {
   ol_row_loop *single;
-  ol_abreast_loop *abreast; // may be NULL
+  ol_interleaved_loop *interleaved; // may be NULL
 } ol_row_loops;
 
 typedef struct ol_rows {

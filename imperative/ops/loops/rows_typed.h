@@ -23,7 +23,7 @@ OL_INLINE double TYPED(sum_of)(TYPED(term) * term, const row *r, int64_t length)
     const int64_t end = length - i < BLOCK ? length : i + BLOCK;
     vector sum = {0};
     for (; i + 2 * LANES <= end; i += 2 * LANES) {
-      // The next row, as a rule, comes in while this one is worked on.
+      // Prefetches what is usually the next row.
       ol_prefetch_beyond(r->x + i, length * ITEMSIZE);
       ol_prefetch_beyond(r->x + i + LANES, length * ITEMSIZE);
       sum += term(r, i, LANES) + term(r, i + LANES, LANES);
@@ -111,7 +111,7 @@ static void TYPED(log_softmax)(char *const *rows, int64_t length, const void *un
 OL_INLINE void TYPED(softmax_of_lanes)(bool logarithm, ELEMENT *y, const ELEMENT *x,
                                        const int64_t *steps, int64_t length, int64_t count) {
   const int64_t y_step = steps[0], x_step = steps[1];
-  vector held[OL_ABREAST_BLOCK], top = splat(-INFINITY), sum = {0};
+  vector held[OL_INTERLEAVED_BLOCK], top = splat(-INFINITY), sum = {0};
   for (int64_t i = 0; i < length; i++) {
     held[i] = load(x + i * x_step, count, 0);
     top = extreme(true, top, held[i]);
@@ -135,9 +135,9 @@ static void TYPED(softmax_of_band)(bool logarithm, ELEMENT *y, const ELEMENT *x,
   for (int64_t i = 0; i < length; i++)
     for (int64_t j = 0; j < width; j++)
       tops[j] = extreme(true, tops[j], load(x + i * x_step + j * LANES, count - j * LANES, 0));
-  for (int64_t first = 0; first < length; first += OL_ABREAST_BLOCK) {
+  for (int64_t first = 0; first < length; first += OL_INTERLEAVED_BLOCK) {
     vector parts[BAND] = {0};
-    for (int64_t i = first; i < length && i < first + OL_ABREAST_BLOCK; i++) {
+    for (int64_t i = first; i < length && i < first + OL_INTERLEAVED_BLOCK; i++) {
       for (int64_t j = 0; j < width; j++) {
         const ELEMENT *from = x + i * x_step + j * LANES;
         ol_prefetch_beyond(from, 4 * x_step * ITEMSIZE);
@@ -159,12 +159,12 @@ static void TYPED(softmax_of_band)(bool logarithm, ELEMENT *y, const ELEMENT *x,
   }
 }
 
-OL_INLINE void TYPED(abreast)(bool logarithm, char *const *rows, const int64_t *steps,
-                              int64_t length, int64_t count) {
+OL_INLINE void TYPED(interleaved)(bool logarithm, char *const *rows, const int64_t *steps,
+                                  int64_t length, int64_t count) {
   ELEMENT *y = (ELEMENT *)rows[0];
   const ELEMENT *x = (const ELEMENT *)rows[1];
   int64_t j = 0;
-  for (; length > OL_ABREAST_BLOCK && j < count; j += BAND * LANES)
+  for (; length > OL_INTERLEAVED_BLOCK && j < count; j += BAND * LANES)
     TYPED(softmax_of_band)(logarithm, y + j, x + j, steps, length,
                            count - j < BAND * LANES ? count - j : BAND * LANES);
   for (; j + LANES <= count; j += LANES)
@@ -172,14 +172,14 @@ OL_INLINE void TYPED(abreast)(bool logarithm, char *const *rows, const int64_t *
   if (j < count) TYPED(softmax_of_lanes)(logarithm, y + j, x + j, steps, length, count - j);
 }
 
-static void TYPED(softmax_abreast)(char *const *rows, const int64_t *steps, int64_t length,
-                                   int64_t count) {
-  TYPED(abreast)(false, rows, steps, length, count);
+static void TYPED(softmax_interleaved)(char *const *rows, const int64_t *steps, int64_t length,
+                                       int64_t count) {
+  TYPED(interleaved)(false, rows, steps, length, count);
 }
 
-static void TYPED(log_softmax_abreast)(char *const *rows, const int64_t *steps, int64_t length,
-                                       int64_t count) {
-  TYPED(abreast)(true, rows, steps, length, count);
+static void TYPED(log_softmax_interleaved)(char *const *rows, const int64_t *steps, int64_t length,
+                                           int64_t count) {
+  TYPED(interleaved)(true, rows, steps, length, count);
 }
 
 static inline vector TYPED(incoming)(const row *r, int64_t i, int64_t count) {
@@ -187,18 +187,18 @@ static inline vector TYPED(incoming)(const row *r, int64_t i, int64_t count) {
   return r->weight ? dy * load(r->weight + i, count, 0) : dy;
 }
 
-static inline vector TYPED(softmax_slope)(const row *r, int64_t i, int64_t count) {
+static inline vector TYPED(softmax_dx)(const row *r, int64_t i, int64_t count) {
   return load(r->x + i, count, 0) * (load(r->dy + i, count, 0) - r->offset);
 }
 
 static void TYPED(softmax_gradient)(char *const *rows, int64_t length, const void *unused) {
   (void)unused;
   row r = {(ELEMENT *)rows[0], (ELEMENT *)rows[1], (ELEMENT *)rows[2]};
-  r.offset = (ELEMENT)TYPED(sum_of)(TYPED(softmax_slope), &r, length);
-  TYPED(write)(TYPED(softmax_slope), &r, length);
+  r.offset = (ELEMENT)TYPED(sum_of)(TYPED(softmax_dx), &r, length);
+  TYPED(write)(TYPED(softmax_dx), &r, length);
 }
 
-static inline vector TYPED(log_softmax_slope)(const row *r, int64_t i, int64_t count) {
+static inline vector TYPED(log_softmax_dx)(const row *r, int64_t i, int64_t count) {
   return load(r->dy + i, count, 0) - TYPED(exponential)(r, i, count) * r->scale;
 }
 
@@ -206,7 +206,7 @@ static void TYPED(log_softmax_gradient)(char *const *rows, int64_t length, const
   (void)unused;
   row r = {(ELEMENT *)rows[0], (ELEMENT *)rows[1], (ELEMENT *)rows[2]};
   r.scale = (ELEMENT)TYPED(sum_of)(TYPED(incoming), &r, length);
-  TYPED(write)(TYPED(log_softmax_slope), &r, length);
+  TYPED(write)(TYPED(log_softmax_dx), &r, length);
 }
 
 static inline vector TYPED(deviation)(const row *r, int64_t i, int64_t count) {
@@ -249,7 +249,7 @@ static inline vector TYPED(correlation)(const row *r, int64_t i, int64_t count) 
   return TYPED(incoming)(r, i, count) * (TYPED(deviation)(r, i, count) * r->scale);
 }
 
-static inline vector TYPED(layer_norm_slope)(const row *r, int64_t i, int64_t count) {
+static inline vector TYPED(layer_norm_dx)(const row *r, int64_t i, int64_t count) {
   const vector normalised = TYPED(deviation)(r, i, count) * r->scale;
   return (TYPED(incoming)(r, i, count) - r->offset - normalised * r->slope) * r->scale;
 }
@@ -260,7 +260,7 @@ static void TYPED(layer_norm_gradient)(char *const *rows, int64_t length, const 
   TYPED(measure)(&r, length, given->epsilon);
   r.offset = (ELEMENT)(TYPED(sum_of)(TYPED(incoming), &r, length) / (double)length);
   r.slope = (ELEMENT)(TYPED(sum_of)(TYPED(correlation), &r, length) / (double)length);
-  TYPED(write)(TYPED(layer_norm_slope), &r, length);
+  TYPED(write)(TYPED(layer_norm_dx), &r, length);
 }
 
 static void TYPED(layer_norm_terms)(char *const *rows, int64_t length, const void *parameters) {
@@ -286,8 +286,8 @@ static void TYPED(loss_and_gradient)(char *const *rows, int64_t length, const vo
 }
 
 static const ol_row_loops TYPED(loops)[OL_ROW_KIND_COUNT] = {
-    [OL_ROW_SOFTMAX] = {TYPED(softmax), TYPED(softmax_abreast)},
-    [OL_ROW_LOG_SOFTMAX] = {TYPED(log_softmax), TYPED(log_softmax_abreast)},
+    [OL_ROW_SOFTMAX] = {TYPED(softmax), TYPED(softmax_interleaved)},
+    [OL_ROW_LOG_SOFTMAX] = {TYPED(log_softmax), TYPED(log_softmax_interleaved)},
     [OL_ROW_SOFTMAX_GRADIENT] = {TYPED(softmax_gradient)},
     [OL_ROW_LOG_SOFTMAX_GRADIENT] = {TYPED(log_softmax_gradient)},
     [OL_ROW_LAYER_NORM] = {TYPED(layer_norm)},
