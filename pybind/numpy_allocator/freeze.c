@@ -2,76 +2,55 @@
 
 #include "pybind/support/locks.h"
 
-// An array has one plain weak reference, whose address stays unique for as long as a freeze holds
-// it. The array's own address could pass to another array.
+#include "memory/util/address_map.h"
+
 struct ol_py_freeze {
-  PyObject *weak, *key;
+  PyObject *weak;
   size_t count;
 };
 
-static PyObject *freezes; // address of a weak reference -> address of its freeze
+// Keyed by each array's one plain weak reference, whose address stays unique while a freeze holds
+// it. The array's own address could pass to another array.
+static ol_address_map freezes;
 
-static int identify(PyArrayObject *array, ol_py_freeze *identity) {
-  identity->weak = PyWeakref_NewRef((PyObject *)array, NULL);
-  identity->key = identity->weak ? PyLong_FromVoidPtr(identity->weak) : NULL;
-  return identity->key ? 0 : -1;
-}
-
-static void release_identity(const ol_py_freeze *identity) {
-  Py_XDECREF(identity->key);
-  Py_XDECREF(identity->weak);
-}
-
-static ol_py_freeze *find(const ol_py_freeze *identity) {
-  PyObject *address = PyDict_GetItemWithError(freezes, identity->key);
-  return address ? PyLong_AsVoidPtr(address) : NULL;
-}
-
-static ol_py_freeze *insert(const ol_py_freeze *identity) {
+static ol_py_freeze *insert(PyObject *weak) {
   ol_py_freeze *freeze = malloc(sizeof *freeze);
-  PyObject *address = freeze ? PyLong_FromVoidPtr(freeze) : PyErr_NoMemory();
-  const int inserted = address ? PyDict_SetItem(freezes, identity->key, address) : -1;
-  Py_XDECREF(address);
-  if (!freeze || inserted < 0) {
+  if (!freeze || !ol_address_map_add(&freezes, weak, freeze)) {
     free(freeze);
     return NULL;
   }
-  *freeze = (ol_py_freeze){Py_NewRef(identity->weak), Py_NewRef(identity->key), 0};
+  *freeze = (ol_py_freeze){Py_NewRef(weak), 0};
   return freeze;
 }
 
 int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze) {
-  ol_py_freeze identity = {0};
-  int result = identify(array, &identity);
-  if (result == 0) {
-    ol_py_lock(OL_PY_FREEZES);
-    *freeze = find(&identity);
-    if (!*freeze && PyArray_ISWRITEABLE(array)) {
-      *freeze = insert(&identity);
-      if (!*freeze) result = -1;
-    }
-    if (*freeze) {
-      (*freeze)->count++;
-      PyArray_CLEARFLAGS(array, NPY_ARRAY_WRITEABLE);
-    }
-    ol_py_unlock(OL_PY_FREEZES);
+  PyObject *weak = PyWeakref_NewRef((PyObject *)array, NULL);
+  if (!weak) return -1;
+  ol_py_lock(OL_PY_FREEZES);
+  *freeze = ol_address_map_find(&freezes, weak);
+  const bool is_new = !*freeze && PyArray_ISWRITEABLE(array);
+  if (is_new) *freeze = insert(weak);
+  if (*freeze) {
+    (*freeze)->count++;
+    PyArray_CLEARFLAGS(array, NPY_ARRAY_WRITEABLE);
   }
-  release_identity(&identity);
-  return result;
+  ol_py_unlock(OL_PY_FREEZES);
+  Py_DECREF(weak);
+  if (*freeze || !is_new) return 0;
+  PyErr_NoMemory();
+  return -1;
 }
 
 void ol_py_thaw(ol_py_freeze *freeze) {
   PyObject *array = ol_py_dereference(freeze->weak);
   ol_py_lock(OL_PY_FREEZES);
   const bool last = --freeze->count == 0;
-  if (last) {
-    // In C, since Python can't make every array writable again.
-    if (array) PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
-    PyDict_DelItem(freezes, freeze->key);
-  }
+  // In C, since Python can't make every array writable again.
+  if (last && array) PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
+  if (last) ol_address_map_remove(&freezes, freeze->weak);
   ol_py_unlock(OL_PY_FREEZES);
   if (last) {
-    release_identity(freeze);
+    Py_DECREF(freeze->weak);
     free(freeze);
   }
   Py_XDECREF(array);
@@ -79,24 +58,17 @@ void ol_py_thaw(ol_py_freeze *freeze) {
 
 int ol_py_was_writable(PyArrayObject *array) {
   ol_py_lock(OL_PY_FREEZES);
-  const bool any_frozen = PyDict_GET_SIZE(freezes) != 0;
-  int result = PyArray_ISWRITEABLE(array); // again, in case another thread has just thawed it
+  const bool any_frozen = freezes.count != 0;
+  bool writable = PyArray_ISWRITEABLE(array); // again, in case another thread has just thawed it
   ol_py_unlock(OL_PY_FREEZES);
-  if (result || !any_frozen) return result;
-  ol_py_freeze identity = {0};
-  result = identify(array, &identity);
-  if (result == 0) {
-    ol_py_lock(OL_PY_FREEZES);
-    result = find(&identity) || PyArray_ISWRITEABLE(array);
-    ol_py_unlock(OL_PY_FREEZES);
-  }
-  release_identity(&identity);
-  return result;
+  if (writable || !any_frozen) return writable;
+  PyObject *weak = PyWeakref_NewRef((PyObject *)array, NULL);
+  if (!weak) return -1;
+  ol_py_lock(OL_PY_FREEZES);
+  writable = ol_address_map_find(&freezes, weak) || PyArray_ISWRITEABLE(array);
+  ol_py_unlock(OL_PY_FREEZES);
+  Py_DECREF(weak);
+  return writable;
 }
 
-static int setup(PyObject *Py_UNUSED(module)) {
-  freezes = PyDict_New();
-  return freezes ? 0 : -1;
-}
-
-const ol_py_part ol_py_freeze_part = {.setup = setup};
+const ol_py_part ol_py_freeze_part = {0};

@@ -2,7 +2,6 @@
 
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/support/locks.h"
-#include "pybind/variable/exports.h"
 
 typedef struct ol_py_gc_proxy {
   PyObject_HEAD
@@ -95,7 +94,6 @@ void ol_py_detach_gc_proxy(ol_py_variable *variable) {
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
-  ol_py_pin_hooks.exported_allocation = ol_py_exported_allocation;
   PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_traverse, traverse}, {0}};
   PyType_Spec spec = {"onloan._core.GCProxy", sizeof(gc_proxy), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
