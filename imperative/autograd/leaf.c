@@ -7,7 +7,7 @@ bool ol_tensor_needs_gradient(const ol_tensor *tensor) { return ol_needs_gradien
 // Gives the tensor a node that needs no gradient, unless it has one.
 static ol_status provide_node(ol_tensor *tensor) {
   if (ol_node_of(tensor)) return OL_OK;
-  if (!ol_is_differentiable(tensor->dtype))
+  if (!ol_is_computed_float(tensor->dtype))
     return ol_fail(OL_ERROR_TYPE,
                    "%s can't have a gradient; use float16, bfloat16, float32 or float64",
                    ol_dtypes[tensor->dtype].name);

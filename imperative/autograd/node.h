@@ -47,10 +47,6 @@ static inline bool ol_needs_gradient(const ol_tensor *tensor) {
   return node && !ol_load_relaxed(&node->stopped);
 }
 
-static inline bool ol_is_differentiable(ol_dtype dtype) {
-  return dtype == OL_FLOAT32 || dtype == OL_FLOAT64 || dtype == OL_FLOAT16 || dtype == OL_BFLOAT16;
-}
-
 // A node for `tensor` with one reference, which steals the one to `step`; NULL makes a leaf.
 // On a NULL result, memory is exhausted and the step is still the caller's.
 ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step);

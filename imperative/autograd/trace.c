@@ -63,9 +63,9 @@ static ol_status check_operation(const ol_operation *operation, const ol_tensor 
 ol_status ol_trace(const ol_context *context, const ol_operation *operation, ol_tensor *result) {
   OL_TRY(check_operation(operation, result));
   if (!ol_is_traced(context, operation->input_count, operation->inputs) ||
-      ol_dtypes[result->dtype].kind < OL_KIND_FLOAT)
+      !ol_is_inexact(result->dtype))
     return OL_OK;
-  if (!ol_is_differentiable(result->dtype))
+  if (!ol_is_computed_float(result->dtype))
     return ol_fail(OL_ERROR_TYPE, "%s: %s can't carry a gradient; use detach() or no_grad()",
                    operation->name, ol_dtypes[result->dtype].name);
   if (ol_node_of(result))

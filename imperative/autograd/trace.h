@@ -23,7 +23,7 @@ OL_CHECKED ol_status ol_refuse_write(const char *name, const ol_tensor *destinat
 static inline OL_CHECKED ol_status ol_check_write(const ol_context *context, const char *name,
                                                   const ol_tensor *destination,
                                                   const ol_tensor *source) {
-  if (destination && ol_dtypes[destination->dtype].kind < OL_KIND_FLOAT) return OL_OK;
+  if (destination && !ol_is_inexact(destination->dtype)) return OL_OK;
   const ol_tensor *const both[] = {destination, source};
   return ol_is_traced(context, 2, both) ? ol_refuse_write(name, destination) : OL_OK;
 }

@@ -1,40 +1,9 @@
 // Copies of a Variable, and into one.
 #include "pybind/convert/to_variable.h"
-#include "pybind/ops/operands.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/methods.h"
-
-#include "imperative/copy/copy.h"
-#include "imperative/copy/queued.h"
-#include "imperative/ops/traced.h"
-
-__attribute__((weak)) ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place,
-                                               const char *reason, bool non_blocking) {
-  ol_tensor *copy = NULL;
-  ol_status status = non_blocking ? ol_tensor_convert_queued(source, dtype, place, reason, &copy)
-                                  : ol_tensor_convert_unasked(source, dtype, place, reason, &copy);
-  if (status == OL_OK && ol_needs_gradient(source)) {
-    const ol_context context = ol_py_context();
-    status = ol_trace_copy(&context, source, copy);
-  }
-  if (ol_py_check(status) == 0) return copy;
-  ol_tensor_release(copy);
-  return NULL;
-}
-
-__attribute__((weak)) int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking) {
-  ol_tensor *source = ol_py_as_source(value, destination->dtype);
-  if (!source) return -1;
-  const ol_context *context = ol_py_context_for(2, (const ol_tensor *const[]){destination, source});
-  ol_status status = ol_check_write(context, "assignment", destination, source);
-  if (status == OL_OK)
-    status = (non_blocking ? ol_tensor_copy_queued : ol_tensor_copy)(destination, source);
-  const int result = ol_py_check(status);
-  ol_tensor_release(source);
-  return result;
-}
 
 static PyObject *convert_on_same_place(PyObject *self, ol_dtype dtype) {
   ol_tensor *tensor = ol_py_tensor(self);

@@ -3,16 +3,7 @@
 #include "pybind/ops/network.h"
 #include "pybind/variable/methods.h"
 
-#include "imperative/ops/elementwise/table.h"
-
-static PyObject *ufuncs[OL_ELEMENTWISE_COUNT]; // NULL where NumPy has no such ufunc
 static PyObject *matmul_ufunc;
-
-static int find_operator(const PyObject *ufunc) {
-  for (int op = 0; op < OL_ELEMENTWISE_COUNT; op++)
-    if (ufuncs[op] == ufunc) return op;
-  return -1;
-}
 
 // The Variable in `out=(variable,)`, if that is the only keyword.
 static PyObject *find_output(PyObject *const *keywords, PyObject *kwnames) {
@@ -30,8 +21,8 @@ static PyObject *run_in_onloan(PyObject *const *args, Py_ssize_t nargs, PyObject
   PyObject *out = kwnames ? find_output(args + nargs, kwnames) : NULL;
   if (kwnames && !out) return NULL;
   if (args[0] == matmul_ufunc && nargs == 4) return ol_py_matmul(args[2], args[3], out);
-  const int op = find_operator(args[0]);
-  return op >= 0 && nargs - 2 == ol_definitions[op].arity ? ol_py_apply(op, args + 2, out) : NULL;
+  ol_elementwise op = OL_ADD;
+  return ol_py_find_ufunc(args[0], nargs - 2, &op) ? ol_py_apply(op, args + 2, out) : NULL;
 }
 
 static PyObject *run_in_numpy(const char *runner, PyObject *const *args, Py_ssize_t nargs,
@@ -72,11 +63,6 @@ PyObject *ol_py_variable_get_masked_data(PyObject *self, void *Py_UNUSED(closure
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
-  for (int op = 0; op < OL_CLIP; op++) {
-    if (op == OL_RELU || op == OL_SIGMOID || op == OL_GELU) continue;
-    ufuncs[op] = ol_py_import("numpy", ol_definitions[op].name);
-    if (!ufuncs[op]) return -1;
-  }
   matmul_ufunc = ol_py_import("numpy", "matmul");
   return matmul_ufunc ? 0 : -1;
 }
