@@ -38,8 +38,8 @@ static ol_status check_values(const join *self) {
 }
 
 static ol_dtype common_dtype(const join *self) {
-  uint32_t present = 0;
-  for (int64_t i = 0; i < self->count; i++) present |= UINT32_C(1) << self->values[i]->dtype;
+  ol_dtype_set present = 0;
+  for (int64_t i = 0; i < self->count; i++) present |= ol_dtype_bit(self->values[i]->dtype);
   return ol_promote_all(present);
 }
 
