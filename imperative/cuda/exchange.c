@@ -6,7 +6,8 @@
 
 #include <inttypes.h>
 
-// No lane's stream will do: the waits that producers put on it would hold up unrelated transfers.
+// No stream context's stream will do: the waits that producers put on it would hold up unrelated
+// transfers.
 static _Atomic(ol_cu_stream) streams[OL_MAX_CUDA_DEVICES];
 
 static ol_status open_device(ol_place place) {

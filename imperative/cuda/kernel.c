@@ -11,7 +11,7 @@ _Static_assert(OL_INT8 == 1 && OL_INT16 == 2 && OL_FLOAT16 == 9 && OL_FLOAT32 ==
                "the kernel's text has the dtypes' numbers");
 
 // PTX, so that the build needs no CUDA compiler and the driver can suit it to any GPU. Each thread
-// takes every so-manieth unit, and finds its position along each axis by division.
+// takes units a grid apart, and finds its position along each axis by division.
 static const char program[] = //
     ".version 7.0\n"
     ".target sm_52\n"
@@ -99,7 +99,7 @@ bool ol_kernel_converts(ol_dtype to, ol_dtype from) {
   return (exact >> from & 1) && (floats >> to & 1 || to == OL_FLOAT64);
 }
 
-// Only the holder of a lane takes the lock, so a forked child never does.
+// Only the holder of a stream context takes the lock, so a forked child never does.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ol_cu_module modules[OL_MAX_CUDA_DEVICES];
 static _Atomic(ol_cu_function) functions[OL_MAX_CUDA_DEVICES];
@@ -114,18 +114,18 @@ static ol_status compile(int device) {
   return OL_OK;
 }
 
-ol_status ol_kernel_launch(const ol_stream_context *lane, ol_kernel_plan *plan) {
-  if (OL_UNLIKELY(!functions[lane->device])) {
+ol_status ol_kernel_launch(const ol_stream_context *context, ol_kernel_plan *plan) {
+  if (OL_UNLIKELY(!functions[context->device])) {
     pthread_mutex_lock(&lock);
-    const ol_status status = compile(lane->device);
+    const ol_status status = compile(context->device);
     pthread_mutex_unlock(&lock);
     OL_TRY(status);
   }
   const int64_t blocks = (plan->count + BLOCK_THREADS - 1) / BLOCK_THREADS;
   void *parameters[] = {plan};
-  return ol_cuda_check(ol_cu.cuLaunchKernel(functions[lane->device],
+  return ol_cuda_check(ol_cu.cuLaunchKernel(functions[context->device],
                                             blocks < MAX_BLOCKS ? (unsigned)blocks : MAX_BLOCKS, 1,
-                                            1, BLOCK_THREADS, 1, 1, 0, lane->stream, parameters,
+                                            1, BLOCK_THREADS, 1, 1, 0, context->stream, parameters,
                                             NULL),
                        "start a strided copy");
 }

@@ -26,7 +26,8 @@ typedef struct ol_kernel_plan {
 // Whether the kernel gives the copy engine's values for the pair, but for the bits of a NaN.
 bool ol_kernel_converts(ol_dtype to, ol_dtype from);
 
-// Queues the kernel on a lane that the caller holds. The driver compiles it at its first use.
-OL_CHECKED ol_status ol_kernel_launch(const ol_stream_context *lane, ol_kernel_plan *plan);
+// Queues the kernel on a stream context that the caller holds. The driver compiles it at its first
+// use.
+OL_CHECKED ol_status ol_kernel_launch(const ol_stream_context *context, ol_kernel_plan *plan);
 
 #endif

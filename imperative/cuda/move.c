@@ -40,11 +40,11 @@ static void plan_units(const ol_iterator *runs, int64_t run_size, ol_kernel_plan
   if (run_size > unit) plan->axes[plan->ndim++] = (ol_kernel_axis){run_size / unit, unit, unit};
 }
 
-ol_status ol_move(const ol_stream_context *lane, const ol_strided *destination,
+ol_status ol_move(const ol_stream_context *context, const ol_strided *destination,
                   const ol_strided *source) {
   ol_byte_run run;
   if (ol_find_byte_run(destination, source, &run))
-    return ol_cuda_check(ol_cu.cuMemcpyAsync(run.to, run.from, run.size, lane->stream),
+    return ol_cuda_check(ol_cu.cuMemcpyAsync(run.to, run.from, run.size, context->stream),
                          "start a copy");
   ol_iterator elements;
   order(destination, source, &elements);
@@ -59,5 +59,5 @@ ol_status ol_move(const ol_stream_context *lane, const ol_strided *destination,
     plan_units(&elements, take_run(&elements, plan.to_unit), &plan);
   for (const ol_axis *axis = elements.axes; axis < elements.axes + elements.ndim; axis++)
     plan.axes[plan.ndim++] = (ol_kernel_axis){axis->length, axis->strides[0], axis->strides[1]};
-  return ol_kernel_launch(lane, &plan);
+  return ol_kernel_launch(context, &plan);
 }

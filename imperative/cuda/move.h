@@ -18,9 +18,9 @@ bool ol_find_byte_run(const ol_strided *destination, const ol_strided *source, o
 // memory and the other is aligned.
 bool ol_can_move(ol_dtype to, ol_dtype from, const ol_strided *device);
 
-// Queues the move on a lane that the caller holds. The two have one shape, don't overlap, and lie
-// in the lane's device or its ring; for a byte run, any pinned memory will do.
-OL_CHECKED ol_status ol_move(const ol_stream_context *lane, const ol_strided *destination,
+// Queues the move on a context that the caller holds. The two have one shape, don't overlap, and
+// lie in the context's device or its ring; for a byte run, any pinned memory will do.
+OL_CHECKED ol_status ol_move(const ol_stream_context *context, const ol_strided *destination,
                              const ol_strided *source);
 
 #endif

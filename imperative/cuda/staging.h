@@ -1,15 +1,15 @@
-// Transfers through a lane's ring of pinned slots. The copy engine fills or empties one slot while
-// the device works on the others, and converts layout and dtype as it does.
+// Transfers through a stream context's ring of pinned slots. The copy engine fills or empties one
+// slot while the device works on the others, and converts layout and dtype as it does.
 #ifndef OL_IMPERATIVE_CUDA_STAGING_H
 #define OL_IMPERATIVE_CUDA_STAGING_H
 
 #include "imperative/tensor/shape.h"
 #include "memory/cuda/stream_context.h"
 
-// The caller holds the lane, and must finish it afterwards whatever these return.
-OL_CHECKED ol_status ol_stage_to_device(ol_stream_context *lane, const ol_strided *device,
+// The caller holds the context, and must finish it afterwards whatever these return.
+OL_CHECKED ol_status ol_stage_to_device(ol_stream_context *context, const ol_strided *device,
                                         const ol_strided *host);
-OL_CHECKED ol_status ol_stage_to_host(ol_stream_context *lane, const ol_strided *host,
+OL_CHECKED ol_status ol_stage_to_host(ol_stream_context *context, const ol_strided *host,
                                       const ol_strided *device);
 
 #endif

@@ -40,24 +40,25 @@ static bool goes_direct(side host, side to, side from) {
 }
 
 // For two sides of which one is the host's, or for a move within a device.
-static ol_status use_lane(side to, side from) {
+static ol_status use_stream(side to, side from) {
   const bool downloads = ol_place_is_host(to.place), uploads = ol_place_is_host(from.place);
-  ol_stream_context *lane = NULL;
-  OL_TRY(ol_stream_context_take(downloads ? from.place.device : to.place.device, &lane));
+  ol_stream_context *context = NULL;
+  OL_TRY(ol_stream_context_take(downloads ? from.place.device : to.place.device, &context));
   if (downloads && !goes_direct(to, to, from))
-    return ol_stream_context_finish(lane, ol_stage_to_host(lane, to.elements, from.elements));
+    return ol_stream_context_finish(context, ol_stage_to_host(context, to.elements, from.elements));
   if (uploads && !goes_direct(from, to, from))
-    return ol_stream_context_finish(lane, ol_stage_to_device(lane, to.elements, from.elements));
-  return ol_stream_context_finish(lane, ol_move(lane, to.elements, from.elements));
+    return ol_stream_context_finish(context,
+                                    ol_stage_to_device(context, to.elements, from.elements));
+  return ol_stream_context_finish(context, ol_move(context, to.elements, from.elements));
 }
 
 static ol_status copy_to_peer(int to, int from, const ol_byte_run *run) {
   OL_TRY(ol_cuda_open(from));
-  ol_stream_context *lane = NULL;
-  OL_TRY(ol_stream_context_take(to, &lane));
+  ol_stream_context *context = NULL;
+  OL_TRY(ol_stream_context_take(to, &context));
   const ol_cu_result result = ol_cu.cuMemcpyPeerAsync(
-      run->to, ol_cuda_context(to), run->from, ol_cuda_context(from), run->size, lane->stream);
-  return ol_stream_context_finish(lane, ol_cuda_check(result, "start a copy between devices"));
+      run->to, ol_cuda_context(to), run->from, ol_cuda_context(from), run->size, context->stream);
+  return ol_stream_context_finish(context, ol_cuda_check(result, "start a copy between devices"));
 }
 
 // From device to device by way of the host, whose engine takes every dtype and layout.
@@ -74,8 +75,8 @@ static ol_status relay(side to, side from) {
     ol_piece piece;
     ol_piece_init(&piece, &pieces, index, buffer.block.data);
     const side between = {pinned, &piece.packed};
-    status = use_lane(between, (side){from.place, &piece.parts[0]});
-    if (status == OL_OK) status = use_lane((side){to.place, &piece.parts[1]}, between);
+    status = use_stream(between, (side){from.place, &piece.parts[0]});
+    if (status == OL_OK) status = use_stream((side){to.place, &piece.parts[1]}, between);
   }
   ol_free_idle(buffer.allocator, &buffer.block);
   return status;
@@ -88,7 +89,7 @@ static bool is_move(side to, side from) {
 
 static ol_status copy_apart(side to, side from) {
   if (ol_place_is_host(to.place) || ol_place_is_host(from.place) || is_move(to, from))
-    return use_lane(to, from);
+    return use_stream(to, from);
   ol_byte_run run;
   if (ol_find_byte_run(to.elements, from.elements, &run))
     return copy_to_peer(to.place.device, from.place.device, &run);
@@ -108,13 +109,13 @@ static ol_status copy_by_snapshot(side to, ol_place source_place, const ol_strid
   const ol_strided repeated = {packed.data, dtype, false, ndim, to.elements->shape, strides};
   ol_broadcast_strides(&packed, ndim, repeated.shape, strides);
   ol_status status = copy_apart((side){to.place, &packed}, (side){source_place, distinct});
-  if (status == OL_OK) status = use_lane(to, (side){to.place, &repeated});
+  if (status == OL_OK) status = use_stream(to, (side){to.place, &repeated});
   ol_free_idle(snapshot.allocator, &snapshot.block);
   return status;
 }
 
 static ol_status transfer(side to, side from) {
-  if (ol_place_is_host(to.place)) return use_lane(to, from);
+  if (ol_place_is_host(to.place)) return use_stream(to, from);
   int64_t shape[OL_MAX_RANK];
   ol_strided distinct = *from.elements;
   distinct.shape = shape;

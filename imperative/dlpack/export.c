@@ -3,32 +3,32 @@
 #include "imperative/copy/copy.h"
 #include "imperative/cuda/exchange.h"
 
-typedef struct export_record {
+typedef struct export_state {
   union {
     DLManagedTensorVersioned versioned;
     DLManagedTensor legacy;
   };
   ol_access access;
-  size_t size;     // of this record
+  size_t size;     // of this struct
   int64_t shape[]; // followed by the strides
-} export_record;
+} export_state;
 
 // The access ends first, in place: whatever that runs, the consumer is done with the struct.
-static inline void end_export(export_record *record) {
-  ol_access_release(&record->access);
-  ol_object_free(record, record->size);
+static inline void end_export(export_state *state) {
+  ol_access_release(&state->access);
+  ol_object_free(state, state->size);
 }
 
 static void delete_versioned(DLManagedTensorVersioned *self) { end_export(self->manager_ctx); }
 static void delete_legacy(DLManagedTensor *self) { end_export(self->manager_ctx); }
 
 ol_allocation *ol_dlpack_exported_allocation(ol_dlpack managed) {
-  const export_record *record = NULL;
+  const export_state *state = NULL;
   if (managed.versioned && managed.versioned->deleter == delete_versioned)
-    record = managed.versioned->manager_ctx;
+    state = managed.versioned->manager_ctx;
   if (managed.legacy && managed.legacy->deleter == delete_legacy)
-    record = managed.legacy->manager_ctx;
-  return record ? record->access.allocation : NULL;
+    state = managed.legacy->manager_ctx;
+  return state ? state->access.allocation : NULL;
 }
 
 static inline bool steps_backwards(const ol_tensor *tensor, int axis) {
@@ -48,12 +48,11 @@ ol_status ol_dlpack_refuse_reversed(const ol_tensor *tensor) {
                  ol_shape_text(tensor->ndim, ol_strides(tensor)).text);
 }
 
-// How one export is to be made.
-typedef struct terms {
+typedef struct export_options {
   ol_place place; // as the consumer is told
   intptr_t stream;
   bool legacy, readonly, copied;
-} terms;
+} export_options;
 
 // Field by field, since copying a struct that was just written stalls the processor.
 OL_INLINE void describe(const ol_tensor *tensor, ol_place place, int64_t *shape, DLTensor *out) {
@@ -74,46 +73,48 @@ OL_INLINE void describe(const ol_tensor *tensor, ol_place place, int64_t *shape,
   out->byte_offset = 0;
 }
 
-static inline ol_status acquire(const ol_tensor *tensor, const terms *agreed, ol_access *access) {
-  const ol_access_mode mode = agreed->readonly ? OL_READ_UNTRUSTED : OL_WRITE;
-  if (OL_UNLIKELY(agreed->stream) && !ol_place_is_host(agreed->place))
-    return ol_device_acquire(tensor, mode, agreed->stream, access);
+static inline ol_status acquire(const ol_tensor *tensor, const export_options *options,
+                                ol_access *access) {
+  const ol_access_mode mode = options->readonly ? OL_READ_UNTRUSTED : OL_WRITE;
+  if (OL_UNLIKELY(options->stream) && !ol_place_is_host(options->place))
+    return ol_device_acquire(tensor, mode, options->stream, access);
   return ol_allocation_acquire(tensor->allocation, mode, access);
 }
 
-OL_INLINE ol_status share(const ol_tensor *tensor, const terms *agreed, ol_dlpack *managed) {
-  const size_t size = sizeof(export_record) + 2 * sizeof(int64_t) * tensor->ndim;
-  export_record *record = ol_object_allocate(size);
-  if (OL_UNLIKELY(!record)) return OL_ERROR_MEMORY;
-  const ol_status status = acquire(tensor, agreed, &record->access);
+OL_INLINE ol_status share(const ol_tensor *tensor, const export_options *options,
+                          ol_dlpack *managed) {
+  const size_t size = sizeof(export_state) + 2 * sizeof(int64_t) * tensor->ndim;
+  export_state *state = ol_object_allocate(size);
+  if (OL_UNLIKELY(!state)) return OL_ERROR_MEMORY;
+  const ol_status status = acquire(tensor, options, &state->access);
   if (OL_UNLIKELY(status != OL_OK)) {
-    ol_object_free(record, size);
+    ol_object_free(state, size);
     return status;
   }
-  record->size = size;
-  describe(tensor, agreed->place, record->shape,
-           agreed->legacy ? &record->legacy.dl_tensor : &record->versioned.dl_tensor);
-  if (agreed->legacy) {
-    record->legacy.manager_ctx = record;
-    record->legacy.deleter = delete_legacy;
-    *managed = (ol_dlpack){.legacy = &record->legacy};
+  state->size = size;
+  describe(tensor, options->place, state->shape,
+           options->legacy ? &state->legacy.dl_tensor : &state->versioned.dl_tensor);
+  if (options->legacy) {
+    state->legacy.manager_ctx = state;
+    state->legacy.deleter = delete_legacy;
+    *managed = (ol_dlpack){.legacy = &state->legacy};
     return OL_OK;
   }
-  record->versioned.version = (DLPackVersion){OL_DLPACK_MAJOR, OL_DLPACK_MINOR};
-  record->versioned.manager_ctx = record;
-  record->versioned.deleter = delete_versioned;
-  record->versioned.flags = (agreed->readonly ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
-                            (agreed->copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
-  *managed = (ol_dlpack){.versioned = &record->versioned};
+  state->versioned.version = (DLPackVersion){OL_DLPACK_MAJOR, OL_DLPACK_MINOR};
+  state->versioned.manager_ctx = state;
+  state->versioned.deleter = delete_versioned;
+  state->versioned.flags = (options->readonly ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
+                           (options->copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
+  *managed = (ol_dlpack){.versioned = &state->versioned};
   return OL_OK;
 }
 
-static OL_COLD ol_status share_copy(const ol_tensor *tensor, terms agreed, const char *reason,
-                                    ol_dlpack *managed) {
+static OL_COLD ol_status share_copy(const ol_tensor *tensor, export_options options,
+                                    const char *reason, ol_dlpack *managed) {
   ol_tensor *copy = NULL;
-  OL_TRY(ol_tensor_convert_unasked(tensor, OL_DTYPE_ANY, agreed.place, reason, &copy));
-  agreed.copied = true;
-  const ol_status status = share(copy, &agreed, managed);
+  OL_TRY(ol_tensor_convert_unasked(tensor, OL_DTYPE_ANY, options.place, reason, &copy));
+  options.copied = true;
+  const ol_status status = share(copy, &options, managed);
   ol_tensor_decref(copy);
   return status;
 }
@@ -133,12 +134,12 @@ static ol_status check(const ol_tensor *tensor, const ol_dlpack_request *request
 }
 
 // Why the memory can't be handed out as it is, as a static string; or NULL.
-static inline const char *find_obstacle(const ol_tensor *tensor, const terms *agreed) {
+static inline const char *find_obstacle(const ol_tensor *tensor, const export_options *options) {
   const ol_place place = tensor->allocation->place;
-  const bool any_host_place = agreed->place.kind == OL_PLACE_CPU && ol_place_is_host(place);
-  if (!any_host_place && !ol_place_equal(agreed->place, place))
+  const bool any_host_place = options->place.kind == OL_PLACE_CPU && ol_place_is_host(place);
+  if (!any_host_place && !ol_place_equal(options->place, place))
     return "the consumer asked for another device";
-  if (agreed->readonly && agreed->legacy) return "legacy DLPack can't mark memory read-only";
+  if (options->readonly && options->legacy) return "legacy DLPack can't mark memory read-only";
   return NULL;
 }
 
@@ -150,23 +151,23 @@ ol_status ol_dlpack_export(const ol_tensor *tensor, const ol_dlpack_request *req
   // torch refuses a struct that says kDLCUDAHost, so pinned memory says that only when asked to.
   const ol_place own = tensor->allocation->place,
                  usual = ol_place_is_host(own) ? ol_cpu_place() : own;
-  terms agreed = {.place = request->place ? *request->place : usual,
-                  .stream = request->stream,
-                  .legacy = legacy,
-                  .readonly = request->use == OL_DLPACK_FOR_READ};
+  export_options options = {.place = request->place ? *request->place : usual,
+                            .stream = request->stream,
+                            .legacy = legacy,
+                            .readonly = request->use == OL_DLPACK_FOR_READ};
   if (OL_UNLIKELY(request->copy == OL_COPY_ALWAYS))
-    return share_copy(tensor, agreed, NULL, managed);
-  agreed.readonly = agreed.readonly || tensor->readonly;
+    return share_copy(tensor, options, NULL, managed);
+  options.readonly = options.readonly || tensor->readonly;
   const bool may_copy = request->copy == OL_COPY_IF_NEEDED && request->use != OL_DLPACK_FOR_WRITE;
-  const char *obstacle = find_obstacle(tensor, &agreed);
+  const char *obstacle = find_obstacle(tensor, &options);
   if (OL_UNLIKELY(obstacle)) {
-    if (may_copy) return share_copy(tensor, agreed, obstacle, managed);
+    if (may_copy) return share_copy(tensor, options, obstacle, managed);
     return ol_fail(OL_ERROR_COPY_NEEDED, "can't export memory on %s without a copy: %s",
                    ol_place_name(own), obstacle);
   }
-  if (OL_LIKELY(!may_copy || !is_reversed(tensor))) return share(tensor, &agreed, managed);
-  agreed.readonly = true; // the consumer expects to share, and its writes would be lost
-  return share_copy(tensor, agreed, "negative strides crash some DLPack consumers", managed);
+  if (OL_LIKELY(!may_copy || !is_reversed(tensor))) return share(tensor, &options, managed);
+  options.readonly = true; // the consumer expects to share, and its writes would be lost
+  return share_copy(tensor, options, "negative strides crash some DLPack consumers", managed);
 }
 
 ol_status ol_tensor_to_dlpack(const ol_tensor *tensor, const ol_dlpack_request *request,

@@ -11,7 +11,7 @@
 typedef struct ol_account {
   _Atomic size_t limit;
   ol_place place;
-  bool is_of_place; // only then are its blocks reported to the host
+  bool is_of_place; // only then are its blocks reported to the runtime hooks
   ol_sharded_counter in_use;
 } ol_account;
 
@@ -22,6 +22,9 @@ typedef struct ol_counting {
 
 // `place` may be NULL.
 void ol_account_init(ol_account *account, const ol_place *place);
+
+// The place's `allocated` bytes and its limit. Lives for ever. Any thread.
+ol_account *ol_place_account(ol_place place);
 
 static inline void ol_account_report(const ol_account *account, ol_event_kind kind,
                                      const ol_block *block) {

@@ -135,7 +135,7 @@ static void retire_lost_threads(void) {
   unlock_all();
 }
 
-OL_AT_LOAD void guard_shards_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {
       .prepare = lock_all, .parent = unlock_all, .child = retire_lost_threads};
   ol_fork_register(OL_FORK_ALLOCATORS, &handler);

@@ -13,10 +13,9 @@ ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mode mode) {
 }
 
 // The gate for a use outside onloan, which may go on to give a device work on the memory.
-static inline ol_status let_out(ol_allocation *allocation, ol_access_mode mode,
-                                bool orders_streams) {
-  if (OL_LIKELY(allocation->place.kind < OL_PLACE_CUDA_PINNED))
-    return ol_gate_pass(allocation, mode);
+static inline ol_status pass_for_export(ol_allocation *allocation, ol_access_mode mode,
+                                        bool orders_streams) {
+  if (OL_LIKELY(!ol_place_has_device(allocation->place))) return ol_gate_pass(allocation, mode);
   OL_TRY(orders_streams ? ol_work_wait(allocation, mode) : ol_allocation_wait(allocation, mode));
   OL_TRY(ol_gate_protect(allocation, mode));
   allocation->flags |= OL_ALLOCATION_STREAMED;
@@ -26,7 +25,7 @@ static inline ol_status let_out(ol_allocation *allocation, ol_access_mode mode,
 ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode) {
   if (!ol_allocation_has(allocation, OL_ALLOCATION_ESCAPED))
     allocation->flags |= OL_ALLOCATION_ESCAPED;
-  return let_out(allocation, mode, true);
+  return pass_for_export(allocation, mode, true);
 }
 
 static uint64_t share_of(ol_access_mode mode) {
@@ -40,7 +39,7 @@ OL_INLINE ol_status acquire(ol_allocation *allocation, ol_access_mode mode, bool
   allocation->counts += share_of(mode);
   if (mode == OL_READ) allocation->readers++;
   const ol_access acquired = {allocation->block.data, allocation, mode};
-  const ol_status status = let_out(allocation, mode, orders_streams);
+  const ol_status status = pass_for_export(allocation, mode, orders_streams);
   if (OL_LIKELY(status == OL_OK))
     *access = acquired;
   else

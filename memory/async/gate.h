@@ -22,7 +22,7 @@ OL_CHECKED ol_status ol_gate_protect(ol_allocation *allocation, ol_access_mode m
 OL_CHECKED ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mode mode);
 
 // For a use that ends before the onloan call that makes it returns, and so needs no count.
-// May let go of the GIL.
+// May release the GIL.
 static inline OL_CHECKED ol_status ol_gate_pass(ol_allocation *allocation, ol_access_mode mode) {
   const uint32_t obstacles =
       OL_ALLOCATION_FAILED | OL_ALLOCATION_STREAMED | (mode == OL_READ ? 0 : OL_ALLOCATION_WATCHED);
@@ -32,7 +32,7 @@ static inline OL_CHECKED ol_status ol_gate_pass(ol_allocation *allocation, ol_ac
   return ol_gate_pass_slowly(allocation, mode);
 }
 
-// For a use that the gate will never hear the end of. It orders its own streams.
+// For a use whose end is never reported. It orders its own streams.
 OL_CHECKED ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode);
 
 // ol_allocation_acquire for a caller that orders its own streams.

@@ -49,8 +49,8 @@ static ol_work *take_job(void) {
 static void run_job(ol_work *work) {
   ol_status status = ol_work_begin(work);
   if (status == OL_OK) status = work->job.run(work->job.context);
-  // The claims outlive this, so no lender's code runs here to replace the message.
-  work->job.discard(work->job.context);
+  // The claims outlive this, so no owner's code runs here to replace the message.
+  work->job.destroy(work->job.context);
   ol_work_finish(work, status == OL_OK ? NULL : ol_last_error());
 }
 
@@ -167,7 +167,7 @@ static void reset_in_child(void) {
   pthread_cond_init(&progress, NULL);
 }
 
-OL_AT_LOAD void guard_queue_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {
       .prepare = ol_queue_pause, .parent = ol_queue_resume, .child = reset_in_child};
   ol_fork_register(OL_FORK_QUEUE, &handler);

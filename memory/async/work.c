@@ -3,7 +3,7 @@
 #include "memory/async/gate.h"
 #include "memory/async/queue.h"
 #include "memory/core/borrow.h"
-#include "memory/cuda/fence.h"
+#include "memory/core/device.h"
 #include "memory/os/fork.h"
 
 #include <string.h>
@@ -19,6 +19,10 @@ static ol_interval *read_claims, *write_claims; // of the work that is not finis
 static const char orphan_failure[] = "it was pending in the parent when this process was forked";
 
 static bool writes(ol_access_mode mode) { return mode == OL_WRITE || mode == OL_OVERWRITE; }
+
+static bool is_borrowed(const ol_allocation *allocation) {
+  return ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
+}
 
 static ol_interval **index_for(ol_access_mode mode) {
   return writes(mode) ? &write_claims : &read_claims;
@@ -61,7 +65,7 @@ static void schedule(ol_work *work) {
 }
 
 static void count_claim(ol_allocation *allocation, int change) {
-  if (ol_allocation_is_borrowed(allocation)) ol_borrowed_claims += (size_t)change;
+  if (is_borrowed(allocation)) ol_borrowed_claims += (size_t)change;
   ol_all_claims += (size_t)change;
   allocation->claims += (uint32_t)change; // last, since it may be all that keeps the handle alive
 }
@@ -154,10 +158,10 @@ static bool is_unblocked(void *context) {
 }
 
 // Kernels of other libraries are pending work too, and make no claims.
-static ol_status await_streams(const ol_allocation *allocation) {
-  const bool is_contested = allocation->place.kind == OL_PLACE_CUDA &&
-                            ol_allocation_has(allocation, OL_ALLOCATION_STREAMED);
-  return is_contested ? ol_fence_wait(allocation->place, true) : OL_OK;
+static ol_status await_streams(ol_allocation *allocation) {
+  if (!ol_allocation_has(allocation, OL_ALLOCATION_STREAMED)) return OL_OK;
+  const ol_device_hooks *device = ol_devices[allocation->place.kind];
+  return device->wait ? device->wait(allocation) : OL_OK;
 }
 
 ol_status ol_work_begin(ol_work *work) {
@@ -197,7 +201,7 @@ static bool fail_in_turn(ol_work *work, const char *failure) {
   return false;
 }
 
-// Work that is given up before its turn leaves the list that it waits on.
+// Work that is finished before its turn leaves the list that it waits on.
 static void leave_blocker(ol_work *work) {
   *work->link = work->next;
   if (work->next) work->next->link = work->link;
@@ -218,10 +222,10 @@ static void unblock_dependents(ol_work *work) {
   }
 }
 
-// Whoever waited must find the references gone and hosted borrows handed over, so all that happens
-// before the claims end. Moves the allocations that are left without a reference to the front of
-// `claims`, and returns their number: destroying them may run foreign code, so it waits for the
-// unlock.
+// Whoever waited must find the references gone and releases that need the GIL deferred, so all that
+// happens before the claims end. Moves the allocations that are left without a reference to the
+// front of `claims`, and returns their number: destroying them may run foreign code, so it waits
+// for the unlock.
 static size_t end_claims(ol_work *work) {
   for (size_t i = 0; i < work->count; i++)
     ol_intervals_remove(index_for(work->claims[i].mode), &work->claims[i].bytes);
@@ -232,7 +236,7 @@ static size_t end_claims(ol_work *work) {
     work->claims[i] = work->claims[unreferenced];
     work->claims[unreferenced++] = claim;
     ol_borrow *borrow = claim.allocation->block.token;
-    if (ol_allocation_is_borrowed(claim.allocation) && borrow->needs_gil) {
+    if (is_borrowed(claim.allocation) && borrow->needs_gil) {
       ol_hooks.defer_release(borrow);
       claim.allocation->allocator = NULL;
     }
@@ -245,7 +249,7 @@ static void destroy_unreferenced(const ol_work *work, size_t count) {
   for (size_t i = 0; i < count; i++) {
     ol_allocation *allocation = work->claims[i].allocation;
     // A lender's callback may wait for anything, the jobs behind this one included.
-    if (allocation->allocator && ol_allocation_is_borrowed(allocation)) ol_queue_replace_thread();
+    if (allocation->allocator && is_borrowed(allocation)) ol_queue_replace_thread();
     ol_allocation_destroy(allocation);
   }
 }
@@ -336,11 +340,6 @@ ol_status ol_synchronize(void) {
   return OL_OK;
 }
 
-void ol_work_await_unlock(void) {
-  pthread_mutex_lock(&ol_work_lock);
-  pthread_mutex_unlock(&ol_work_lock);
-}
-
 // The threads that would have finished the work are gone. Its references stay, because dropping
 // them could run foreign code in the middle of fork.
 static void orphan_all_work(void) {
@@ -356,7 +355,7 @@ static void orphan_all_work(void) {
   pthread_cond_init(&progress, NULL);
 }
 
-OL_AT_LOAD void guard_work_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &ol_work_lock, .child = orphan_all_work};
   ol_fork_register(OL_FORK_WORK, &handler);
 }

@@ -1,4 +1,4 @@
-// The inside of the record of pending work, shared with the gate and the queue.
+// The inside of pending work, shared with the gate and the queue.
 #ifndef OL_MEMORY_ASYNC_WORK_H
 #define OL_MEMORY_ASYNC_WORK_H
 
@@ -12,7 +12,7 @@
 // `run` goes around the gate, since the work's claims already give it the memory.
 typedef struct ol_job {
   ol_status (*run)(void *context);
-  void (*discard)(void *context); // always called, before the claims end
+  void (*destroy)(void *context); // always called, before the claims end
   void *context;
   size_t bytes; // that it works through, as its weight in the backlog
 } ol_job;
@@ -60,12 +60,10 @@ static inline ol_status ol_claims_check(const void *claims, size_t count) {
 }
 
 // Registers work that the queue's thread runs once the earlier work that it conflicts with is
-// over. Waits first, if the backlog is large. On failure `job.discard` is not called.
+// over. Waits first, if the backlog is large. On failure `job.destroy` is not called.
 OL_CHECKED ol_status ol_work_enqueue(const ol_claim *claims, size_t count, ol_job job);
 
 // ol_allocation_wait, without the wait for what other libraries have pending on a device.
 OL_CHECKED ol_status ol_work_wait(ol_allocation *allocation, ol_access_mode mode);
-
-void ol_work_await_unlock(void);
 
 #endif

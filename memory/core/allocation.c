@@ -1,41 +1,19 @@
 #include "memory/core/allocation.h"
 
-#include "memory/async/work.h"
-#include "memory/cuda/quarantine.h"
-
-#include <onloan/facade.h>
-
-ol_status ol_allocation_create(ol_place place, const ol_request *request,
-                               ol_allocation **allocation) {
-  if (OL_UNLIKELY(!request))
-    return ol_fail(OL_ERROR_VALUE, "an allocation needs a request, not NULL");
-  ol_allocator *allocator = NULL;
-  OL_TRY(ol_place_allocator(place, &allocator));
-  ol_allocation *created = ol_allocation_adopt(allocator, place, (ol_block){0}, 0);
-  if (OL_UNLIKELY(!created)) return OL_ERROR_MEMORY;
-  // In place, since a wide copy of a block that was just written field by field stalls.
-  const ol_status status = ol_allocate(allocator, request, &created->block);
-  if (OL_LIKELY(status == OL_OK))
-    *allocation = created;
-  else
-    ol_object_free(created, sizeof *created);
-  return status;
-}
+#include "memory/core/device.h"
+#include "memory/os/wait.h"
 
 void ol_allocation_destroy(ol_allocation *allocation) {
-  // Finishing work drops its reference first and its claim second, both under the work lock.
-  if (OL_UNLIKELY(ol_load_acquire(&allocation->claims))) ol_work_await_unlock();
+  // Finishing work releases its reference first, and its claim a moment later.
+  for (int64_t start = 0; OL_UNLIKELY(ol_load_acquire(&allocation->claims));) ol_back_off(&start);
+  if (OL_UNLIKELY(allocation->failure)) free(allocation->failure);
+  const bool is_on_device = ol_place_has_device(allocation->place) &&
+                            !ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
+  if (OL_UNLIKELY(is_on_device)) ol_devices[allocation->place.kind]->free(allocation);
   ol_allocator *allocator = allocation->allocator;
   const ol_block block = allocation->block;
-  if (OL_UNLIKELY(allocation->failure)) free(allocation->failure);
-  const bool skips_quarantine =
-      allocation->place.kind >= OL_PLACE_CUDA_PINNED &&
-      !ol_allocation_has(allocation, OL_ALLOCATION_STREAMED | OL_ALLOCATION_BORROWED);
   ol_object_free(allocation, sizeof *allocation);
-  if (OL_UNLIKELY(skips_quarantine))
-    ol_free_idle(allocator, &block);
-  else if (OL_LIKELY(allocator))
-    ol_free(allocator, &block);
+  if (OL_LIKELY(allocator && !is_on_device)) ol_free(allocator, &block);
 }
 
 ol_allocation *ol_allocation_retain(ol_allocation *allocation) {

@@ -8,11 +8,11 @@
 
 enum {
   OL_ALLOCATION_BORROWED = 1 << 0,    // `block.token` is an ol_borrow
-  OL_ALLOCATION_FROZEN = 1 << 1,      // the lender's own handle on the memory is read-only
-  OL_ALLOCATION_ESCAPED = 1 << 2,     // the address is out of the gate's sight for good
+  OL_ALLOCATION_FROZEN = 1 << 1,      // the owner's own handle on the memory is read-only
+  OL_ALLOCATION_ESCAPED = 1 << 2,     // its address is in use outside the gate for good
   OL_ALLOCATION_WATCHED = 1 << 3,     // ol_protect_saved_values must run before a write
   OL_ALLOCATION_FAILED = 1 << 4,      // work that was to write it failed
-  OL_ALLOCATION_COLLECTABLE = 1 << 5, // the lender may be part of a cycle in the host
+  OL_ALLOCATION_COLLECTABLE = 1 << 5, // the owner may be part of a reference cycle
   OL_ALLOCATION_STREAMED = 1 << 6,    // others may have device work pending on it, now or later
 };
 
@@ -27,7 +27,7 @@ struct ol_allocation {
   _Atomic uint32_t flags;
   ol_place place;
   ol_block block;
-  ol_allocator *allocator; // NULL once the block has been given up
+  ol_allocator *allocator; // NULL once the block has been released
   void *saved_values;      // belongs to whoever sets OL_ALLOCATION_WATCHED
   char *failure;           // under the work lock
 };
@@ -43,8 +43,7 @@ static inline ol_allocation *ol_allocation_adopt(ol_allocator *allocator, ol_pla
   atomic_init(&allocation->claims, 0);
   // Other processes reach shared memory without passing the gate.
   if (place.kind == OL_PLACE_SHARED) flags |= OL_ALLOCATION_ESCAPED;
-  if (place.kind == OL_PLACE_CUDA && (flags & OL_ALLOCATION_BORROWED))
-    flags |= OL_ALLOCATION_STREAMED;
+  if (!ol_place_is_host(place) && (flags & OL_ALLOCATION_BORROWED)) flags |= OL_ALLOCATION_STREAMED;
   atomic_init(&allocation->flags, flags);
   allocation->place = place;
   allocation->block = block;
@@ -61,7 +60,7 @@ static inline void ol_allocation_incref(ol_allocation *allocation) {
   atomic_fetch_add_explicit(&allocation->counts, OL_ONE_REFERENCE, memory_order_relaxed);
 }
 
-// Gives up the caller's share of `counts`.
+// Releases the caller's share of `counts`.
 static inline void ol_allocation_decref(ol_allocation *allocation, uint64_t share) {
   // A sole holder has nobody to race with, and saves the locked instruction.
   if (ol_load_acquire(&allocation->counts) == share ||

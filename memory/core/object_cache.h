@@ -1,4 +1,4 @@
-// Heap memory for small bookkeeping records, recycled through per-thread lists.
+// Heap memory for small bookkeeping objects, recycled through per-thread lists.
 #ifndef OL_MEMORY_CORE_OBJECT_CACHE_H
 #define OL_MEMORY_CORE_OBJECT_CACHE_H
 
@@ -16,32 +16,32 @@ static inline void *ol_object_allocate(size_t size) {
   const size_t size_class = (size - 1) / OL_OBJECT_GRAIN;
   ol_thread *thread = ol_this_thread;
   if (OL_LIKELY(size_class < OL_OBJECT_CLASSES && thread)) {
-    ol_object_list *spare = &thread->spare_records[size_class];
-    void *record = spare->first;
-    if (OL_LIKELY(record)) {
-      __builtin_memcpy(&spare->first, record, sizeof spare->first);
-      spare->length--;
-      return record;
+    ol_object_list *list = &thread->spare_records[size_class];
+    void *object = list->first;
+    if (OL_LIKELY(object)) {
+      __builtin_memcpy(&list->first, object, sizeof list->first);
+      list->length--;
+      return object;
     }
   }
   return ol_object_allocate_fresh(size);
 }
 
 // `size` is the one given to ol_object_allocate. Any thread.
-static inline void ol_object_free(void *record, size_t size) {
+static inline void ol_object_free(void *object, size_t size) {
   const size_t size_class = (size - 1) / OL_OBJECT_GRAIN;
   ol_thread *thread = ol_this_thread;
   // Recycling would hide a use after free from AddressSanitizer.
   if (OL_LIKELY(!OL_ASAN && size_class < OL_OBJECT_CLASSES && thread)) {
-    ol_object_list *spare = &thread->spare_records[size_class];
-    if (OL_LIKELY(spare->length != OL_CACHED_OBJECTS)) {
-      __builtin_memcpy(record, &spare->first, sizeof spare->first);
-      spare->first = record;
-      spare->length++;
+    ol_object_list *list = &thread->spare_records[size_class];
+    if (OL_LIKELY(list->length != OL_CACHED_OBJECTS)) {
+      __builtin_memcpy(object, &list->first, sizeof list->first);
+      list->first = object;
+      list->length++;
       return;
     }
   }
-  free(record);
+  free(object);
 }
 
 #endif

@@ -17,6 +17,9 @@ static inline ol_status ol_place_check(ol_place place) {
                  place.device);
 }
 
+// Whether a device can reach the memory, so that the place has device hooks.
+static inline bool ol_place_has_device(ol_place place) { return place.kind > OL_PLACE_SHARED; }
+
 static inline int ol_place_index(ol_place place) { return place.kind + place.device; }
 
 static inline ol_place ol_place_at(int index) {

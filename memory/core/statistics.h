@@ -14,9 +14,6 @@ typedef struct ol_gauge {
 
 extern ol_gauge ol_reserved[OL_PLACE_COUNT];
 
-// The place's `allocated` bytes and its limit. Lives for ever. Any thread.
-struct ol_account *ol_place_account(ol_place place);
-
 static inline void ol_gauge_add(ol_gauge *gauge, int64_t amount) {
   const int64_t value =
       atomic_fetch_add_explicit(&gauge->value, amount, memory_order_relaxed) + amount;

@@ -16,7 +16,7 @@ static ol_thread shared_state; // counts for threads that could get no state of 
 static ol_thread *_Atomic all_threads = &shared_state;
 static ol_thread *idle_threads;
 
-static void retire(void *state) {
+static void release_state(void *state) {
   ol_thread *thread = state;
   ol_this_thread = NULL;
   // CPython may end a daemon thread in the middle of a release.
@@ -28,7 +28,7 @@ static void retire(void *state) {
   pthread_mutex_unlock(&registry_lock);
 }
 
-static void create_exit_key(void) { pthread_key_create(&exit_key, retire); }
+static void create_exit_key(void) { pthread_key_create(&exit_key, release_state); }
 
 OL_COLD ol_thread *ol_thread_adopt(void) {
   pthread_once(&exit_key_once, create_exit_key);
@@ -74,7 +74,7 @@ ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument, pthread
   return OL_OK;
 }
 
-OL_AT_LOAD void guard_registry_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &registry_lock};
   ol_fork_register(OL_FORK_THREADS, &handler);
 }

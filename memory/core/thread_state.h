@@ -25,7 +25,7 @@ typedef struct ol_object_list {
 // When a thread ends, its state passes to a later thread with the counters as they stand.
 typedef struct ol_thread {
   _Alignas(64) ol_object_list spare_records[OL_OBJECT_CLASSES];
-  int release_depth; // how many lenders' callbacks are on this thread's stack
+  int release_depth; // how many owners' releases are on this thread's stack
   struct ol_borrow *postponed_borrows;
   _Atomic int64_t counters[OL_PLACE_COUNT]
                           [OL_COUNTER_COUNT]; // this thread's share; may be negative

@@ -164,7 +164,7 @@ static void close_in_child(void) {
   ol_cuda_open_devices = 0;
 }
 
-OL_AT_LOAD void guard_driver_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &lock, .child = close_in_child};
   ol_fork_register(OL_FORK_SOURCES, &handler);
 }

@@ -21,7 +21,7 @@ bool ol_cuda_is_active(int device);
 
 OL_CHECKED ol_status ol_cuda_open_slowly(int device);
 
-// Fails, saying why, if the device can't be used. May let go of the GIL.
+// Fails, saying why, if the device can't be used. May release the GIL.
 static inline OL_CHECKED ol_status ol_cuda_open(int device) {
   if (OL_LIKELY(ol_load_acquire(&ol_cuda_open_devices) >> device & 1)) return OL_OK;
   return ol_cuda_open_slowly(device);
@@ -30,7 +30,7 @@ static inline OL_CHECKED ol_status ol_cuda_open(int device) {
 // True at exit and in a forked child, where the driver must not be called again.
 bool ol_cuda_is_over(void);
 
-// A stretch of driver calls on one device. It lets go of the GIL, since any of them may block.
+// A stretch of driver calls on one device. It releases the GIL, since any of them may block.
 typedef struct ol_cuda_scope {
   ol_cu_context context;
   unsigned capture_mode;

@@ -103,7 +103,7 @@ ol_status ol_pinned_source(ol_allocator **source) {
   return ol_cuda_open(home);
 }
 
-OL_AT_LOAD void guard_regions_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &lock};
   ol_fork_register(OL_FORK_SOURCES, &handler);
 }

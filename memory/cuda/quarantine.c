@@ -26,7 +26,7 @@ typedef struct quarantine {
   ol_place place;
   held_block *oldest, *newest;      // under the lock
   _Atomic uint64_t freed, released; // positions; they change under the lock
-  atomic_flag is_tended;            // whoever sets it owns what follows
+  atomic_flag is_polling;           // whoever sets it owns what follows
   ol_fence fence;
   uint64_t fenced; // the position that the fence covers; 0 if there is none
 } quarantine;
@@ -97,10 +97,10 @@ static bool is_crowded(const quarantine *self, size_t size) {
   return held > CROWDED_WEIGHT && held / CROWDED_BLOCKS >= size;
 }
 
-static __attribute__((noinline)) ol_status tend(quarantine *self, const ol_request *request) {
-  if (!atomic_flag_test_and_set(&self->is_tended)) {
+static __attribute__((noinline)) ol_status reclaim(quarantine *self, const ol_request *request) {
+  if (!atomic_flag_test_and_set(&self->is_polling)) {
     const ol_status status = advance(self);
-    atomic_flag_clear(&self->is_tended);
+    atomic_flag_clear(&self->is_polling);
     OL_TRY(status);
   }
   return is_crowded(self, request->size) ? drain(self, !request->no_finalizers) : OL_OK;
@@ -108,7 +108,7 @@ static __attribute__((noinline)) ol_status tend(quarantine *self, const ol_reque
 
 static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol_block *block) {
   quarantine *self = (quarantine *)allocator;
-  if (OL_UNLIKELY(weight_held(self) >= FENCE_WEIGHT)) OL_TRY(tend(self, request));
+  if (OL_UNLIKELY(weight_held(self) >= FENCE_WEIGHT)) OL_TRY(reclaim(self, request));
   const ol_status status = ol_allocate(self->decorator.beneath, request, block);
   if (OL_LIKELY(status != OL_ERROR_MEMORY) || !weight_held(self)) return status;
   OL_TRY(drain(self, !request->no_finalizers));
@@ -154,7 +154,7 @@ ol_allocator *ol_quarantine_of(ol_place place, ol_allocator *pool) {
   return &self->decorator.allocator;
 }
 
-OL_AT_LOAD void guard_quarantines_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &lock};
   ol_fork_register(OL_FORK_SOURCES, &handler);
 }

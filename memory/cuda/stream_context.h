@@ -1,5 +1,5 @@
-// Lanes: the streams that onloan's own device work runs on, each with a ring of pinned slots.
-// A lane is idle whenever nobody holds it. Any thread.
+// Stream contexts: the streams that onloan's own device work runs on, each with a ring of pinned
+// slots. One is idle whenever nobody holds it. Any thread.
 #ifndef OL_MEMORY_CUDA_STREAM_CONTEXT_H
 #define OL_MEMORY_CUDA_STREAM_CONTEXT_H
 
@@ -17,13 +17,14 @@ typedef struct ol_stream_context {
   bool is_taken;
 } ol_stream_context;
 
-// Enters the device and takes one of its few lanes, waiting for it if need be. Hold no other.
-OL_CHECKED ol_status ol_stream_context_take(int device, ol_stream_context **lane);
+// Enters the device and takes one of its few stream contexts, waiting for it if need be. Hold no
+// other.
+OL_CHECKED ol_status ol_stream_context_take(int device, ol_stream_context **context);
 
-OL_CHECKED ol_status ol_stream_context_need_ring(ol_stream_context *lane);
+OL_CHECKED ol_status ol_stream_context_need_ring(ol_stream_context *context);
 
-// Waits for all that was given to the lane, gives it back and leaves the device. Returns `status`,
+// Waits for all that was given to the stream, releases it and leaves the device. Returns `status`,
 // the caller's so far, unless that is OL_OK and the work fails.
-OL_CHECKED ol_status ol_stream_context_finish(ol_stream_context *lane, ol_status status);
+OL_CHECKED ol_status ol_stream_context_finish(ol_stream_context *context, ol_status status);
 
 #endif

@@ -1,13 +1,15 @@
 // Maps each place to its chain, which is built on first use:
 //
-//   limit and statistics -> guard, if ONLOAN_DEBUG is set -> pool -> source
+//   limit and statistics -> debug, if ONLOAN_DEBUG is set -> pool -> source
 //
-// SharedPlace has no pool, and only CPUPlace has a guard. The CUDA places have a quarantine
-// instead.
+// SharedPlace has no pool, and only CPUPlace has a debug allocator. The CUDA places have a
+// quarantine instead.
 #include "memory/allocators/counting.h"
 #include "memory/allocators/pool/pool.h"
+#include "memory/core/allocation.h"
 #include "memory/core/source.h"
 #include "memory/core/statistics.h"
+#include "memory/cuda/hooks.h"
 #include "memory/cuda/quarantine.h"
 #include "memory/os/fork.h"
 
@@ -28,6 +30,9 @@ typedef struct place_state {
   chain standard;         // followed by those of installed allocators
   ol_allocator *pool;
 } place_state;
+
+const ol_device_hooks *const ol_devices[] = {[OL_PLACE_CUDA_PINNED] = &ol_pinned_hooks,
+                                             [OL_PLACE_CUDA] = &ol_cuda_hooks};
 
 static place_state places[OL_PLACE_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -62,7 +67,7 @@ static ol_status create_pool(ol_place place, ol_allocator *source, place_state *
   return OL_OK;
 }
 
-static bool wants_guard(ol_place place) {
+static bool wants_debug(ol_place place) {
   const char *setting = getenv("ONLOAN_DEBUG");
   return place.kind == OL_PLACE_CPU && setting && *setting && strcmp(setting, "0") != 0;
 }
@@ -71,8 +76,8 @@ static bool wants_guard(ol_place place) {
 static ol_status build_chain(ol_place place, ol_allocator *source, place_state *state) {
   if (place.kind != OL_PLACE_SHARED && !state->pool) OL_TRY(create_pool(place, source, state));
   ol_allocator *base = state->pool ? state->pool : source;
-  if (place.kind >= OL_PLACE_CUDA_PINNED) base = ol_quarantine_of(place, base);
-  if (wants_guard(place))
+  if (ol_place_has_device(place)) base = ol_quarantine_of(place, base);
+  if (wants_debug(place))
     OL_TRY(ol_guard_create(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
   state->standard.top =
       (base == state->pool ? ol_fast_path_of : ol_limit_of)(ol_place_account(place), base);
@@ -100,6 +105,23 @@ ol_status ol_place_allocator(ol_place place, ol_allocator **allocator) {
   }
   *allocator = &current->top.decorator.allocator;
   return OL_OK;
+}
+
+ol_status ol_allocation_create(ol_place place, const ol_request *request,
+                               ol_allocation **allocation) {
+  if (OL_UNLIKELY(!request))
+    return ol_fail(OL_ERROR_VALUE, "an allocation needs a request, not NULL");
+  ol_allocator *allocator = NULL;
+  OL_TRY(ol_place_allocator(place, &allocator));
+  ol_allocation *created = ol_allocation_adopt(allocator, place, (ol_block){0}, 0);
+  if (OL_UNLIKELY(!created)) return OL_ERROR_MEMORY;
+  // In place, since a wide copy of a block that was just written field by field stalls.
+  const ol_status status = ol_allocate(allocator, request, &created->block);
+  if (OL_LIKELY(status == OL_OK))
+    *allocation = created;
+  else
+    ol_object_free(created, sizeof *created);
+  return status;
 }
 
 ol_status ol_place_default(ol_place place, ol_allocator **allocator) {
@@ -166,7 +188,7 @@ void ol_empty_caches(void) {
   for (int index = 0; index < OL_PLACE_COUNT; index++) empty_cache(ol_place_at(index));
 }
 
-OL_AT_LOAD void guard_facade_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.mutex = &lock};
   ol_fork_register(OL_FORK_FACADE, &handler);
 }

@@ -24,7 +24,7 @@ typedef enum ol_fork_stage {
 typedef struct ol_fork_handler {
   void (*prepare)(void);  // before `mutex` is taken
   pthread_mutex_t *mutex; // held across the fork
-  void (*parent)(void);   // before `mutex` is let go
+  void (*parent)(void);   // before `mutex` is unlocked
   void (*child)(void);    // likewise
   struct ol_fork_handler *next;
 } ol_fork_handler;

@@ -35,7 +35,7 @@ static ol_status current_stream(ol_place place, void **stream) {
   return ol_place_is_host(place) ? OL_OK : ol_device_stream(place, stream);
 }
 
-static ol_status lend(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
+static ol_status export_tensor(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
   void *stream = NULL;
   OL_TRY(ol_dlpack_refuse_reversed(tensor));
   OL_TRY(current_stream(tensor->allocation->place, &stream));
@@ -44,7 +44,8 @@ static ol_status lend(const ol_tensor *tensor, DLManagedTensorVersioned **manage
 }
 
 static int from_object(void *object, DLManagedTensorVersioned **managed) {
-  if (OL_LIKELY(ol_py_is_variable(object))) return ol_py_check(lend(ol_py_tensor(object), managed));
+  if (OL_LIKELY(ol_py_is_variable(object)))
+    return ol_py_check(export_tensor(ol_py_tensor(object), managed));
   PyErr_Format(PyExc_TypeError, "expected a Variable, not a %s", Py_TYPE(object)->tp_name);
   return -1;
 }

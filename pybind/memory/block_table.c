@@ -60,7 +60,7 @@ static void unlock_all(void) {
   for (size_t i = 0; i < OL_COUNT_OF(tables); i++) unlock(&tables[i]);
 }
 
-OL_AT_LOAD void guard_tables_at_fork(void) {
+OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {.prepare = lock_all, .parent = unlock_all, .child = unlock_all};
   ol_fork_register(OL_FORK_OBSERVER, &handler);
 }

@@ -1,6 +1,6 @@
-// Pending work: reads and writes that have been promised and haven't finished. Work is ordered by
+// Pending work: reads and writes that have been registered and haven't finished. Work is ordered by
 // when it was created, and by memory, so two borrows of one buffer wait for each other.
-// All calls work from any thread; a wait lets go of the GIL, and Ctrl-C interrupts it.
+// All calls work from any thread; a wait releases the GIL, and Ctrl-C interrupts it.
 #ifndef ONLOAN_WORK_H
 #define ONLOAN_WORK_H
 

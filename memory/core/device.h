@@ -1,0 +1,18 @@
+// Device hooks: all that allocations and the gate know of the places that a device can reach.
+#ifndef OL_MEMORY_CORE_DEVICE_H
+#define OL_MEMORY_CORE_DEVICE_H
+
+#include <onloan/allocation.h>
+
+typedef struct ol_device_hooks {
+  // Waits for the device work that other libraries have pending on a STREAMED allocation, as
+  // ol_wait_until does. NULL if the place has no such wait.
+  ol_status (*wait)(ol_allocation *allocation);
+  // Frees the block of an owned allocation that has no references left.
+  void (*free)(const ol_allocation *allocation);
+} ol_device_hooks;
+
+// By place kind; NULL where no device reaches the memory. The facade defines it.
+extern const ol_device_hooks *const ol_devices[];
+
+#endif
