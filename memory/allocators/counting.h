@@ -27,16 +27,16 @@ void ol_account_init(ol_account *account, const ol_place *place);
 ol_account *ol_place_account(ol_place place);
 
 static inline void ol_account_report(const ol_account *account, ol_event_kind kind,
-                                     const ol_block *block) {
+                                     const ol_block *block, bool zeroed) {
   if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)) && account->is_of_place)
-    ol_observe(kind, account->place, block->data, block->size, NULL);
+    ol_hooks.observe(&(ol_event){kind, account->place, block->data, block->size, NULL, zeroed});
 }
 
 static inline ol_status ol_counting_allocate(ol_counting *self, const ol_request *request,
                                              ol_block *block) {
   OL_TRY(self->decorator.beneath->ops->allocate(self->decorator.beneath, request, block));
   ol_sharded_counter_add(&self->account->in_use, (int64_t)block->size);
-  ol_account_report(self->account, OL_EVENT_ALLOCATE, block);
+  ol_account_report(self->account, OL_EVENT_ALLOCATE, block, request->zeroed);
   return OL_OK;
 }
 

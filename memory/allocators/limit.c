@@ -12,7 +12,7 @@ static ol_status allocate_within(ol_counting *self, size_t limit, const ol_reque
     return ol_fail(OL_ERROR_MEMORY, "the request would pass the limit");
   const ol_status status = ol_allocate(self->decorator.beneath, request, block);
   ol_sharded_counter_end_reservation(in_use, request->size, status == OL_OK);
-  if (status == OL_OK) ol_account_report(self->account, OL_EVENT_ALLOCATE, block);
+  if (status == OL_OK) ol_account_report(self->account, OL_EVENT_ALLOCATE, block, request->zeroed);
   return status;
 }
 
@@ -49,6 +49,9 @@ static OL_COLD ol_status retry(ol_counting *self, const ol_request *request, ol_
 }
 
 ol_status ol_limit_allocate(ol_allocator *self, const ol_request *request, ol_block *block) {
+  const ol_account *account = ((ol_counting *)self)->account;
+  if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)) && account->is_of_place)
+    OL_TRY(ol_hooks.admit(account->place, request->size));
   const ol_status status = attempt((ol_counting *)self, request, block);
   return OL_LIKELY(status != OL_ERROR_MEMORY) ? status : retry((ol_counting *)self, request, block);
 }

@@ -23,7 +23,7 @@ static ol_status allocate(ol_allocator *self, const ol_request *request, ol_bloc
 // The report comes first, since the address may be another thread's as soon as it is free.
 void ol_counting_free(ol_allocator *self, const ol_block *block) {
   const ol_counting *counting = (ol_counting *)self;
-  ol_account_report(counting->account, OL_EVENT_FREE, block);
+  ol_account_report(counting->account, OL_EVENT_FREE, block, false);
   ol_sharded_counter_add(&counting->account->in_use, -(int64_t)block->size);
   ol_free(counting->decorator.beneath, block);
 }

@@ -1,12 +1,15 @@
 #include "memory/core/allocation.h"
 
 #include "memory/core/device.h"
+#include "memory/core/hooks.h"
 #include "memory/os/wait.h"
 
 void ol_allocation_destroy(ol_allocation *allocation) {
   // Finishing work releases its reference first, and its claim a moment later.
   for (int64_t start = 0; OL_UNLIKELY(ol_load_acquire(&allocation->claims));) ol_back_off(&start);
   if (OL_UNLIKELY(allocation->failure)) free(allocation->failure);
+  if (OL_UNLIKELY(ol_allocation_has(allocation, OL_ALLOCATION_TRACED)))
+    ol_hooks.untrace(&allocation->block);
   const bool is_on_device = ol_place_has_device(allocation->place) &&
                             !ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
   if (OL_UNLIKELY(is_on_device)) ol_devices[allocation->place.kind]->free(allocation);
@@ -34,5 +37,6 @@ ol_allocator *ol_allocation_allocator(const ol_allocation *allocation) {
 }
 
 bool ol_allocation_is_borrowed(const ol_allocation *allocation) {
-  return ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
+  return ol_allocation_has(allocation, OL_ALLOCATION_BORROWED) &&
+         !ol_allocation_has(allocation, OL_ALLOCATION_PRODUCER_COPY);
 }

@@ -7,13 +7,15 @@
 #include <onloan/allocation.h>
 
 enum {
-  OL_ALLOCATION_BORROWED = 1 << 0,    // `block.token` is an ol_borrow
-  OL_ALLOCATION_FROZEN = 1 << 1,      // the owner's own handle on the memory is read-only
-  OL_ALLOCATION_ESCAPED = 1 << 2,     // its address is in use outside the gate for good
-  OL_ALLOCATION_WATCHED = 1 << 3,     // ol_protect_saved_values must run before a write
-  OL_ALLOCATION_FAILED = 1 << 4,      // work that was to write it failed
-  OL_ALLOCATION_COLLECTABLE = 1 << 5, // the owner may be part of a reference cycle
-  OL_ALLOCATION_STREAMED = 1 << 6,    // others may have device work pending on it, now or later
+  OL_ALLOCATION_BORROWED = 1 << 0,      // `block.token` is an ol_borrow
+  OL_ALLOCATION_FROZEN = 1 << 1,        // the owner's own handle on the memory is read-only
+  OL_ALLOCATION_ESCAPED = 1 << 2,       // its address is in use outside the gate for good
+  OL_ALLOCATION_WATCHED = 1 << 3,       // ol_protect_saved_values must run before a write
+  OL_ALLOCATION_FAILED = 1 << 4,        // work that was to write it failed
+  OL_ALLOCATION_COLLECTABLE = 1 << 5,   // the owner may be part of a reference cycle
+  OL_ALLOCATION_STREAMED = 1 << 6,      // others may have device work pending on it, now or later
+  OL_ALLOCATION_TRACED = 1 << 7,        // ol_hooks.trace took the block
+  OL_ALLOCATION_PRODUCER_COPY = 1 << 8, // borrowed, but from a copy that was made for onloan
 };
 
 // `counts` packs two numbers so that a writable export costs one atomic instruction.

@@ -4,11 +4,12 @@
 
 #include "memory/util/compiler.h"
 
-#include <onloan/place.h>
+#include <onloan/allocator.h>
 #include <pthread.h>
 #include <stddef.h>
 
 struct ol_borrow;
+struct ol_product;
 
 typedef enum ol_event_kind {
   OL_EVENT_ALLOCATE,
@@ -26,6 +27,7 @@ typedef struct ol_event {
   const void *identity; // pairs the start of a block or a borrow with its end
   size_t size;
   const char *reason; // a static string: why a copy that nobody asked for was made; else NULL
+  bool zeroed;        // for OL_EVENT_ALLOCATE: the request was for zeros
 } ol_event;
 
 // Every hook may be called from any thread.
@@ -46,11 +48,27 @@ typedef struct ol_runtime_hooks {
   bool (*is_interrupted)(void);
   // Called while ol_observing is set, possibly under an allocator's lock. Runs no foreign code.
   void (*observe)(const ol_event *event);
+  // Called while ol_observing is set, before each request to a place. A failure is the request's.
+  ol_status (*admit)(ol_place place, size_t size);
+  // The user's source file, as a string that lives for ever, and the line in it; or NULL.
+  const char *(*find_caller)(int *line);
+  // Offers a new allocation's host block to the interpreter's memory tracer. If it returns true,
+  // `untrace` is called before the block is freed. Both may be NULL.
+  bool (*trace)(const ol_block *block);
+  void (*untrace)(const ol_block *block);
+  // Whether this process is a data loader's worker, whose siblings use the other processors.
+  // Runs no foreign code.
+  bool (*is_loader_worker)(void);
+  // Multiplies float32 or float64 matrices with the runtime's BLAS, or returns false. Needs no GIL.
+  // NULL if there is none.
+  bool (*multiply_matrices)(const struct ol_product *product, size_t itemsize);
 } ol_runtime_hooks;
 
 // The interpreter fills this in once, before any other thread can use onloan.
 extern ol_runtime_hooks ol_hooks;
-extern _Atomic bool ol_observing;
+
+// The number of parties that want `observe` and `admit` called.
+extern _Atomic int ol_observing;
 
 static inline void ol_observe(ol_event_kind kind, ol_place place, const void *identity, size_t size,
                               const char *reason) {

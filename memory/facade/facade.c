@@ -4,6 +4,8 @@
 //
 // SharedPlace has no pool, and only CPUPlace has a debug allocator. The CUDA places have a
 // quarantine instead.
+#include "memory/facade/facade.h"
+
 #include "memory/allocators/counting.h"
 #include "memory/allocators/pool/pool.h"
 #include "memory/core/allocation.h"
@@ -13,7 +15,6 @@
 #include "memory/cuda/quarantine.h"
 #include "memory/os/fork.h"
 
-#include <onloan/facade.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +30,8 @@ typedef struct place_state {
   chain *_Atomic current; // NULL until the place is first used
   chain standard;         // followed by those of installed allocators
   ol_allocator *pool;
+  ol_allocator *installed;      // or NULL; under the lock
+  ol_place_decorator *decorate; // likewise
 } place_state;
 
 const ol_device_hooks *const ol_devices[] = {[OL_PLACE_CUDA_PINNED] = &ol_pinned_hooks,
@@ -117,11 +120,14 @@ ol_status ol_allocation_create(ol_place place, const ol_request *request,
   if (OL_UNLIKELY(!created)) return OL_ERROR_MEMORY;
   // In place, since a wide copy of a block that was just written field by field stalls.
   const ol_status status = ol_allocate(allocator, request, &created->block);
-  if (OL_LIKELY(status == OL_OK))
-    *allocation = created;
-  else
+  if (OL_UNLIKELY(status != OL_OK)) {
     ol_object_free(created, sizeof *created);
-  return status;
+    return status;
+  }
+  if (ol_hooks.trace && ol_place_is_host(place) && OL_UNLIKELY(ol_hooks.trace(&created->block)))
+    created->flags |= OL_ALLOCATION_TRACED;
+  *allocation = created;
+  return OL_OK;
 }
 
 ol_status ol_place_default(ol_place place, ol_allocator **allocator) {
@@ -132,7 +138,10 @@ ol_status ol_place_default(ol_place place, ol_allocator **allocator) {
 }
 
 // Under the lock.
-static ol_status switch_chain(ol_place place, place_state *state, ol_allocator *base) {
+static ol_status switch_chain(ol_place place, place_state *state, ol_allocator *installed,
+                              ol_place_decorator *decorate) {
+  ol_allocator *base = installed ? installed : base_of(&state->standard);
+  if (decorate) OL_TRY(decorate(base, base == base_of(&state->standard), &base));
   chain *found = &state->standard;
   while (found && base_of(found) != base) found = found->next;
   if (!found) {
@@ -141,6 +150,8 @@ static ol_status switch_chain(ol_place place, place_state *state, ol_allocator *
     *found = (chain){ol_limit_of(ol_place_account(place), base), state->standard.next};
     state->standard.next = found;
   }
+  state->installed = installed;
+  state->decorate = decorate;
   state->current = found;
   return OL_OK;
 }
@@ -149,8 +160,16 @@ ol_status ol_place_install(ol_place place, ol_allocator *allocator) {
   place_state *state = NULL;
   OL_TRY(open_place(place, &state));
   pthread_mutex_lock(&lock);
-  const ol_status status =
-      switch_chain(place, state, allocator ? allocator : base_of(&state->standard));
+  const ol_status status = switch_chain(place, state, allocator, state->decorate);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+ol_status ol_place_decorate(ol_place place, ol_place_decorator *decorate) {
+  place_state *state = NULL;
+  OL_TRY(open_place(place, &state));
+  pthread_mutex_lock(&lock);
+  const ol_status status = switch_chain(place, state, state->installed, decorate);
   pthread_mutex_unlock(&lock);
   return status;
 }

@@ -23,6 +23,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static struct {
   ol_borrow *first, *last;
+  void (*call)(void);
   size_t queued, running;
   int64_t running_by_place[OL_PLACE_COUNT];
   uint64_t drains; // how often `running` has come down to 0
@@ -41,6 +42,15 @@ static void set_phase(releaser_phase phase) {
 static void count_running(ol_place place, int change) {
   state.running += (size_t)change;
   state.running_by_place[ol_place_index(place)] += change;
+}
+
+static void run_deferred_call(void) {
+  void (*const function)(void) = state.call;
+  state.call = NULL;
+  ol_py_deferred_releases--;
+  pthread_mutex_unlock(&lock);
+  function();
+  pthread_mutex_lock(&lock);
 }
 
 void ol_py_drain_deferred_releases(void) {
@@ -64,6 +74,7 @@ void ol_py_drain_deferred_releases(void) {
       pthread_cond_broadcast(&progress);
     }
   }
+  if (state.call) run_deferred_call();
   pthread_mutex_unlock(&lock);
 }
 
@@ -80,13 +91,13 @@ static void attach_and_drain(void) {
 
 static void run_releaser(ol_background_thread *self) {
   while (!state.closed) {
-    if (state.first && !state.forking) {
+    if ((state.first || state.call) && !state.forking) {
       state.phase = CREATING_STATE;
       pthread_mutex_unlock(&lock);
       attach_and_drain();
       set_phase(IDLE);
       pthread_mutex_lock(&lock);
-    } else if (!ol_background_sleep(self, IDLE_MILLISECONDS) && !state.first) {
+    } else if (!ol_background_sleep(self, IDLE_MILLISECONDS) && !state.first && !state.call) {
       break;
     }
   }
@@ -105,6 +116,17 @@ void ol_py_defer_release(ol_borrow *borrow) {
     if (state.queued++ == 0) ol_background_wake(&releaser);
     // If no thread can start, the next release tries again, and any drain takes the borrow.
     ol_background_start(&releaser);
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+void ol_py_defer_call(void (*function)(void)) {
+  pthread_mutex_lock(&lock);
+  if (!state.closed && !state.call) {
+    state.call = function;
+    ol_py_deferred_releases++;
+    ol_background_start(&releaser);
+    ol_background_wake(&releaser);
   }
   pthread_mutex_unlock(&lock);
 }
@@ -181,7 +203,7 @@ static void reset_in_child(void) {
     state.running_by_place[index] = 0;
   }
   state.running = 0;
-  ol_py_deferred_releases = state.queued;
+  ol_py_deferred_releases = state.queued + (state.call != NULL);
   state.forks++;
   state.forking = false;
   state.phase = IDLE;

@@ -16,6 +16,10 @@ static inline bool ol_py_has_deferred_releases(void) {
 // Any thread, at any time. Never waits for the GIL.
 void ol_py_defer_release(ol_borrow *borrow);
 
+// Likewise has `function` called on an attached thread, unless the process exits first. Calls
+// that come before it runs merge into one, so all callers must pass the same function.
+void ol_py_defer_call(void (*function)(void));
+
 // Ends the borrows that are queued now.
 void ol_py_drain_deferred_releases(void);
 
