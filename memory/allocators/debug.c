@@ -7,8 +7,8 @@
 #include "memory/allocators/poison.h"
 #include "memory/allocators/shards.h"
 #include "memory/os/pages.h"
+#include "memory/util/address_map.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,16 +39,10 @@ typedef struct debug_allocator {
   ol_guard_options options;
   _Atomic size_t protected_blocks;
   ol_shards lock;
-  void *entries; // a search tree by address, so that a stray free is found safely
+  ol_address_map entries; // by `data`, so that a stray free is found safely
   ol_list quarantine;
   size_t quarantined;
 } debug_allocator;
-
-static int compare_addresses(const void *a, const void *b) {
-  const uintptr_t x = (uintptr_t)((const block_entry *)a)->data,
-                  y = (uintptr_t)((const block_entry *)b)->data;
-  return (x > y) - (x < y);
-}
 
 static void report(const debug_allocator *self, const char *fault, const void *data, size_t size) {
   char message[MESSAGE_CAPACITY];
@@ -127,7 +121,7 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
   }
   *block = (ol_block){entry->data, entry->size, NULL};
   ol_shards_lock(&self->lock);
-  const bool is_added = tsearch(entry, &self->entries, compare_addresses) != NULL;
+  const bool is_added = ol_address_map_add(&self->entries, entry->data, entry);
   ol_shards_unlock(&self->lock);
   if (is_added) return OL_OK;
   free_beneath(self, entry);
@@ -142,7 +136,7 @@ static void shrink_quarantine(debug_allocator *self, size_t size) {
     if (entry) {
       ol_list_remove(&self->quarantine, &entry->link);
       self->quarantined -= entry->outer.size;
-      tdelete(entry, &self->entries, compare_addresses);
+      ol_address_map_remove(&self->entries, entry->data);
     }
     ol_shards_unlock(&self->lock);
     if (!entry) return;
@@ -155,10 +149,8 @@ static void shrink_quarantine(debug_allocator *self, size_t size) {
 
 // Marks the block's entry as freed and returns it, or reports why it can't.
 static block_entry *mark_freed(debug_allocator *self, const ol_block *block) {
-  const block_entry key = {.data = block->data};
   ol_shards_lock(&self->lock);
-  block_entry *const *node = tfind(&key, &self->entries, compare_addresses);
-  block_entry *entry = node ? *node : NULL;
+  block_entry *entry = ol_address_map_find(&self->entries, block->data);
   const char *fault = !entry                       ? "stray or double free of"
                       : entry->is_freed            ? "double free of"
                       : entry->size != block->size ? "wrong size in the free of"
@@ -201,12 +193,13 @@ static void trim(ol_allocator *self) {
 static void destroy(ol_allocator *allocator) {
   debug_allocator *self = (debug_allocator *)allocator;
   shrink_quarantine(self, 0);
-  while (self->entries) {
-    block_entry *entry = *(block_entry **)self->entries;
-    tdelete(entry, &self->entries, compare_addresses);
+  for (size_t i = 0; i < self->entries.capacity; i++) {
+    block_entry *entry = self->entries.slots[i].value;
+    if (!entry) continue;
     report(self, "leak of", entry->data, entry->size);
     free_beneath(self, entry);
   }
+  ol_address_map_destroy(&self->entries);
   ol_shards_destroy(&self->lock);
   free(self);
 }

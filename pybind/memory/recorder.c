@@ -4,9 +4,9 @@
 #include "pybind/support/places.h"
 
 #include "memory/os/fork.h"
+#include "memory/os/wait.h"
 
 #include <onloan/statistics.h>
-#include <time.h>
 
 #define CAPSULE_NAME "onloan.log"
 
@@ -37,12 +37,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static event_log *open_logs;
 static PyObject
     *_Atomic library_paths; // a tuple of str; never freed, since events may be reading it
-
-static int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 // The stack keeps both results alive, so dropping the references frees nothing.
 static source_line line_of(PyFrameObject *frame) {
@@ -97,7 +91,7 @@ static void observe(const ol_event *event) {
                         event->kind == OL_EVENT_COPY;
   if (has_line && ol_py_is_attached()) item.line = find_users_line();
   pthread_mutex_lock(&lock);
-  item.nanoseconds = now();
+  item.nanoseconds = ol_nanoseconds();
   for (event_log *log = open_logs; log; log = log->next) append(&log->unread, &item);
   pthread_mutex_unlock(&lock);
 }
@@ -153,7 +147,7 @@ static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
   // Nothing that could free a block comes between reading the levels and listening.
   for (int index = 0; index < OL_PLACE_COUNT; index++)
     if (ol_stats_read(ol_place_at(index), &stats[index]) != OL_OK) stats[index] = (ol_stats){0};
-  const long long start = now();
+  const long long start = ol_nanoseconds();
   pthread_mutex_lock(&lock);
   self->next = open_logs;
   open_logs = self;
@@ -166,7 +160,7 @@ static PyObject *close_log(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!self) return NULL;
   unlink_log(self);
-  return PyLong_FromLongLong(now());
+  return PyLong_FromLongLong(ol_nanoseconds());
 }
 
 static PyObject *describe_entry(const entry *item) {
