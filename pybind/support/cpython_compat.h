@@ -17,6 +17,21 @@ static inline PyThreadState *ol_py_current_thread_state(void) {
 #endif
 }
 
+// Whether tracemalloc may be tracing. From 3.12 the calling thread must be attached.
+static inline bool ol_py_may_trace_memory(void) {
+#if PY_VERSION_HEX < 0x030C0000
+  extern struct {
+    int initialized, tracing;
+  } _Py_tracemalloc_config; // NOLINT(bugprone-reserved-identifier): from pycore_pymem.h
+  return _Py_tracemalloc_config.tracing;
+#elif PY_VERSION_HEX < 0x030D0000
+  return PyTraceMalloc_Untrack(0, 0) != -2;
+#else
+  void *data = NULL;
+  return PyRefTracer_GetTracer(&data) != NULL; // tracemalloc sets one, and asking takes no lock
+#endif
+}
+
 // Whether the type or an ancestor defines `name`. Runs no Python code, and never fails.
 static inline bool ol_py_type_defines(PyTypeObject *type, PyObject *name) {
 #if OL_PY_USES_PRIVATE_API
