@@ -103,6 +103,9 @@ ol_status ol_tensor_require(ol_tensor *source, const ol_requirements *requiremen
 const char *ol_tensor_layout_problem(const ol_tensor *tensor) {
   if (tensor->swapped) return "the byte order is not the machine's";
   const ol_strided elements = ol_elements(tensor);
-  return ol_find_fractional_stride(&elements) >= 0 ? "a stride is not a whole number of elements"
-                                                   : "the address lacks the dtype's alignment";
+  if (ol_find_fractional_stride(&elements) >= 0)
+    return "a stride is not a whole number of elements";
+  return ol_is_aligned(tensor->data, tensor->dtype)
+             ? "the memory's owner can't be kept from moving or freeing it"
+             : "the address lacks the dtype's alignment";
 }

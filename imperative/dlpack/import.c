@@ -9,19 +9,15 @@
 // The token of each block that is borrowed through DLPack.
 typedef struct dlpack_borrow {
   ol_borrow borrow;
-  ol_dlpack managed;
+  ol_dlpack managed; // empty until it is taken, and if the pin has replaced it
   ol_lender pin;
-  bool taken; // until then the struct is someone else's to delete
+  bool taken;
 } dlpack_borrow;
-
-static void release_struct(ol_dlpack managed, const ol_lender *pin) {
-  ol_dlpack_delete(managed);
-  if (pin->release) pin->release(pin->context);
-}
 
 static void release_owner(ol_borrow *borrow) {
   const dlpack_borrow *state = (dlpack_borrow *)borrow;
-  if (state->taken) release_struct(state->managed, &state->pin);
+  ol_dlpack_delete(state->managed);
+  if (state->pin.release) state->pin.release(state->pin.context);
 }
 
 static const ol_allocator_ops ops = {
@@ -79,10 +75,11 @@ static ol_status read_layout(const DLTensor *tensor, int64_t *strides, ol_stride
 }
 
 // Any deleter may take the GIL.
-static ol_allocation *borrow(ol_dlpack managed, ol_place place, ol_block block) {
+static ol_allocation *borrow(ol_place place, ol_block block) {
   dlpack_borrow *state = ol_borrow_create(&borrower);
   if (OL_UNLIKELY(!state)) return NULL;
-  state->managed = managed;
+  state->managed = (ol_dlpack){0};
+  state->pin.release = NULL;
   state->taken = false;
   return ol_borrow_block(&state->borrow, place, block, 0, true);
 }
@@ -116,7 +113,7 @@ ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **v
                                       "which must have been resized since the export");
     holder = NULL;
   }
-  ol_allocation *allocation = holder ? ol_allocation_retain(holder) : borrow(managed, place, block);
+  ol_allocation *allocation = holder ? ol_allocation_retain(holder) : borrow(place, block);
   ol_tensor *described = allocation ? ol_tensor_describe(allocation, &elements, readonly) : NULL;
   if (OL_UNLIKELY(!described)) return OL_ERROR_MEMORY;
   *view = described;
@@ -124,17 +121,20 @@ ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **v
 }
 
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view) {
-  static const ol_lender none;
-  if (!pin) pin = &none;
   const ol_allocation *allocation = view->allocation;
   dlpack_borrow *state =
       allocation->allocator == &borrower.allocator ? allocation->block.token : NULL;
-  if (state && !state->taken) {
-    state->taken = true;
-    state->pin = *pin;
-  } else {
-    release_struct(managed, pin);
+  const bool is_new = state && !state->taken;
+  if (is_new) state->taken = true;
+  if (is_new && !pin) {
+    state->managed = managed;
+    return;
   }
+  ol_dlpack_delete(managed);
+  if (is_new)
+    state->pin = *pin;
+  else if (pin)
+    pin->release(pin->context);
 }
 
 static ol_status import(ol_dlpack managed, ol_tensor **tensor) {

@@ -8,8 +8,8 @@
 // or an allocation that keeps the same memory alive, for the tensor to use instead of the struct.
 OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **view);
 
-// Steals the struct, and `pin`: NULL, or something else that the memory needs to stay valid.
-// Both are released now, unless `view` needs them.
+// Steals the struct, and `pin`: NULL, or something that keeps the memory valid in the struct's
+// stead. Whatever `view` doesn't need is released now.
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view);
 
 #endif

@@ -65,23 +65,29 @@ static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   ol_tensor *view = NULL;
   const ol_status status = ol_dlpack_view(managed, borrowed ? borrowed->allocation : NULL, &view);
   ol_py_check(status == OL_ERROR_TYPE && !wanted->never_converts ? OL_ERROR_BUFFER : status);
+  if (borrowed && view) {
+    view->readonly |= borrowed->readonly;
+    view->unaligned_or_swapped |= borrowed->unaligned_or_swapped;
+  }
   if (borrowed) ol_tensor_release(borrowed);
   return view;
 }
 
-static void release_object(void *object) { Py_XDECREF((PyObject *)object); }
+static void release_pin(void *pin) { Py_DECREF((PyObject *)pin); }
 
 // Steals the struct only on success. `producer` is NULL for a bare capsule.
-static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, const options *wanted) {
+static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, bool through_table,
+                                const options *wanted) {
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
-  PyObject *storage = NULL;
-  const bool succeeded = (!producer || ol_py_find_storage(producer, view, &storage) == 0) &&
-                         copy_if_needed(view, wanted, &copy) == 0;
+  PyObject *pin = NULL;
+  const bool succeeded =
+      (!producer || ol_py_pin_producer(producer, through_table, view, &pin) == 0) &&
+      copy_if_needed(view, wanted, &copy) == 0;
   if (OL_LIKELY(succeeded))
-    ol_dlpack_take(managed, &(ol_lender){release_object, storage}, view);
+    ol_dlpack_take(managed, pin ? &(ol_lender){release_pin, pin} : NULL, view);
   else
-    Py_XDECREF(storage);
+    Py_XDECREF(pin);
   if (OL_LIKELY(succeeded && !copy)) return view;
   ol_tensor_release(view);
   return copy;
@@ -102,7 +108,7 @@ PyObject *ol_py_variable_from_dlpack(DLManagedTensorVersioned *versioned) {
 static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const options *wanted) {
   ol_dlpack managed;
   if (ol_py_claim_capsule(capsule, &managed) < 0) return NULL;
-  ol_tensor *tensor = import_struct(managed, producer, wanted);
+  ol_tensor *tensor = import_struct(managed, producer, false, wanted);
   if (!tensor) ol_py_return_capsule(capsule, managed);
   return tensor;
 }
@@ -146,7 +152,7 @@ static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor 
   if (exported < 0) return REFUSED;
   if (!exported) return ask_producer(value, wanted, tensor);
   const bool ask_again = needs_keywords(managed, wanted);
-  *tensor = ask_again ? NULL : import_struct(managed, value, wanted);
+  *tensor = ask_again ? NULL : import_struct(managed, value, true, wanted);
   if (OL_LIKELY(*tensor)) return IMPORTED;
   ol_py_release_dlpack(managed);
   return ask_again ? ask_producer(value, wanted, tensor) : FAILED;

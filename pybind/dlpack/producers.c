@@ -1,13 +1,13 @@
 #include "pybind/dlpack/producers.h"
 
+#include "pybind/numpy_allocator/torch_storage.h"
 #include "pybind/support/cpython_compat.h"
 #include "pybind/support/locks.h"
 
 enum { MAX_KNOWN_TYPES = 16, MAX_OLDER_TABLES = 16 };
 
 static struct {
-  PyObject *table, *dlpack, *torch_function, *requires_grad, *stop_gradient, *is_conj, *is_neg,
-      *storage;
+  PyObject *table, *dlpack, *torch_function, *requires_grad, *stop_gradient, *is_conj, *is_neg;
 } names;
 
 // The tables of torch and Paddle skip checks that their `__dlpack__` makes, so onloan makes them.
@@ -73,24 +73,17 @@ static inline producer producer_of(PyTypeObject *type) {
   return ol_py_type_defines(type, names.table) ? inspect_type(type) : (producer){0};
 }
 
-// Steals the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
-static inline int has_truth(PyObject *answer, bool truth) {
-  const int result = answer ? PyObject_IsTrue(answer) : -1;
-  Py_XDECREF(answer);
-  return result < 0 ? -1 : result == truth;
-}
-
 // Returns 1 if the memory alone would misrepresent the value.
 static int has_hidden_state(PyObject *value, const producer *kind, const DLTensor *tensor) {
   int found = 0;
   if (kind->has_requires_grad)
-    found = has_truth(PyObject_GetAttr(value, names.requires_grad), true);
+    found = ol_py_has_truth(PyObject_GetAttr(value, names.requires_grad), true);
   if (!found && kind->has_stop_gradient)
-    found = has_truth(PyObject_GetAttr(value, names.stop_gradient), false);
+    found = ol_py_has_truth(PyObject_GetAttr(value, names.stop_gradient), false);
   if (!found && kind->has_is_conj && tensor->dtype.code == kDLComplex)
-    found = has_truth(PyObject_CallMethodNoArgs(value, names.is_conj), true);
+    found = ol_py_has_truth(PyObject_CallMethodNoArgs(value, names.is_conj), true);
   if (!found && kind->has_is_neg)
-    found = has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+    found = ol_py_has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
   return found;
 }
 
@@ -125,13 +118,12 @@ bool ol_py_offers_capsules(PyObject *value) {
 }
 
 // A proxy that forwards `__dlpack__` forwards other methods too.
-static inline bool has_method(PyObject *value, PyObject *name) {
-  if (ol_py_type_defines(Py_TYPE(value), name)) return true;
-  return !ol_py_type_defines(Py_TYPE(value), names.dlpack) && PyObject_HasAttr(value, name);
+static inline bool is_proxy(PyObject *value) {
+  return !ol_py_type_defines(Py_TYPE(value), names.dlpack);
 }
 
 static OL_COLD int refuse_unallocated(PyObject *storage) {
-  const int is_real = has_truth(PyObject_CallMethod(storage, "data_ptr", NULL), true);
+  const int is_real = ol_py_has_truth(PyObject_CallMethod(storage, "data_ptr", NULL), true);
   if (is_real > 0) return 0;
   if (is_real < 0 && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return -1;
   PyErr_SetString(PyExc_BufferError, "the tensor's storage has no memory: it was freed, or it only "
@@ -139,18 +131,42 @@ static OL_COLD int refuse_unallocated(PyObject *storage) {
   return -1;
 }
 
-int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storage) {
-  if (!has_method(value, names.storage)) return 0;
-  *storage = PyObject_CallMethodNoArgs(value, names.storage);
-  if (!*storage) return -1;
+static size_t ask_for_number(PyObject *object, const char *method) {
+  PyObject *answer = PyErr_Occurred() ? NULL : PyObject_CallMethod(object, method, NULL);
+  const size_t number = answer ? PyLong_AsSize_t(answer) : 0;
+  Py_XDECREF(answer);
+  return number;
+}
+
+// Returns 1 if the view lies in the storage. `__dlpack__` is free to export something else.
+static int is_in_storage(const ol_tensor *view, PyObject *storage) {
+  ol_block block = {.data = (void *)ask_for_number(storage, "data_ptr")};
+  block.size = ask_for_number(storage, "nbytes");
+  return PyErr_Occurred() ? -1 : ol_block_lies_inside(&view->allocation->block, &block);
+}
+
+int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *view, PyObject **pin) {
+  PyObject *storage = NULL;
+  if (!view->size) return 0;
+  if (ol_py_find_torch_storage(value, !through_table && is_proxy(value), &storage) < 0) return -1;
+  if (!storage) return 0;
   // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
-  const bool is_suspect = view->size && (uintptr_t)view->data < (uintptr_t)1 << 40;
-  return OL_UNLIKELY(is_suspect) ? refuse_unallocated(*storage) : 0;
+  int result = (uintptr_t)view->data < (uintptr_t)1 << 40 ? refuse_unallocated(storage) : 0;
+  if (result == 0) result = through_table ? 1 : is_in_storage(view, storage);
+  if (result > 0) {
+    *pin = ol_place_is_host(view->allocation->place) ? ol_py_pin_torch_storage(value, storage)
+                                                     : Py_NewRef(storage);
+    result = *pin ? 0 : -1;
+  }
+  Py_DECREF(storage);
+  return result;
 }
 
 int ol_py_refuse_negated(PyObject *value) {
-  if (!has_method(value, names.is_neg)) return 0;
-  const int negated = has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
+  if (!ol_py_type_defines(Py_TYPE(value), names.is_neg) &&
+      !(is_proxy(value) && PyObject_HasAttr(value, names.is_neg)))
+    return 0;
+  const int negated = ol_py_has_truth(PyObject_CallMethodNoArgs(value, names.is_neg), true);
   if (negated > 0)
     PyErr_SetString(PyExc_BufferError, "DLPack would lose the sign of this lazily negated view; "
                                        "pass its .resolve_neg() instead");
@@ -165,7 +181,6 @@ static int intern_names(PyObject *Py_UNUSED(module)) {
   names.stop_gradient = PyUnicode_InternFromString("stop_gradient");
   names.is_conj = PyUnicode_InternFromString("is_conj");
   names.is_neg = PyUnicode_InternFromString("is_neg");
-  names.storage = PyUnicode_InternFromString("untyped_storage");
   return PyErr_Occurred() ? -1 : 0;
 }
 

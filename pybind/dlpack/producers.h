@@ -20,10 +20,9 @@ int ol_py_export_through_table(PyObject *value, ol_dlpack *managed);
 // Calls the deleter, which may run Python code, with any pending exception set aside.
 void ol_py_release_dlpack(ol_dlpack managed);
 
-// Sets `storage` to a new reference to the producer's storage, if it has one. torch's struct holds
-// the tensor alone, which releases its memory on `tensor.data = other`, as in `module.half()`.
-// Fails, with that reference still set, if the storage has no memory for `view`.
-int ol_py_find_storage(PyObject *value, const ol_tensor *view, PyObject **storage);
+// For a torch tensor, sets `pin` to a new reference that keeps the view's memory valid without the
+// struct. torch's struct holds only the tensor, which may drop its memory or refer to the Variable.
+int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *view, PyObject **pin);
 
 // Raises BufferError for a view whose memory holds the negatives of its values.
 int ol_py_refuse_negated(PyObject *value);

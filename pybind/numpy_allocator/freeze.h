@@ -15,8 +15,13 @@ void ol_py_thaw(ol_py_freeze *freeze);
 
 int ol_py_was_writable(PyArrayObject *array);
 
-// The flag as it would be without freezes: 1, 0, or -1 on failure.
+// NumPy's headers leave this flag out. Its arrays, the results of np.broadcast_arrays, warn when
+// they are written, and export read-only buffers.
+#define OL_NPY_WARN_ON_WRITE (1U << 31)
+
+// Whether the array would be writable without freezes: 1, 0, or -1 on failure.
 static inline int ol_py_is_writable(PyArrayObject *array) {
+  if (OL_UNLIKELY((unsigned)PyArray_FLAGS(array) & OL_NPY_WARN_ON_WRITE)) return 0;
   return OL_LIKELY(PyArray_ISWRITEABLE(array)) ? 1 : ol_py_was_writable(array);
 }
 

@@ -13,16 +13,22 @@
 // The token of each of its blocks.
 typedef struct ol_py_array_borrow {
   ol_borrow borrow;
-  PyObject *owner; // the array that was borrowed; NULL if `parent` owns the memory
+  PyObject
+      *owner; // the array or buffer exporter that was borrowed; NULL if `parent` owns the memory
   ol_py_pins pins;
-  ol_py_freeze *freeze;
+  ol_py_freeze *freeze, *root_freeze;
   ol_access parent;                // on the allocation that the array was exported from, if any
   struct ol_py_gc_proxy *gc_proxy; // while Variables report the references above to the collector
 } ol_py_array_borrow;
 
-// A tensor on the array's memory, which may be unaligned or byte-swapped. `place` is a host place
-// that the memory is on. Refuses masked arrays and unsupported dtypes; a failure changes nothing.
+// A tensor on the array's memory. If it is `unaligned_or_swapped`, as it also is when the owner
+// can't be pinned, it may only be copied. `place` is a host place that the memory is on. Refuses
+// masked arrays and unsupported dtypes; a failure changes nothing.
 ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
+
+// Likewise for a buffer exporter, on CPUPlace. Returns 1; or with an exception, 0 if the exporter
+// refuses and -1 after any other failure.
+int ol_py_borrow_buffer(PyObject *exporter, ol_tensor **tensor);
 
 // `wanted` if that is the shared or pinned place and `data` lies in its memory; otherwise CPUPlace.
 static inline ol_place ol_py_place_to_borrow_on(const void *data, ol_place wanted) {

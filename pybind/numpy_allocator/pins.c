@@ -1,41 +1,60 @@
 #include "pybind/numpy_allocator/pins.h"
 
+#include "pybind/numpy_allocator/torch_storage.h"
+
 #include <numpy/arrayscalars.h>
 
-// How far to look inside a holder such as as_strided's, whose attributes could lead anywhere.
-enum { MAX_HOLDER_DEPTH = 8, MAX_CONTAINER_LENGTH = 256, MAX_REFERENTS = 1024 };
+// The attributes of a holder such as as_strided's could lead anywhere, so a search looks at about
+// this many references at most.
+enum { SEARCH_BUDGET = 4096 };
 
 ol_py_free_list ol_py_free_pins;
 struct ol_py_pin_hooks ol_py_pin_hooks;
 
-static PyObject *get_referents;
+static PyObject *get_referents, *array_interface_name;
 
 typedef struct search {
-  uintptr_t address; // of the borrowed array's first element
-  PyObject *chain;   // a list: the objects to examine, which grows as they are examined
-  PyObject *seen;    // a set of their addresses, made once a holder may lead in a circle
-  PyObject *held;    // a list: the pins, and the objects that may own the memory
-  ol_allocation *exported;
+  uintptr_t address;
+  ol_py_pins *pins;
+  PyObject *chain;   // a list of the objects that have the memory, to be examined
+  PyObject *holders; // a list of the objects that may refer to such, to be opened
+  PyObject *seen;    // a set of the addresses of the referents in both lists, or NULL
+  Py_ssize_t budget;
+  bool found_owner, gave_up;
 } search;
+
+bool ol_py_is_plain_buffer(PyObject *value) {
+  if (PyBytes_CheckExact(value) || PyByteArray_CheckExact(value)) return true;
+  const char *name = Py_TYPE(value)->tp_name;
+  return strcmp(name, "mmap.mmap") == 0 || strcmp(name, "array.array") == 0;
+}
+
+static int pin_owning_array(PyObject *array, ol_py_pins *pins) {
+  pins->root = ol_py_incref_shared(array);
+  pins->weak = ol_py_create_weak_pin(array);
+  if (!pins->weak) return -1;
+  return PyObject_IS_GC(array) ? ol_py_guard_resize(array, &pins->guard) : 0;
+}
 
 // Steals the reference, which is NULL after a failure.
 static int hold(search *self, PyObject *object) {
-  const int result = object ? PyList_Append(self->held, object) : -1;
+  const int result = object ? PyList_Append(self->pins->holders, object) : -1;
   Py_XDECREF(object);
   return result;
 }
 
 static int follow(search *self, PyObject *object) { return PyList_Append(self->chain, object); }
 
-// Returns 1 if the search meets `object` for the first time.
-static int meet(search *self, PyObject *object) {
+// Returns 1 if the search meets `object` for the first time, and then appends it to `list`.
+static int append_once(search *self, PyObject *list, PyObject *object) {
   if (!self->seen) self->seen = PySet_New(NULL);
   PyObject *address = self->seen ? PyLong_FromVoidPtr(object) : NULL;
   if (!address) return -1;
   const Py_ssize_t before = PySet_GET_SIZE(self->seen);
   const int added = PySet_Add(self->seen, address);
   Py_DECREF(address);
-  return added < 0 ? -1 : PySet_GET_SIZE(self->seen) > before;
+  if (added < 0 || PySet_GET_SIZE(self->seen) == before) return added;
+  return PyList_Append(list, object) < 0 ? -1 : 1;
 }
 
 static bool covers(const search *self, const void *data, Py_ssize_t itemsize, int ndim,
@@ -69,55 +88,73 @@ static bool has_the_memory(const search *self, PyObject *object) {
   return found;
 }
 
-static bool is_worth_opening(PyObject *object) {
-  if (!PyObject_IS_GC(object) || PyType_Check(object) || PyModule_Check(object) ||
-      PyFunction_Check(object) || ol_py_pin_hooks.exported_allocation(object))
-    return false;
-  if (PyDict_Check(object)) return PyDict_Size(object) <= MAX_CONTAINER_LENGTH;
-  if (PyAnySet_Check(object)) return false;
-  return !(PyList_Check(object) || PyTuple_Check(object)) ||
-         Py_SIZE(object) <= MAX_CONTAINER_LENGTH;
+static Py_ssize_t cost_of_opening(PyObject *object) {
+  if (PyDict_Check(object)) return 1 + PyDict_Size(object);
+  if (PyAnySet_Check(object)) return 1 + PySet_Size(object);
+  return PyList_Check(object) || PyTuple_Check(object) ? 1 + Py_SIZE(object) : 1;
 }
 
-// Follows the referents of `level` that have the memory, and returns a list of those to open next.
-static PyObject *open_level(search *self, PyObject *level) {
-  PyObject *referents = PyObject_Vectorcall(get_referents, PySequence_Fast_ITEMS(level),
-                                            (size_t)PyList_GET_SIZE(level), NULL);
-  PyObject *next = referents ? PyList_New(0) : NULL;
-  for (Py_ssize_t i = 0; next && i < PyList_GET_SIZE(referents) && i < MAX_REFERENTS; i++) {
-    PyObject *referent = PyList_GET_ITEM(referents, i);
-    int result = 0;
-    if (has_the_memory(self, referent)) {
-      result = meet(self, referent);
-      if (result > 0) result = follow(self, referent);
-    } else if (is_worth_opening(referent)) {
-      result = PyList_Append(next, referent);
-    }
-    if (result < 0) Py_CLEAR(next);
+// Modules and classes hold nothing on an instance's behalf, unless the class describes an array.
+static bool can_hold_owner(PyObject *object) {
+  if (!PyObject_IS_GC(object) || PyModule_Check(object)) return false;
+  if (PyType_Check(object)) return ol_py_type_defines((PyTypeObject *)object, array_interface_name);
+  return !ol_py_pin_hooks.exported_allocation(object);
+}
+
+static int open_later(search *self, PyObject *object) {
+  if (!object || !can_hold_owner(object)) return 0;
+  if (PyFunction_Check(object)) { // its globals are a module's
+    PyObject *captured[] = {PyFunction_GetClosure(object), PyFunction_GetDefaults(object),
+                            PyFunction_GetKwDefaults(object)};
+    for (size_t i = 0; i < OL_COUNT_OF(captured); i++)
+      if (open_later(self, captured[i]) < 0) return -1;
+    return 0;
   }
-  Py_XDECREF(referents);
-  return next;
+  const Py_ssize_t cost = cost_of_opening(object);
+  self->gave_up |= cost > self->budget;
+  const int added = cost > self->budget ? 0 : append_once(self, self->holders, object);
+  if (added > 0) self->budget -= cost;
+  return added < 0 ? -1 : 0;
 }
 
-// Stops at the first depth that has the memory.
-static int search_holder(search *self, PyObject *holder) {
-  if (!is_worth_opening(holder)) return 0;
+// The collector sees neither an array's base nor its elements.
+static int consider(search *self, PyObject *object) {
+  while (object && !has_the_memory(self, object)) {
+    if (open_later(self, object) < 0) return -1;
+    if (!PyArray_Check(object)) return 0;
+    self->gave_up |= PyArray_ISOBJECT((PyArrayObject *)object);
+    object = PyArray_BASE((PyArrayObject *)object);
+  }
+  return object && append_once(self, self->chain, object) < 0 ? -1 : 0;
+}
+
+// Steals the list or tuple, which is NULL after a failure.
+static int consider_all(search *self, PyObject *objects) {
+  int result = objects ? 0 : -1;
+  for (Py_ssize_t i = 0; result == 0 && i < PySequence_Fast_GET_SIZE(objects); i++)
+    result = consider(self, PySequence_Fast_GET_ITEM(objects, i));
+  Py_XDECREF(objects);
+  return result;
+}
+
+static int examine_array(search *self, PyArrayObject *array) {
+  if (PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA)) {
+    self->found_owner = true;
+    return pin_owning_array((PyObject *)array, self->pins);
+  }
+  return PyArray_BASE(array) ? follow(self, PyArray_BASE(array))
+                             : hold(self, Py_NewRef((PyObject *)array));
+}
+
+// A chunk lies in an operand, or else in a buffer that the iterator refills and frees.
+static int examine_iterator(search *self, PyObject *iterator) {
+  PyObject *operands = PyObject_GetAttrString(iterator, "operands");
+  if (!operands && PyErr_ExceptionMatches(PyExc_ValueError))
+    PyErr_SetString(PyExc_ValueError, "the array is a chunk of an nditer that is closed");
   const Py_ssize_t known = PyList_GET_SIZE(self->chain);
-  PyObject *level = Py_BuildValue("[O]", holder);
-  for (int depth = 0; level && depth < MAX_HOLDER_DEPTH; depth++) {
-    if (PyList_GET_SIZE(level) == 0 || PyList_GET_SIZE(self->chain) > known) break;
-    Py_SETREF(level, open_level(self, level));
-  }
-  Py_XDECREF(level);
-  return level ? 0 : -1;
-}
-
-static int examine_array(search *self, PyObject *object) {
-  PyArrayObject *array = (PyArrayObject *)object;
-  const bool owns = PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA);
-  if (!owns && PyArray_BASE(array)) return follow(self, PyArray_BASE(array));
-  if (owns && hold(self, PyWeakref_NewRef(object, NULL)) < 0) return -1;
-  return hold(self, Py_NewRef(object));
+  const int result = consider_all(self, operands);
+  self->gave_up |= PyList_GET_SIZE(self->chain) == known;
+  return result;
 }
 
 // A buffer export stops an mmap from closing and a bytearray from growing.
@@ -128,16 +165,30 @@ static int examine_exporter(search *self, PyObject *object) {
     if (!PyErr_ExceptionMatches(PyExc_BufferError) && !PyErr_ExceptionMatches(PyExc_TypeError))
       return -1;
     PyErr_Clear();
-    return search_holder(self, object);
+    return open_later(self, object);
   }
   PyObject *exporter = PyMemoryView_GET_BUFFER(view)->obj;
   if (hold(self, view) < 0) return -1;
-  if (exporter == object) return search_holder(self, object);
-  return exporter ? follow(self, exporter) : 0;
+  if (exporter != object) return exporter ? follow(self, exporter) : 0;
+  if (ol_py_guard_resize(object, &self->pins->guard) < 0) return -1;
+  self->found_owner = self->pins->guard || ol_py_is_plain_buffer(object);
+  // Its resize() ignores exports.
+  self->gave_up |= strcmp(Py_TYPE(object)->tp_name, "pyarrow.lib.ResizableBuffer") == 0;
+  return self->found_owner ? 0 : open_later(self, object);
+}
+
+static int examine_holder(search *self, PyObject *object) {
+  PyObject *storage = NULL;
+  if (ol_py_find_torch_storage(object, false, &storage) < 0) return -1;
+  if (!storage) return open_later(self, object);
+  self->found_owner = true;
+  const int result = hold(self, ol_py_pin_torch_storage(object, storage));
+  Py_DECREF(storage);
+  return result;
 }
 
 static int examine(search *self, PyObject *object) {
-  if (PyArray_Check(object)) return examine_array(self, object);
+  if (PyArray_Check(object)) return examine_array(self, (PyArrayObject *)object);
   if (hold(self, Py_NewRef(object)) < 0) return -1;
   ol_allocation *allocation = ol_py_pin_hooks.exported_allocation(object);
   PyObject *array = NULL;
@@ -145,58 +196,77 @@ static int examine(search *self, PyObject *object) {
   if (PyArray_IsScalar(object, Void)) array = ((PyVoidScalarObject *)object)->base;
   if (PyCapsule_CheckExact(object))
     ol_py_pin_hooks.look_inside_capsule(object, &array, &allocation);
-  if (allocation) self->exported = allocation;
-  if (allocation || PyBytes_CheckExact(object)) return 0;
+  self->pins->exported = allocation;
+  self->found_owner = allocation || PyBytes_CheckExact(object);
+  if (self->found_owner) return 0;
   if (array) return follow(self, array);
+  if (Py_IS_TYPE(object, &NpyIter_Type)) return examine_iterator(self, object);
   return PyObject_CheckBuffer(object) ? examine_exporter(self, object)
-                                      : search_holder(self, object);
+                                      : examine_holder(self, object);
 }
 
-static bool is_plain_buffer(PyObject *object) {
-  return PyByteArray_CheckExact(object) || PyBytes_CheckExact(object) ||
-         strcmp(Py_TYPE(object)->tp_name, "mmap.mmap") == 0;
+// Breadth first. Holders are opened only while nothing that has the memory is left to examine.
+static int run(search *self) {
+  int result = 0;
+  for (Py_ssize_t examined = 0, opened = 0; result == 0 && !self->found_owner;) {
+    const Py_ssize_t unopened = PyList_GET_SIZE(self->holders) - opened;
+    if (examined < PyList_GET_SIZE(self->chain)) {
+      result = examine(self, PyList_GET_ITEM(self->chain, examined++));
+    } else if (unopened) {
+      PyObject *const *level = PySequence_Fast_ITEMS(self->holders) + opened;
+      opened += unopened;
+      result =
+          consider_all(self, PyObject_Vectorcall(get_referents, level, (size_t)unopened, NULL));
+    } else {
+      // A search that saw everything has met an owner that keeps its memory in C, and holds that.
+      self->pins->are_missing = self->gave_up;
+      break;
+    }
+  }
+  return result;
+}
+
+int ol_py_search_for_owner(PyObject *holder, const void *address, ol_py_pins *pins) {
+  search self = {(uintptr_t)address, pins, Py_BuildValue("[O]", holder), .budget = SEARCH_BUDGET};
+  self.holders = self.chain ? PyList_New(0) : NULL;
+  PyObject *held = self.holders ? PyList_New(0) : NULL;
+  if (held) pins->holders = ol_py_incref_shared(held);
+  const int result = held ? run(&self) : -1;
+  Py_XDECREF(held);
+  Py_XDECREF(self.chain);
+  Py_XDECREF(self.holders);
+  Py_XDECREF(self.seen);
+  return result;
 }
 
 // Returns 1 if `base` is a plain buffer or a memoryview of one, and so needs no search.
 static int pin_plain_buffer(PyObject *base, ol_py_pins *pins) {
-  if (!PyMemoryView_Check(base) && !is_plain_buffer(base)) return 0;
+  if (!PyMemoryView_Check(base) && !ol_py_is_plain_buffer(base)) return 0;
   if (PyObject_GetBuffer(base, &pins->buffer, PyBUF_FULL_RO) < 0) return -1;
   PyObject *exporter = PyMemoryView_Check(base) ? PyMemoryView_GET_BUFFER(base)->obj : base;
-  if (!exporter || is_plain_buffer(exporter)) return 1;
+  if (!exporter || ol_py_is_plain_buffer(exporter)) return 1;
   PyBuffer_Release(&pins->buffer);
   return 0;
 }
 
-int ol_py_pin_through_holders(PyArrayObject *array, ol_py_pins *pins, ol_allocation **exported) {
-  PyObject *base = PyArray_BASE(array);
-  while (base && PyArray_Check(base) &&
-         !PyArray_CHKFLAGS((PyArrayObject *)base, NPY_ARRAY_OWNDATA) &&
-         PyArray_BASE((PyArrayObject *)base))
-    base = PyArray_BASE((PyArrayObject *)base);
-  if (!base) return 0;
-  *exported = ol_py_pin_hooks.exported_allocation(base);
-  if (*exported || PyBytes_CheckExact(base)) {
-    pins->root = ol_py_incref_shared(base);
+int ol_py_pin_slowly(PyArrayObject *array, ol_py_pins *pins) {
+  PyArrayObject *root = ol_py_root_array(array);
+  if (PyArray_CHKFLAGS(root, NPY_ARRAY_OWNDATA)) return pin_owning_array((PyObject *)root, pins);
+  PyObject *base = PyArray_BASE(root);
+  if (base) pins->exported = ol_py_pin_hooks.exported_allocation(base);
+  if (!base || pins->exported || PyBytes_CheckExact(base)) {
+    pins->root = ol_py_incref_shared(base ? base : (PyObject *)root);
     return 0;
   }
   const int plain = pin_plain_buffer(base, pins);
   if (plain) return plain < 0 ? -1 : 0;
-  search self = {.address = (uintptr_t)PyArray_DATA(array), .chain = Py_BuildValue("[O]", base)};
-  self.held = self.chain ? PyList_New(0) : NULL;
-  int result = self.held ? 0 : -1;
-  for (Py_ssize_t i = 0; result == 0 && i < PyList_GET_SIZE(self.chain); i++)
-    result = examine(&self, PyList_GET_ITEM(self.chain, i));
-  Py_XDECREF(self.chain);
-  Py_XDECREF(self.seen);
-  pins->holders = self.held ? ol_py_incref_shared(self.held) : NULL;
-  Py_XDECREF(self.held);
-  *exported = self.exported;
-  return result;
+  return ol_py_search_for_owner(base, PyArray_DATA(array), pins);
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
   get_referents = ol_py_import("gc", "get_referents");
-  return get_referents ? 0 : -1;
+  if (get_referents) array_interface_name = PyUnicode_InternFromString("__array_interface__");
+  return array_interface_name ? ol_py_setup_torch_storage() : -1;
 }
 
 const ol_py_part ol_py_pins_part = {.setup = setup};

@@ -12,7 +12,10 @@ extern ol_py_free_list ol_py_free_pins;
 static inline PyObject *ol_py_create_weak_pin(PyObject *array) {
   PyObject **list = &((PyArrayObject_fields *)array)->weakreflist;
   if (!ol_py_free_pins.count || *list) return PyWeakref_NewRef(array, NULL);
-  return ol_py_reuse_weakref(ol_py_free_pins.objects[--ol_py_free_pins.count], array, list);
+  PyObject *pin = ol_py_free_pins.objects[--ol_py_free_pins.count];
+  if (OL_LIKELY(Py_REFCNT(pin) == 1)) return ol_py_reuse_weakref(pin, array, list);
+  Py_DECREF(pin); // someone found it through gc.get_objects(), so it must stay dead
+  return PyWeakref_NewRef(array, NULL);
 }
 
 static inline void ol_py_release_weak_pin(PyObject *pin) {

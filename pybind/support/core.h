@@ -50,6 +50,13 @@ bool ol_py_has_array_protocol(PyObject *value);
 // After `value` has refused one protocol: clears the exception and returns 0 if it has another.
 int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
 
+// Steals the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
+static inline int ol_py_has_truth(PyObject *answer, bool truth) {
+  const int result = answer ? PyObject_IsTrue(answer) : -1;
+  Py_XDECREF(answer);
+  return result < 0 ? -1 : result == truth;
+}
+
 // `module.name`, as a new reference.
 PyObject *ol_py_import(const char *module, const char *name);
 

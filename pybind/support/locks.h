@@ -14,6 +14,7 @@ typedef enum ol_py_state {
   OL_PY_GC_PROXIES,
   OL_PY_NAMES,
   OL_PY_PRODUCERS,
+  OL_PY_RESIZE_GUARDS,
   OL_PY_STATE_COUNT,
 } ol_py_state;
 

@@ -48,7 +48,10 @@ static int traverse(PyObject *object, visitproc visit, void *arg) {
   Py_VISIT(borrow->owner);
   Py_VISIT(borrow->pins.root);
   Py_VISIT(borrow->pins.holders);
-  return traverse_bases(borrow->owner, visit, arg);
+  if (!borrow->owner || PyArray_Check(borrow->owner))
+    return traverse_bases(borrow->owner, visit, arg);
+  if (borrow->pins.buffer.obj == borrow->owner) Py_VISIT(borrow->owner);
+  return 0;
 }
 
 static void destroy(PyObject *self) {

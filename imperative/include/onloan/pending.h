@@ -22,7 +22,7 @@ OL_CHECKED ol_status ol_tensor_wait(const ol_tensor *tensor, ol_access_mode mode
 
 // ol_tensor_copy as pending work. Errors in the arguments come now, and a later failure at the
 // destination's next use. Whoever doesn't pass the gate can't be made to wait, so a copy is over on
-// return if its memory is borrowed or acquired, unless it only reads an array that Python froze.
+// return if its memory is borrowed or acquired, unless it only reads an owner that Python froze.
 OL_CHECKED ol_status ol_tensor_copy_queued(const ol_tensor *destination, const ol_tensor *source);
 
 OL_EXTERN_C_END

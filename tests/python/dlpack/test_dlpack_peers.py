@@ -1,7 +1,10 @@
 """DLPack in both directions with the real libraries, for every dtype that each shares with us."""
 
+import copy
 import gc
 import importlib.util
+import io
+import pickle
 import weakref
 
 import numpy as np
@@ -90,6 +93,89 @@ def test_the_memory_outlives_a_torch_tensor_that_is_given_other_memory(torch, wr
     assert owner() is None
 
 
+TORCH_ROUTES = {
+    "to_variable": ol.to_variable,
+    "from_dlpack": ol.from_dlpack,
+    "a view": lambda tensor: ol.to_variable(tensor[:]),
+    "a proxy": lambda tensor: ol.from_dlpack(Forwarding(tensor)),
+    "its array": lambda tensor: ol.to_variable(tensor.numpy()[:]),
+}
+
+
+@pytest.mark.parametrize("route", TORCH_ROUTES)
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_borrowed_torch_storage_cannot_resize(torch, route, shared):
+    tensor = torch.arange(4.0).share_memory_() if shared else torch.arange(4.0)
+    variable = TORCH_ROUTES[route](tensor)
+    for resize in tensor[:].resize_, tensor.untyped_storage().resize_:
+        with pytest.raises(RuntimeError, match="not resizable"):
+            resize(1 << 20)
+    tensor[0] = 7
+    assert (variable.tolist(), tensor.is_shared()) == ([7, 1, 2, 3], shared)
+
+
+@pytest.mark.parametrize("route", TORCH_ROUTES)
+def test_the_memory_outlives_share_memory_and_no_longer(torch, route):
+    if not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
+        pytest.skip("this torch can't pass a storage's memory to another")
+    array = np.arange(4.0)
+    owner, tensor = weakref.ref(array), torch.from_numpy(array)
+    del array
+    TORCH_ROUTES[route](tensor)
+    gc.collect()
+    before = TORCH_ROUTES[route](tensor)
+    tensor.share_memory_()
+    assert (owner() is None, before.tolist()) == (False, [0, 1, 2, 3])
+    after = TORCH_ROUTES[route](tensor)
+    assert after.data_ptr() == tensor.data_ptr()
+    del before, after
+    assert owner() is None
+    after = TORCH_ROUTES[route](tensor)
+    del tensor
+    assert after.tolist() == [0, 1, 2, 3]
+
+
+def test_a_borrowed_torch_tensor_still_works_as_one(torch):
+    tensor, file = torch.arange(4.0).bfloat16(), io.BytesIO()
+    variable = ol.to_variable(tensor)
+    torch.save(tensor, file)
+    file.seek(0)
+    for clone in copy.deepcopy(tensor), pickle.loads(pickle.dumps(tensor)), torch.load(file):
+        assert clone.tolist() == [0, 1, 2, 3]
+    assert copy.deepcopy(tensor).resize_(8).shape == (8,)
+    torch.add(tensor, 1, out=tensor)
+    assert variable.astype("f4").tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_a_torch_tensor_that_keeps_its_variable_is_collected(torch, hooked):
+    class Hooked(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, *arguments, **keywords):
+            return super().__torch_function__(*arguments, **keywords)
+
+    array = np.arange(4.0)
+    owner, tensor = weakref.ref(array), torch.from_numpy(array)
+    if hooked:
+        tensor = tensor.as_subclass(Hooked)
+    tensor.cached = ol.to_variable(tensor)
+    del array, tensor
+    gc.collect()
+    assert owner() is None
+
+
+def test_a_torch_subclass_may_export_other_memory_than_its_own(torch):
+    class Doubling(torch.Tensor):
+        def __dlpack__(self, **options):
+            array = self.numpy() * 2
+            owners.append(weakref.ref(array))
+            return torch.from_numpy(array).__dlpack__(**options)
+
+    owners = []
+    variable = ol.from_dlpack(torch.arange(3.0).as_subclass(Doubling))
+    assert (owners[0]() is None, variable.tolist()) == (False, [0, 2, 4])
+
+
 def test_a_long_chain_through_torch_is_released_without_overflowing_the_stack(torch):
     variable = ol.ones(2)
     for _ in range(50_000):
@@ -176,6 +262,13 @@ def test_paddle():
 
         native = paddle.arange(6, dtype="float32").reshape([2, 3])[:, 1:]
         assert ol.from_dlpack(native).tolist() == native.tolist()
+        import gc
+        cyclic = paddle.ones([4])
+        borrows = ol.memory.stats().live_borrows
+        cyclic.cached = ol.to_variable(cyclic)
+        del cyclic
+        gc.collect()
+        assert ol.memory.stats().live_borrows == borrows
         with pytest.raises(BufferError, match="gradient"):
             ol.from_dlpack(paddle.to_tensor([1.0], stop_gradient=False))
         """,
