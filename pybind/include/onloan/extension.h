@@ -11,6 +11,7 @@
 #include <onloan/function_table.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 // One definition for the whole extension, which no other library sees.
 #define OL_PER_EXTENSION __attribute__((weak, visibility("hidden")))
@@ -52,11 +53,25 @@ static inline int ol_import_runtime(void) {
   return 0;
 }
 
+// Ends the process, since most calls have no way to fail and may not hold the GIL.
+static inline __attribute__((cold, noreturn)) void ol_abort_without_runtime(const char *function) {
+  (void)fprintf(stderr,
+                "onloan: %s was called before ol_import_runtime(); call that while the extension's "
+                "module initialises\n",
+                function);
+  abort();
+}
+
+static inline const ol_function_table *ol_table_for(const char *function) {
+  if (!ol_imported_table) ol_abort_without_runtime(function);
+  return ol_imported_table;
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists
 #define OL_FORWARD(result, name, parameters, arguments)                                            \
-  OL_PER_EXTENSION result name parameters { return ol_imported_table->name##_entry arguments; }
+  OL_PER_EXTENSION result name parameters { return ol_table_for(#name)->name##_entry arguments; }
 #define OL_FORWARD_PROCEDURE(name, parameters, arguments)                                          \
-  OL_PER_EXTENSION void name parameters { ol_imported_table->name##_entry arguments; }
+  OL_PER_EXTENSION void name parameters { ol_table_for(#name)->name##_entry arguments; }
 // NOLINTEND(bugprone-macro-parentheses)
 OL_FUNCTION_TABLE(OL_FORWARD, OL_FORWARD_PROCEDURE)
 #undef OL_FORWARD
@@ -68,7 +83,7 @@ OL_PER_EXTENSION void ol_set_error(const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
-  ol_imported_table->set_error("%s", message);
+  ol_table_for(__func__)->set_error("%s", message);
 }
 
 OL_EXTERN_C_END

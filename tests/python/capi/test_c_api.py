@@ -4,6 +4,8 @@ import array as arrays
 import ctypes
 import os
 import re
+import signal
+import subprocess
 import sys
 import threading
 import weakref
@@ -97,6 +99,16 @@ def test_a_table_of_another_version_is_refused(probe, monkeypatch, header, words
     with pytest.raises(ImportError, match=words):
         probe.import_again()
     assert probe.take([1]).tolist() == [1]
+
+
+def test_a_call_before_the_import_of_the_runtime_names_the_remedy(tmp_path):
+    source, library = tmp_path / "early.c", tmp_path / "early.so"
+    source.write_text("#include <onloan/extension.h>\nvoid early(void) { ol_empty_caches(); }\n")
+    run_compiler("-shared", source, "-o", library)
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).early()"
+    done = subprocess.run([sys.executable, "-c", code, library], capture_output=True, text=True)
+    assert done.returncode == -signal.SIGABRT
+    assert "ol_empty_caches was called before ol_import_runtime()" in done.stderr
 
 
 def test_an_extension_that_also_links_the_runtime_is_refused(probe, tmp_path):
