@@ -1,58 +1,92 @@
 // The debug allocator: surrounds each block with red zones, and holds freed blocks in quarantine.
 //
-//   [ padding | red zone | block | red zone | guard page ]
+//   [ padding | red zone | block | red zone | two guard pages ]
 //
-// A block with a guard page ends as close to it as its alignment allows.
+// A block with guard pages ends as close to them as its alignment allows. The first may be opened
+// to let a faulty program go on, and the second then still protects the next block.
+#include "memory/allocators/debug.h"
+
+#include "memory/allocators/debug_patterns.h"
 #include "memory/allocators/decorator.h"
-#include "memory/allocators/poison.h"
 #include "memory/allocators/shards.h"
+#include "memory/core/hooks.h"
 #include "memory/os/pages.h"
+#include "memory/os/segfault.h"
 #include "memory/util/address_map.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 enum {
   RED_ZONE = 64,
-  RED_BYTE = 0xFD,
-  FRESH_BYTE = 0xFF, // NaN in every IEEE float type, and -1 in integers
-  FREED_BYTE = 0xDD,
+  GUARD_PAGES = 2,
+  FRESH_BYTE = 0xFF,        // NaN in every IEEE float type, and -1 in integers
   LARGEST_FILL = 256 << 10, // filling more would touch pages that the program never does
   DEFAULT_QUARANTINE = 64 << 20,
   MAX_PROTECTED_BLOCKS = 8192, // each takes two of the 65,530 mappings that Linux allows by default
-  MESSAGE_CAPACITY = 256,
+  OLDER_BLOCKS_CHECKED = 1024, // keeps a check after each test from taking quadratic time
+  MAX_ERRORS_PER_CHECK = 16,
 };
 
-typedef struct block_entry {
-  ol_link link; // in the quarantine
+// What a report says about a block.
+typedef struct block_facts {
   char *data;
   size_t size;
+  const char *file; // that allocated it; NULL if unknown
+  int line;
+} block_facts;
+
+typedef struct block_entry {
+  ol_link link; // in `live` or `quarantine`, or in neither while it is being freed
+  block_facts block;
   ol_block outer;
   char *guard_page; // NULL if it has none
+  uint64_t sequence;
   bool is_freed;
-  bool is_protected; // all of `outer` is inaccessible
+  _Atomic bool is_protected; // all of `outer` is inaccessible
+  _Atomic bool is_reported;  // one report for a block is enough
 } block_entry;
 
 typedef struct debug_allocator {
   ol_decorator decorator;
   ol_guard_options options;
-  _Atomic size_t protected_blocks;
+  _Atomic size_t quarantine_size, protected_blocks;
+  bool serves_place;
+  struct debug_allocator *next; // in `place_allocators`
   ol_shards lock;
-  ol_address_map entries; // by `data`, so that a stray free is found safely
-  ol_list quarantine;
+  ol_address_map entries;   // by address, so that a stray free is found safely
+  ol_list live, quarantine; // newest first
   size_t quarantined;
 } debug_allocator;
 
-static void report(const debug_allocator *self, const char *fault, const void *data, size_t size) {
-  char message[MESSAGE_CAPACITY];
-  (void)snprintf(message, sizeof message, "%s the block of %zu bytes at %p", fault, size, data);
-  if (self->options.report) {
-    self->options.report(self->options.context, message);
-    return;
-  }
-  (void)fprintf(stderr, "onloan debug allocator: %s\n", message);
-  abort(); // the memory is already corrupt, and `free` has no status to return
+_Atomic int ol_debug_output = STDERR_FILENO;
+static _Atomic uint64_t next_sequence;
+static debug_allocator *_Atomic place_allocators;
+
+// Uses no stream, since it may run in a signal handler.
+void ol_debug_abort(const char *message) {
+  char text[OL_DEBUG_MESSAGE_CAPACITY + 32];
+  (void)snprintf(text, sizeof text, "onloan debug allocator: %s\n", message);
+  (void)!write(ol_debug_output, text, strlen(text));
+  abort();
+}
+
+static void report(const ol_guard_options *options, const char *error, const block_facts *block) {
+  char message[OL_DEBUG_MESSAGE_CAPACITY];
+  const size_t length = (size_t)snprintf(message, sizeof message, "%s the block of %zu bytes at %p",
+                                         error, block->size, (void *)block->data);
+  if (block->file)
+    (void)snprintf(message + length, sizeof message - length, ", allocated at %s:%d", block->file,
+                   block->line);
+  // The memory is already corrupt, and `free` has no status to return.
+  if (!options->report) ol_debug_abort(message);
+  options->report(options->context, message);
+}
+
+static void report_once(const debug_allocator *self, const char *error, block_entry *entry) {
+  if (error && !atomic_exchange(&entry->is_reported, true))
+    report(&self->options, error, &entry->block);
 }
 
 static bool is_host_memory(const debug_allocator *self) {
@@ -60,41 +94,42 @@ static bool is_host_memory(const debug_allocator *self) {
 }
 
 static size_t rear_zone_size(const block_entry *entry) {
-  return entry->guard_page ? (size_t)(entry->guard_page - entry->data) - entry->size : RED_ZONE;
+  const block_facts *block = &entry->block;
+  return entry->guard_page ? (size_t)(entry->guard_page - block->data) - block->size : RED_ZONE;
 }
 
-static void fill(char *data, size_t size, int byte) {
-  memset(data, byte, size);
-  ol_poison(data, size);
-}
-
-static bool is_filled_with(const char *data, size_t size, int byte) {
-  ol_unpoison(data, size, true);
-  return !size || ((unsigned char)data[0] == byte && memcmp(data, data + 1, size - 1) == 0);
+// The error that the block's red zones show, or NULL.
+static const char *check_red_zones(const block_entry *entry) {
+  const ol_pattern pattern = ol_pattern_of(entry->sequence);
+  const block_facts *block = &entry->block;
+  if (!ol_pattern_is_intact(pattern, block->data + block->size, rear_zone_size(entry)))
+    return "write past the end of";
+  if (!ol_pattern_is_intact(pattern, block->data - RED_ZONE, RED_ZONE))
+    return "write before the start of";
+  return NULL;
 }
 
 // Takes the outer block from beneath, and places the inner one in it.
 static ol_status place_block(debug_allocator *self, const ol_request *request, block_entry *entry) {
   const size_t page = ol_page_size(), front = OL_MAX(RED_ZONE, request->alignment);
-  const bool wants_page = self->options.memory == OL_MEMORY_PAGEABLE && request->size >= page &&
-                          self->protected_blocks < MAX_PROTECTED_BLOCKS;
+  const bool wants_pages = self->options.memory == OL_MEMORY_PAGEABLE && request->size >= page &&
+                           self->protected_blocks < MAX_PROTECTED_BLOCKS;
+  const size_t usable = ol_round_up(front + request->size, page), guard_size = GUARD_PAGES * page;
   ol_request outer = *request;
-  outer.size = wants_page ? ol_round_up(front + request->size, page) + page
-                          : front + request->size + RED_ZONE;
-  if (wants_page) outer.alignment = OL_MAX(request->alignment, page);
+  outer.size = wants_pages ? usable + guard_size : front + request->size + RED_ZONE;
+  if (wants_pages) outer.alignment = OL_MAX(request->alignment, page);
   OL_TRY(ol_allocate(self->decorator.beneath, &outer, &entry->outer));
   char *start = entry->outer.data;
-  entry->data = start + front;
-  entry->size = request->size;
-  if (!wants_page || !ol_pages_protect(start + outer.size - page, page, false)) return OL_OK;
+  entry->block = (block_facts){start + front, request->size};
+  if (!wants_pages || !ol_pages_protect(start + usable, guard_size, false)) return OL_OK;
   self->protected_blocks++;
-  entry->guard_page = start + outer.size - page;
-  entry->data = start + ((outer.size - page - request->size) & ~(request->alignment - 1));
+  entry->guard_page = start + usable;
+  entry->block.data = start + ((usable - request->size) & ~(request->alignment - 1));
   return OL_OK;
 }
 
 static void free_beneath(debug_allocator *self, block_entry *entry) {
-  // Pages that stay protected must never be handed to anyone else.
+  // Pages that stay protected must never be reused.
   const bool is_usable =
       !entry->guard_page || ol_pages_protect(entry->outer.data, entry->outer.size, true);
   if (entry->guard_page) self->protected_blocks--;
@@ -103,32 +138,49 @@ static void free_beneath(debug_allocator *self, block_entry *entry) {
   free(entry);
 }
 
+static void fill_new_block(const block_entry *entry, bool is_zeroed) {
+  const ol_pattern pattern = ol_pattern_of(entry->sequence);
+  const block_facts *block = &entry->block;
+  ol_pattern_fill(pattern, block->data - RED_ZONE, RED_ZONE);
+  ol_pattern_fill(pattern, block->data + block->size, rear_zone_size(entry));
+  if (!is_zeroed) memset(block->data, FRESH_BYTE, OL_MIN(block->size, LARGEST_FILL));
+  ol_unpoison(block->data, block->size, is_zeroed);
+}
+
+static ol_status fail_for_entries(void) {
+  return ol_fail(OL_ERROR_MEMORY, "out of memory for the debug allocator's entries");
+}
+
 static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol_block *block) {
   debug_allocator *self = (debug_allocator *)allocator;
   OL_TRY(ol_request_check(request));
   block_entry *entry = calloc(1, sizeof *entry);
-  if (!entry) return ol_fail(OL_ERROR_MEMORY, "out of memory for the debug allocator's entries");
+  if (!entry) return fail_for_entries();
   const ol_status status = place_block(self, request, entry);
   if (status != OL_OK) {
     free(entry);
     return status;
   }
-  if (is_host_memory(self)) {
-    fill(entry->data - RED_ZONE, RED_ZONE, RED_BYTE);
-    fill(entry->data + entry->size, rear_zone_size(entry), RED_BYTE);
-    if (!request->zeroed) memset(entry->data, FRESH_BYTE, OL_MIN(entry->size, LARGEST_FILL));
-    ol_unpoison(entry->data, entry->size, request->zeroed);
-  }
-  *block = (ol_block){entry->data, entry->size, NULL};
+  entry->sequence = next_sequence++;
+  if (self->serves_place) entry->block.file = ol_hooks.find_caller(&entry->block.line);
+  if (is_host_memory(self)) fill_new_block(entry, request->zeroed);
+  *block = (ol_block){entry->block.data, entry->block.size, NULL};
   ol_shards_lock(&self->lock);
-  const bool is_added = ol_address_map_add(&self->entries, entry->data, entry);
+  const bool is_added = ol_address_map_add(&self->entries, block->data, entry);
+  if (is_added) ol_list_push(&self->live, &entry->link);
   ol_shards_unlock(&self->lock);
   if (is_added) return OL_OK;
   free_beneath(self, entry);
-  return ol_fail(OL_ERROR_MEMORY, "out of memory for the debug allocator's entries");
+  return fail_for_entries();
 }
 
-// Returns the oldest blocks until the quarantine holds no more than `size` bytes.
+static bool was_written_after_free(const block_entry *entry) {
+  return !entry->is_protected &&
+         !ol_pattern_is_intact(ol_pattern_of(entry->sequence), entry->block.data,
+                               OL_MIN(entry->block.size, LARGEST_FILL));
+}
+
+// Frees the oldest blocks until the quarantine holds no more than `size` bytes.
 static void shrink_quarantine(debug_allocator *self, size_t size) {
   for (;;) {
     ol_shards_lock(&self->lock);
@@ -136,13 +188,12 @@ static void shrink_quarantine(debug_allocator *self, size_t size) {
     if (entry) {
       ol_list_remove(&self->quarantine, &entry->link);
       self->quarantined -= entry->outer.size;
-      ol_address_map_remove(&self->entries, entry->data);
+      ol_address_map_remove(&self->entries, entry->block.data);
     }
     ol_shards_unlock(&self->lock);
     if (!entry) return;
-    if (is_host_memory(self) && !entry->is_protected &&
-        !is_filled_with(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE))
-      report(self, "write after free to", entry->data, entry->size);
+    if (is_host_memory(self) && was_written_after_free(entry))
+      report_once(self, "write after free to", entry);
     free_beneath(self, entry);
   }
 }
@@ -151,38 +202,43 @@ static void shrink_quarantine(debug_allocator *self, size_t size) {
 static block_entry *mark_freed(debug_allocator *self, const ol_block *block) {
   ol_shards_lock(&self->lock);
   block_entry *entry = ol_address_map_find(&self->entries, block->data);
-  const char *fault = !entry                       ? "stray or double free of"
-                      : entry->is_freed            ? "double free of"
-                      : entry->size != block->size ? "wrong size in the free of"
-                                                   : NULL;
-  if (!fault) entry->is_freed = true;
+  const char *error = !entry                             ? "stray or double free of"
+                      : entry->is_freed                  ? "double free of"
+                      : entry->block.size != block->size ? "wrong size in the free of"
+                                                         : NULL;
+  block_facts facts = entry ? entry->block : (block_facts){block->data};
+  if (!error) {
+    entry->is_freed = true;
+    ol_list_remove(&self->live, &entry->link);
+  }
   ol_shards_unlock(&self->lock);
-  if (!fault) return entry;
-  report(self, fault, block->data, block->size);
+  if (!error) return entry;
+  facts.size = block->size;
+  report(&self->options, error, &facts);
   return NULL;
 }
 
-static void check_and_poison(const debug_allocator *self, block_entry *entry) {
-  if (!is_filled_with(entry->data - RED_ZONE, RED_ZONE, RED_BYTE))
-    report(self, "write before the start of", entry->data, entry->size);
-  if (!is_filled_with(entry->data + entry->size, rear_zone_size(entry), RED_BYTE))
-    report(self, "write past the end of", entry->data, entry->size);
+static void poison_freed_block(block_entry *entry) {
   entry->is_protected =
       entry->guard_page && ol_pages_protect(entry->outer.data, entry->outer.size, false);
   if (entry->is_protected) return;
-  fill(entry->data, OL_MIN(entry->size, LARGEST_FILL), FREED_BYTE);
+  ol_pattern_fill(ol_pattern_of(entry->sequence), entry->block.data,
+                  OL_MIN(entry->block.size, LARGEST_FILL));
 }
 
 static void free_block(ol_allocator *allocator, const ol_block *block) {
   debug_allocator *self = (debug_allocator *)allocator;
   block_entry *entry = mark_freed(self, block);
   if (!entry) return;
-  if (is_host_memory(self)) check_and_poison(self, entry);
+  if (is_host_memory(self)) {
+    report_once(self, check_red_zones(entry), entry);
+    poison_freed_block(entry);
+  }
   ol_shards_lock(&self->lock);
   ol_list_push(&self->quarantine, &entry->link);
   self->quarantined += entry->outer.size;
   ol_shards_unlock(&self->lock);
-  shrink_quarantine(self, self->options.quarantine_size);
+  shrink_quarantine(self, self->quarantine_size);
 }
 
 static void trim(ol_allocator *self) {
@@ -193,10 +249,10 @@ static void trim(ol_allocator *self) {
 static void destroy(ol_allocator *allocator) {
   debug_allocator *self = (debug_allocator *)allocator;
   shrink_quarantine(self, 0);
-  for (size_t i = 0; i < self->entries.capacity; i++) {
-    block_entry *entry = self->entries.slots[i].value;
-    if (!entry) continue;
-    report(self, "leak of", entry->data, entry->size);
+  while (self->live.first) {
+    block_entry *entry = (block_entry *)self->live.first;
+    ol_list_remove(&self->live, &entry->link);
+    report(&self->options, "leak of", &entry->block);
     free_beneath(self, entry);
   }
   ol_address_map_destroy(&self->entries);
@@ -216,7 +272,90 @@ ol_status ol_guard_create(ol_allocator *beneath, const ol_guard_options *options
   OL_TRY(ol_decorator_create(&ops, beneath, sizeof(debug_allocator), created));
   debug_allocator *self = (debug_allocator *)*created;
   if (options) self->options = *options;
-  if (!self->options.quarantine_size) self->options.quarantine_size = DEFAULT_QUARANTINE;
+  self->quarantine_size =
+      self->options.quarantine_size ? self->options.quarantine_size : DEFAULT_QUARANTINE;
   ol_shards_init(&self->lock, NULL);
   return OL_OK;
+}
+
+// The block that has protected `address`, or had until another thread faulted on it.
+static block_entry *find_protector(const ol_list *list, const char *address) {
+  for (ol_link *link = list->first; link; link = link->next) {
+    block_entry *entry = (block_entry *)link;
+    const char *start = entry->outer.data, *end = start + entry->outer.size;
+    if (entry->guard_page && address >= (entry->is_freed ? start : entry->guard_page) &&
+        address < end)
+      return entry;
+  }
+  return NULL;
+}
+
+// The signal is synchronous, and no code under the lock touches a protected page.
+static bool explain_segfault(debug_allocator *self, const char *address) {
+  ol_shards_lock(&self->lock);
+  block_entry *entry = find_protector(&self->live, address);
+  if (!entry) entry = find_protector(&self->quarantine, address);
+  if (!entry) {
+    ol_shards_unlock(&self->lock);
+    return false;
+  }
+  const char *error =
+      entry->is_freed ? "read or write after free of" : "read or write past the end of";
+  const block_facts block = entry->block;
+  const size_t opened = entry->outer.size - ol_page_size();
+  const bool can_go_on = address < (char *)entry->outer.data + opened &&
+                         ol_pages_protect(entry->outer.data, opened, true);
+  const bool is_news = !atomic_exchange(&entry->is_reported, true);
+  ol_shards_unlock(&self->lock);
+  if (!can_go_on) report(&(ol_guard_options){0}, error, &block);
+  if (is_news) report(&self->options, error, &block);
+  return true;
+}
+
+static bool on_segfault(const char *address) {
+  for (debug_allocator *self = place_allocators; self; self = self->next)
+    if (explain_segfault(self, address)) return true;
+  return false;
+}
+
+void ol_debug_catch_segfaults(void) { ol_catch_segfaults(on_segfault); }
+
+ol_status ol_debug_create_for_place(ol_allocator *beneath, const ol_guard_options *options,
+                                    ol_allocator **debug) {
+  OL_TRY(ol_guard_create(beneath, options, debug));
+  debug_allocator *self = (debug_allocator *)*debug;
+  self->serves_place = true;
+  self->next = place_allocators;
+  while (!atomic_compare_exchange_weak(&place_allocators, &self->next, self)) {
+  }
+  ol_debug_catch_segfaults();
+  return OL_OK;
+}
+
+void ol_debug_set_quarantine(ol_allocator *debug, size_t size) {
+  ((debug_allocator *)debug)->quarantine_size = size;
+}
+
+uint64_t ol_debug_sequence(void) { return next_sequence; }
+
+void ol_debug_check(ol_allocator *debug, uint64_t since) {
+  debug_allocator *self = (debug_allocator *)debug;
+  struct {
+    const char *error;
+    block_facts block;
+  } found[MAX_ERRORS_PER_CHECK];
+  size_t count = 0, older = 0;
+  ol_shards_lock(&self->lock);
+  for (ol_link *link = self->live.first; link && older < OLDER_BLOCKS_CHECKED; link = link->next) {
+    block_entry *entry = (block_entry *)link;
+    older += entry->sequence < since;
+    const char *error = check_red_zones(entry);
+    if (!error || atomic_exchange(&entry->is_reported, true) || count == OL_COUNT_OF(found))
+      continue;
+    found[count].error = error;
+    found[count++].block = entry->block;
+  }
+  ol_shards_unlock(&self->lock);
+  while (count--) report(&self->options, found[count].error, &found[count].block);
+  shrink_quarantine(self, 0);
 }
