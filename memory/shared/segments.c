@@ -2,19 +2,11 @@
 
 #include "memory/core/statistics.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 ol_segment *ol_segments;
-static void *by_address;
-
-// Segments that overlap are equal, so a one-byte key finds the segment around it.
-static int compare_ranges(const void *left, const void *right) {
-  const ol_segment *a = left, *b = right;
-  if ((uintptr_t)a->data + a->size <= (uintptr_t)b->data) return -1;
-  return (uintptr_t)a->data >= (uintptr_t)b->data + b->size;
-}
+static ol_interval *by_address;
 
 static void count_reserved(const ol_segment *segment, int sign) {
   ol_gauge_add(&ol_reserved[OL_PLACE_SHARED], sign * (int64_t)segment->size);
@@ -22,66 +14,78 @@ static void count_reserved(const ol_segment *segment, int sign) {
              segment, segment->size, NULL);
 }
 
-static ol_status map_and_register(ol_segment *segment) {
+bool ol_segment_exists(const ol_segment *segment) {
+  const ol_extent *extent = &segment->store->tables->extents[segment->ownership.index];
+  return extent->ownership && extent->serial == segment->serial;
+}
+
+// If the row is reused meanwhile, the serial that was read first marks the result as stale.
+ol_status ol_segment_map(ol_store *store, uint32_t index, ol_segment **segment) {
+  const ol_extent *extent = &store->tables->extents[index];
+  const uint64_t serial = extent->serial;
+  *segment = store->mapped[index];
+  if (*segment && (*segment)->serial == serial) return OL_OK;
+  if (*segment) ol_segment_unmap(*segment);
+  const uint64_t all = ol_all_blocks(extent), size = extent->size;
   void *data = NULL;
-  OL_TRY(ol_file_map(&segment->store->file, segment->offset, segment->size, &data));
-  segment->data = data;
-  if (!tsearch(segment, &by_address, compare_ranges)) {
-    munmap(data, segment->size);
-    return ol_fail(OL_ERROR_MEMORY, "out of memory for an index of segments");
+  OL_TRY(ol_file_map(&store->file, extent->offset, size, &data));
+  *segment = calloc(1, sizeof **segment + (size_t)__builtin_popcountll(all) * sizeof(uint32_t));
+  if (!*segment) {
+    munmap(data, size);
+    return ol_fail(OL_ERROR_MEMORY, "out of memory for a segment of shared memory");
   }
-  segment->next = ol_segments;
-  segment->link_here = &ol_segments;
-  if (ol_segments) ol_segments->link_here = &segment->next;
-  ol_segments = segment->store->mapped[segment->index] = segment;
-  segment->store->mapped_count++;
-  count_reserved(segment, 1);
+  **segment = (ol_segment){.addresses = {(uintptr_t)data, (uintptr_t)data + size},
+                           .store = store,
+                           .ownership.index = index,
+                           .serial = serial,
+                           .data = data,
+                           .size = size,
+                           .block_size = extent->block_size,
+                           .all = all,
+                           .next = ol_segments,
+                           .link_here = &ol_segments};
+  ol_intervals_add(&by_address, &(*segment)->addresses);
+  if (ol_segments) ol_segments->link_here = &(*segment)->next;
+  ol_segments = store->mapped[index] = *segment;
+  store->mapped_count++;
+  count_reserved(*segment, 1);
   return OL_OK;
 }
 
-ol_status ol_segment_map(ol_store *store, uint32_t index, ol_segment **segment) {
-  const uint64_t offset = ol_store_segment_offset(store, index);
-  *segment = store->mapped[index];
-  if (*segment && (*segment)->offset == offset) return OL_OK;
-  if (*segment) ol_segment_unmap(*segment); // an earlier one with the same index
-  const ol_block_states *states = &store->tables->block_states[index];
-  const uint64_t count = states->block_count;
-  *segment = calloc(1, sizeof **segment + count * sizeof(uint32_t));
-  if (!*segment) return ol_fail(OL_ERROR_MEMORY, "out of memory for a segment");
-  **segment =
-      (ol_segment){.store = store,
-                   .index = index,
-                   .offset = offset,
-                   .size = states->size,
-                   .block_size = states->block_size,
-                   .all = count < OL_SEGMENT_BLOCKS ? (UINT64_C(1) << count) - 1 : UINT64_MAX};
-  const ol_status status = map_and_register(*segment);
-  if (status != OL_OK) free(*segment);
-  return status;
+void ol_segment_move(ol_segment *segment, ol_bin *bin) {
+  const size_t count = (size_t)__builtin_popcountll(segment->all);
+  if (segment->bin) {
+    ol_list_remove(&segment->bin->segments, &segment->link);
+    segment->bin->block_count -= count;
+  }
+  segment->bin = bin;
+  if (!bin) return;
+  ol_list_push(&bin->segments, &segment->link);
+  bin->block_count += count;
 }
 
 void ol_segment_unmap(ol_segment *segment) {
-  if (segment->bin) ol_list_remove(segment->bin, &segment->link);
+  ol_segment_move(segment, NULL);
   *segment->link_here = segment->next;
   if (segment->next) segment->next->link_here = segment->link_here;
-  segment->store->mapped[segment->index] = NULL;
+  segment->store->mapped[segment->ownership.index] = NULL;
   segment->store->mapped_count--;
-  tdelete(segment, &by_address, compare_ranges);
+  ol_intervals_remove(&by_address, &segment->addresses);
   count_reserved(segment, -1);
   munmap(segment->data, segment->size);
   free(segment);
 }
 
 ol_segment *ol_segment_holding(const void *address) {
-  const ol_segment key = {.data = (char *)address, .size = 1};
-  ol_segment *const *found = tfind(&key, &by_address, compare_ranges);
+  char *found = (char *)ol_intervals_at(by_address, address);
   if (!found) return NULL;
-  const uint32_t block = ol_segment_block_at(*found, address);
-  return block < OL_SEGMENT_BLOCKS && ((*found)->held >> block & 1) ? *found : NULL;
+  ol_segment *segment = (ol_segment *)(found - offsetof(ol_segment, addresses));
+  const uint32_t block = ol_segment_block_at(segment, address);
+  return block < OL_SEGMENT_BLOCKS && (segment->held >> block & 1) ? segment : NULL;
 }
 
 static ol_block_states *states_of(const ol_segment *segment) {
-  return &segment->store->tables->block_states[segment->index];
+  return &segment->store->tables->block_states[segment->ownership.index];
 }
 
 static void publish(ol_segment *segment, uint64_t held) {

@@ -4,14 +4,22 @@
 #define OL_MEMORY_SHARED_SEGMENTS_H
 
 #include "memory/shared/store.h"
+#include "memory/util/interval_tree.h"
 #include "memory/util/list.h"
+
+// The segments of one size class that this process owns, or did until another member took them.
+typedef struct ol_bin {
+  ol_list segments;
+  size_t block_count;
+} ol_bin;
 
 typedef struct ol_segment {
   ol_link link; // in `bin`
-  ol_list *bin; // its size class; NULL unless this process owns the segment
+  ol_bin *bin;  // NULL if this process has never owned the segment
+  ol_interval addresses;
   ol_store *store;
-  uint32_t index;
-  uint64_t offset;
+  ol_ownership ownership; // its index is always valid
+  uint64_t serial;
   char *data;
   size_t size, block_size;
   uint64_t all, held;      // a bit for each block
@@ -29,6 +37,16 @@ OL_CHECKED ol_status ol_segment_map(ol_store *store, uint32_t index, ol_segment 
 
 // For a segment of which this process holds no block.
 void ol_segment_unmap(ol_segment *segment);
+
+// Takes the segment out of its bin, and puts it at the front of `bin` unless that is NULL.
+void ol_segment_move(ol_segment *segment, ol_bin *bin);
+
+static inline bool ol_segment_is_owned(const ol_segment *segment) {
+  return segment->bin && ol_store_owns(segment->store, segment->ownership);
+}
+
+// False once its owner has removed it from the store.
+bool ol_segment_exists(const ol_segment *segment);
 
 // The segment whose block at `address` this process holds, or NULL.
 ol_segment *ol_segment_holding(const void *address);

@@ -1,19 +1,8 @@
 #include "memory/shared/tokens.h"
 
-#include "memory/shared/processes.h"
-
 #include <stddef.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
-enum {
-  FIRST_TOKEN_COUNT = 1024,
-  PROBES = 16,
-  AUDIT_MILLISECONDS = 250,
-  // One look can miss a descriptor that is moving between processes.
-  GRACE_MILLISECONDS = 900,
-};
+enum { FIRST_TOKEN_COUNT = 1024, PROBES = 16 };
 
 static const uint64_t being_written = UINT64_MAX;
 
@@ -27,7 +16,7 @@ static ol_status grow_table(ol_store *store, uint32_t count) {
 }
 
 // Probes at scattered places, so that the table grows only when most of it is in use.
-static ol_status claim_entry(ol_store *store, ol_token_id *id) {
+static ol_status claim_row(ol_store *store, ol_token_id *id) {
   ol_tables *tables = store->tables;
   for (;;) {
     const uint32_t count = tables->token_count;
@@ -42,13 +31,12 @@ static ol_status claim_entry(ol_store *store, ol_token_id *id) {
   }
 }
 
-ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, uint64_t channel,
+ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, uint64_t group,
                           ol_token_id *id) {
-  OL_TRY(claim_entry(store, id));
+  OL_TRY(claim_row(store, id));
   ol_token *token = &store->tables->tokens[id->index];
   ol_block_states *states = &store->tables->block_states[segment];
-  ol_store_release(&token->channel, channel);
-  ol_store_release(&token->missed_at, 0);
+  ol_store_release(&token->group, group);
   ol_store_release(&token->segment, segment);
   ol_store_release(&token->block, block);
   states->tokens[block]++;
@@ -58,7 +46,8 @@ ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, uin
 }
 
 bool ol_token_read(const ol_store *store, ol_token_id id, uint32_t *segment, uint32_t *block) {
-  if (id.index >= store->tables->token_count || !id.serial) return false;
+  if (id.index >= store->tables->token_count || !id.serial || id.serial == being_written)
+    return false;
   const ol_token *token = &store->tables->tokens[id.index];
   *segment = token->segment;
   *block = token->block;
@@ -73,85 +62,13 @@ void ol_token_finish(ol_store *store, uint32_t segment, uint32_t block) {
   store->tables->block_states[segment].tokens[block]--;
 }
 
-typedef struct suspect {
-  uint64_t channel; // first, for `compare_channels`
-  ol_token_id id;
-  bool is_open;
-} suspect;
-
-typedef struct audit {
-  suspect *suspects; // sorted by channel
-  size_t count, unseen;
-} audit;
-
-static int compare_channels(const void *left, const void *right) {
-  const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-  return (a > b) - (a < b);
-}
-
-// The links of pipes and sockets read "pipe:[inode]" and "socket:[inode]".
-static bool notice_channel(void *context, int pid, int descriptor, const char *target) {
-  (void)pid, (void)descriptor;
-  audit *self = context;
-  const char *bracket = strstr(target, ":[");
-  if (!bracket) return false;
-  const uint64_t channel = strtoull(bracket + 2, NULL, 10);
-  suspect *found = bsearch(&channel, self->suspects, self->count, sizeof *found, compare_channels);
-  if (!found || found->is_open) return false;
-  while (found > self->suspects && found[-1].channel == channel) found--;
-  for (; found < self->suspects + self->count && found->channel == channel; found++) {
-    found->is_open = true;
-    self->unseen--;
+void ol_tokens_cancel(ol_store *store, uint64_t group) {
+  for (uint32_t index = 0; index < store->tables->token_count; index++) {
+    const ol_token *token = &store->tables->tokens[index];
+    const ol_token_id id = {token->serial, index};
+    uint32_t segment = 0, block = 0;
+    if (token->group == group && ol_token_read(store, id, &segment, &block) &&
+        ol_token_redeem(store, id))
+      ol_token_finish(store, segment, block);
   }
-  return self->unseen == 0;
-}
-
-// Members come first, as the likely holders. False if one of them can't be looked into.
-static bool look_for_channels(const ol_tables *tables, audit *self) {
-  for (uint32_t slot = OL_NOBODY + 1; self->unseen && slot <= tables->last_member; slot++) {
-    const int pid = tables->pids[slot];
-    if (pid && ol_search_process(pid, notice_channel, self) == OL_SEARCH_BLIND) return false;
-  }
-  return !self->unseen || ol_search_all_processes(notice_channel, self) != OL_SEARCH_BLIND;
-}
-
-// Only tokens that were there at the last audit, so that a brisk stream causes no search.
-static audit list_suspects(ol_tables *tables) {
-  const uint64_t newest = atomic_exchange(&tables->audited_serial, tables->last_serial);
-  const uint32_t count = tables->token_count;
-  audit self = {count ? malloc(count * sizeof(suspect)) : NULL};
-  for (uint32_t index = 0; self.suspects && index < count; index++) {
-    const uint64_t serial = tables->tokens[index].serial, channel = tables->tokens[index].channel;
-    if (serial && serial <= newest && channel)
-      self.suspects[self.count++] = (suspect){channel, {serial, index}};
-  }
-  if (self.count) qsort(self.suspects, self.count, sizeof(suspect), compare_channels);
-  self.unseen = self.count;
-  return self;
-}
-
-static void judge(ol_store *store, const suspect *accused, uint64_t now) {
-  ol_token *token = &store->tables->tokens[accused->id.index];
-  uint32_t segment = 0, block = 0;
-  if (!ol_token_read(store, accused->id, &segment, &block)) return;
-  const uint64_t missed_at = token->missed_at;
-  if (accused->is_open || !missed_at)
-    token->missed_at = accused->is_open ? 0 : now;
-  else if (now >= missed_at + GRACE_MILLISECONDS && ol_token_redeem(store, accused->id))
-    ol_token_finish(store, segment, block);
-}
-
-void ol_tokens_audit(ol_store *store) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  const uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
-  // One member at a time does it for all.
-  uint64_t last = store->tables->audited_at;
-  if (now < last + AUDIT_MILLISECONDS ||
-      !atomic_compare_exchange_strong(&store->tables->audited_at, &last, now))
-    return;
-  audit self = list_suspects(store->tables);
-  if (look_for_channels(store->tables, &self))
-    for (size_t i = 0; i < self.count; i++) judge(store, &self.suspects[i], now);
-  free(self.suspects);
 }

@@ -1,4 +1,4 @@
-// Tokens keep a block busy while a handle to it travels, whatever becomes of the sender.
+// Transfer tokens keep a block busy while a handle to it travels, whatever becomes of the sender.
 // Calls need the shared source's lock.
 #ifndef OL_MEMORY_SHARED_TOKENS_H
 #define OL_MEMORY_SHARED_TOKENS_H
@@ -10,18 +10,18 @@ typedef struct ol_token_id {
   uint32_t index;
 } ol_token_id;
 
-// For a block that this process holds. `channel` is as in ol_token.
+// For a block that this process holds.
 OL_CHECKED ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block,
-                                     uint64_t channel, ol_token_id *id);
+                                     uint64_t group, ol_token_id *id);
 
-// The block that the token names; false if it is spent.
+// The block that the token names; false if it has been redeemed.
 bool ol_token_read(const ol_store *store, ol_token_id id, uint32_t *segment, uint32_t *block);
 
 // True for exactly one caller, who may then take a hold and must call ol_token_finish.
 bool ol_token_redeem(ol_store *store, ol_token_id id);
 void ol_token_finish(ol_store *store, uint32_t segment, uint32_t block);
 
-// Spends the tokens that can never arrive, since every process has closed their channel.
-void ol_tokens_audit(ol_store *store);
+// Redeems every token of the group, and takes no hold.
+void ol_tokens_cancel(ol_store *store, uint64_t group);
 
 #endif

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support import ROOT, need, run_python
 
+import onloan as ol
+
 SCENARIOS = Path(__file__).parent / "scenarios"
 METHODS = "fork", "spawn", "forkserver"
 
@@ -17,6 +19,8 @@ WITH_EVERY_METHOD = [
     "deaths:what_was_sent_outlives_its_sender",
     "deaths:a_sibling_receives_from_the_dead",
     "late_import:workers_come_before_onloan",
+    "privileges:a_family_that_is_not_dumpable",
+    "sharing:grandchildren_use_the_same_store",
 ]
 WITH_FORK = [
     "sharing:every_kind_of_variable_crosses",
@@ -30,14 +34,16 @@ WITH_FORK = [
     "sharing:many_handles_can_be_in_transit",
     "sharing:varying_sizes_keep_memory_near_what_is_live",
     "sharing:a_full_store_raises",
-    "sharing:only_this_user_can_open_the_store",
+    "sharing:offsets_are_reused_under_a_file_size_limit",
+    "sharing:workers_need_no_more_blocks_than_are_in_flight",
     "sharing:a_fork_with_no_descriptor_to_spare_is_safe",
     "sharing:closing_all_descriptors_harms_nothing",
     "deaths:a_killed_holder_lets_go",
     "deaths:memory_of_the_dead_goes_back_unasked",
-    "deaths:lost_handles_end_with_their_pipes",
-    "deaths:handles_wait_in_open_pipes",
+    "deaths:handles_wait_for_a_late_reader",
     "deaths:a_loader_survives_random_kills",
+    "privileges:an_unrelated_program_receives_from_one_that_is_not_dumpable",
+    "privileges:the_socket_gives_nothing_for_a_wrong_id",
 ]
 
 
@@ -62,8 +68,31 @@ def test_scenario(scenario, method, tmp_path):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
-def test_a_worker_that_changes_user(tmp_path):
-    run(command_for("sharing:a_worker_that_changes_user_gets_a_store_of_its_own", "fork"), tmp_path)
+@pytest.mark.parametrize(
+    ("scenario", "method"),
+    [("a_family_after_setuid", method) for method in METHODS]
+    + [("a_worker_after_setuid", "fork"), ("another_user_is_refused", "fork")],
+)
+def test_changing_user(scenario, method, tmp_path):
+    needed = [Path(path).resolve() for path in (sys.executable, ol.__path__[0], __file__)]
+    is_readable = all(folder.stat().st_mode & 1 for path in needed for folder in path.parents)
+    if method != "fork" and not is_readable:
+        pytest.skip("another user can't start this Python")
+    run(command_for(f"privileges:{scenario}", method), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "method"),
+    [
+        ("unread_batches_end_with_the_iterator", "fork"),
+        ("unread_batches_end_with_the_iterator", "spawn"),
+        ("batches_outlive_killed_workers_while_the_iterator_lives", "fork"),
+        ("a_forked_child_cancels_nothing", "fork"),
+    ],
+)
+def test_data_loader(scenario, method, tmp_path):
+    need("torch")
+    run(command_for(f"data_loader:{scenario}", method), tmp_path)
 
 
 def users_of(store):
@@ -91,16 +120,6 @@ def test_nothing_is_left_after_kill_9(method):
     while users_of(store):
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-def test_handles_work_though_importing_onloan_imports_no_multiprocessing():
-    run_python("""
-        import sys
-        assert "multiprocessing" not in sys.modules
-        variable = ol.zeros(10**6, place=ol.SharedPlace())
-        from multiprocessing.reduction import ForkingPickler
-        assert len(ForkingPickler.dumps(variable)) < 300
-    """)
 
 
 def test_an_unrelated_program_receives_a_handle_while_the_sender_lives():

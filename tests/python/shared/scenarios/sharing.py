@@ -51,6 +51,25 @@ def both_sides_see_the_same_bytes():
     assert len(ForkingPickler.dumps(variable)) < 300
 
 
+def send_and_end(connection):
+    connection.send((shared(MIB, 6), len(store_files())))
+
+
+def start_a_grandchild(connection):
+    finish(start(send_and_end, connection))
+
+
+def grandchildren_use_the_same_store():
+    mp.set_forkserver_preload(["onloan"])
+    ours, theirs = mp.Pipe()
+    child = mp.Process(target=start_a_grandchild, args=(theirs,))
+    child.start()
+    finish(child)
+    variable, store_count = ours.recv()
+    assert holds_only(variable, 6)
+    assert store_count == len(store_files()) == 1
+
+
 def echo(connection):
     while (message := connection.recv()) is not None:
         connection.send(message)
@@ -251,22 +270,31 @@ def a_full_store_raises():
     assert all(holds_only(block, 1) for block in held)
 
 
-def only_this_user_can_open_the_store():
-    shared(10, 1)
-    facts = store_files()[0].stat()
-    assert (facts.st_mode & 0o777, facts.st_uid, facts.st_nlink) == (0o600, os.geteuid(), 0)
+def offsets_are_reused_under_a_file_size_limit():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200 * MIB, 200 * MIB))
+    random, kept = np.random.default_rng(0), []
+    for step in range(120):  # 2 GiB in all
+        block = ol.empty(int(2 ** random.uniform(20, 26.5)), "uint8", place=SHARED)
+        block[:: MIB // 2] = 255
+        del block
+        kept.append(shared(5000, step))
+    assert all(holds_only(block, step) for step, block in enumerate(kept))
 
 
-def send_as_nobody(connection, inherited):
-    os.setuid(65534)
-    connection.send(shared(100, 2))
-    assert holds_only(inherited, 1)
-
-
-def a_worker_that_changes_user_gets_a_store_of_its_own():
-    ours, theirs = mp.Pipe()
-    finish(start(send_as_nobody, theirs, shared(100, 1)))
-    assert holds_only(ours.recv(), 2)
+def workers_need_no_more_blocks_than_are_in_flight():
+    pipes = [mp.Pipe() for _ in range(4)]
+    for _, theirs in pipes:
+        start(serve, theirs)
+    for step in range(40):
+        connection = pipes[step % 4][0]
+        for _ in range(3):
+            connection.send((8 * MIB, step))
+        batches = [connection.recv()[0] for _ in range(3)]
+        assert all(holds_only(batch, step) for batch in batches)
+        connection.send((1, 0))  # so the worker has dropped the last batch
+        connection.recv()
+        del batches
+    assert store_bytes() < 25 * MIB
 
 
 def a_fork_with_no_descriptor_to_spare_is_safe():
