@@ -126,14 +126,17 @@ void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *vi
       allocation->allocator == &borrower.allocator ? allocation->block.token : NULL;
   const bool is_new = state && !state->taken;
   if (is_new) state->taken = true;
-  if (is_new && !pin) {
+  const bool has_deleter =
+      managed.legacy ? managed.legacy->deleter != NULL : managed.versioned->deleter != NULL;
+  if (is_new && !pin && has_deleter) {
     state->managed = managed;
     return;
   }
   ol_dlpack_delete(managed);
+  if (!pin) return;
   if (is_new)
     state->pin = *pin;
-  else if (pin)
+  else
     pin->release(pin->context);
 }
 

@@ -9,7 +9,8 @@
 OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **view);
 
 // Steals the struct, and `pin`: NULL, or something that keeps the memory valid in the struct's
-// stead. Whatever `view` doesn't need is released now.
+// stead. Whatever `view` doesn't need is released now, and a struct with no deleter isn't read
+// again.
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view);
 
 #endif

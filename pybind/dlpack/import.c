@@ -12,6 +12,7 @@
 #include "imperative/copy/copy.h"
 #include "imperative/copy/requirements.h"
 #include "imperative/dlpack/import.h"
+#include "memory/core/statistics.h"
 
 #include <onloan/view.h>
 
@@ -73,6 +74,12 @@ static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   return view;
 }
 
+static OL_COLD void count_producer_copy(const ol_tensor *view) {
+  if (!ol_allocation_is_borrowed(view->allocation)) return; // onloan made it, and has counted it
+  view->allocation->flags |= OL_ALLOCATION_PRODUCER_COPY;
+  ol_count_copy(view->allocation->place, (size_t)ol_nbytes(view), "the producer made a copy");
+}
+
 static void release_pin(void *pin) { Py_DECREF((PyObject *)pin); }
 
 // Steals the struct only on success. `producer` is NULL for a bare capsule.
@@ -81,6 +88,7 @@ static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, bool thro
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
   PyObject *pin = NULL;
+  const bool was_copied = producer && is_a_copy(managed);
   const bool succeeded =
       (!producer || ol_py_pin_producer(producer, through_table, view, &pin) == 0) &&
       copy_if_needed(view, wanted, &copy) == 0;
@@ -88,6 +96,7 @@ static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, bool thro
     ol_dlpack_take(managed, pin ? &(ol_lender){release_pin, pin} : NULL, view);
   else
     Py_XDECREF(pin);
+  if (OL_UNLIKELY(was_copied) && succeeded) count_producer_copy(view);
   if (OL_LIKELY(succeeded && !copy)) return view;
   ol_tensor_release(view);
   return copy;
@@ -148,7 +157,8 @@ static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor 
     return *tensor ? IMPORTED : FAILED;
   }
   ol_dlpack managed;
-  const int exported = ol_py_export_through_table(value, &managed);
+  DLManagedTensorVersioned room;
+  const int exported = ol_py_export_through_table(value, &room, &managed);
   if (exported < 0) return REFUSED;
   if (!exported) return ask_producer(value, wanted, tensor);
   const bool ask_again = needs_keywords(managed, wanted);

@@ -7,7 +7,8 @@
 enum { MAX_KNOWN_TYPES = 16, MAX_OLDER_TABLES = 16 };
 
 static struct {
-  PyObject *table, *dlpack, *torch_function, *requires_grad, *stop_gradient, *is_conj, *is_neg;
+  PyObject *table, *dlpack, *torch_function, *requires_grad, *stop_gradient, *is_conj, *is_neg,
+      *storage;
 } names;
 
 // The tables of torch and Paddle skip checks that their `__dlpack__` makes, so onloan makes them.
@@ -15,6 +16,7 @@ typedef struct producer {
   PyTypeObject *type;
   const DLPackExchangeAPI *table;
   bool has_requires_grad, has_stop_gradient, has_is_conj, has_is_neg;
+  bool needs_no_struct; // since its storage is pinned instead
 } producer;
 
 // Entries never change once they are counted, and each holds its type for ever.
@@ -24,7 +26,9 @@ static _Atomic size_t known_count;
 // An inherited table ignores a subclass's changes to how it is exported.
 static bool overrides_table(PyTypeObject *type) {
   const Py_ssize_t depth = ol_py_find_definition(type, names.table);
-  if (ol_py_find_definition(type, names.dlpack) < depth) return true;
+  if (ol_py_find_definition(type, names.dlpack) < depth ||
+      ol_py_find_definition(type, names.storage) < depth)
+    return true;
   if (ol_py_find_definition(type, names.torch_function) >= depth) return false;
   // torch.nn.Parameter only switches the hook off, by naming a built-in function.
   PyObject *hook = PyObject_GetAttr((PyObject *)type, names.torch_function);
@@ -56,6 +60,9 @@ static OL_COLD producer inspect_type(PyTypeObject *type) {
   found.has_stop_gradient = ol_py_type_defines(type, names.stop_gradient);
   found.has_is_conj = ol_py_type_defines(type, names.is_conj);
   found.has_is_neg = ol_py_type_defines(type, names.is_neg);
+  found.needs_no_struct = found.table->dltensor_from_py_object_no_sync &&
+                          ol_py_type_defines(type, names.torch_function) &&
+                          ol_py_type_defines(type, names.storage);
   ol_py_lock(OL_PY_PRODUCERS);
   if (known_count < MAX_KNOWN_TYPES) {
     Py_INCREF(type);
@@ -87,11 +94,21 @@ static int has_hidden_state(PyObject *value, const producer *kind, const DLTenso
   return found;
 }
 
-int ol_py_export_through_table(PyObject *value, ol_dlpack *managed) {
+static inline int call_table(const producer *kind, PyObject *value, DLManagedTensorVersioned *room,
+                             DLManagedTensorVersioned **managed) {
+  if (!kind->needs_no_struct)
+    return kind->table->managed_tensor_from_py_object_no_sync(value, managed);
+  *room = (DLManagedTensorVersioned){.version = kind->table->header.version};
+  *managed = room;
+  return kind->table->dltensor_from_py_object_no_sync(value, &room->dl_tensor);
+}
+
+int ol_py_export_through_table(PyObject *value, DLManagedTensorVersioned *room,
+                               ol_dlpack *managed) {
   const producer kind = producer_of(Py_TYPE(value));
   *managed = (ol_dlpack){0};
   if (!kind.table) return 0;
-  if (kind.table->managed_tensor_from_py_object_no_sync(value, &managed->versioned) != 0) {
+  if (call_table(&kind, value, room, &managed->versioned) != 0) {
     // The refusal should be the one that `__dlpack__` gives.
     if (!PyErr_Occurred()) return 0;
     if (!PyErr_ExceptionMatches(PyExc_Exception) || !ol_py_type_defines(kind.type, names.dlpack))
@@ -131,18 +148,12 @@ static OL_COLD int refuse_unallocated(PyObject *storage) {
   return -1;
 }
 
-static size_t ask_for_number(PyObject *object, const char *method) {
-  PyObject *answer = PyErr_Occurred() ? NULL : PyObject_CallMethod(object, method, NULL);
-  const size_t number = answer ? PyLong_AsSize_t(answer) : 0;
-  Py_XDECREF(answer);
-  return number;
-}
-
 // Returns 1 if the view lies in the storage. `__dlpack__` is free to export something else.
 static int is_in_storage(const ol_tensor *view, PyObject *storage) {
-  ol_block block = {.data = (void *)ask_for_number(storage, "data_ptr")};
-  block.size = ask_for_number(storage, "nbytes");
-  return PyErr_Occurred() ? -1 : ol_block_lies_inside(&view->allocation->block, &block);
+  ol_block block;
+  return ol_py_read_torch_storage(storage, &block) < 0
+             ? -1
+             : ol_block_lies_inside(&view->allocation->block, &block);
 }
 
 int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *view, PyObject **pin) {
@@ -154,8 +165,9 @@ int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *vie
   int result = (uintptr_t)view->data < (uintptr_t)1 << 40 ? refuse_unallocated(storage) : 0;
   if (result == 0) result = through_table ? 1 : is_in_storage(view, storage);
   if (result > 0) {
-    *pin = ol_place_is_host(view->allocation->place) ? ol_py_pin_torch_storage(value, storage)
-                                                     : Py_NewRef(storage);
+    *pin = ol_place_is_host(view->allocation->place)
+               ? ol_py_pin_torch_storage(value, storage, view->data)
+               : Py_NewRef(storage);
     result = *pin ? 0 : -1;
   }
   Py_DECREF(storage);
@@ -181,6 +193,7 @@ static int intern_names(PyObject *Py_UNUSED(module)) {
   names.stop_gradient = PyUnicode_InternFromString("stop_gradient");
   names.is_conj = PyUnicode_InternFromString("is_conj");
   names.is_neg = PyUnicode_InternFromString("is_neg");
+  names.storage = PyUnicode_InternFromString("untyped_storage");
   return PyErr_Occurred() ? -1 : 0;
 }
 

@@ -182,7 +182,7 @@ static int examine_holder(search *self, PyObject *object) {
   if (ol_py_find_torch_storage(object, false, &storage) < 0) return -1;
   if (!storage) return open_later(self, object);
   self->found_owner = true;
-  const int result = hold(self, ol_py_pin_torch_storage(object, storage));
+  const int result = hold(self, ol_py_pin_torch_storage(object, storage, (void *)self->address));
   Py_DECREF(storage);
   return result;
 }

@@ -11,8 +11,11 @@ int ol_py_setup_torch_storage(void);
 // one; otherwise to NULL.
 int ol_py_find_torch_storage(PyObject *value, bool forwards, PyObject **storage);
 
-// An object that keeps the present memory of the tensor's storage valid. The storage is on the
-// host, and is never resizable again, as after `tensor.numpy()`.
-PyObject *ol_py_pin_torch_storage(PyObject *tensor, PyObject *storage);
+// The storage's present memory.
+int ol_py_read_torch_storage(PyObject *storage, ol_block *block);
+
+// An object that keeps the memory at `address` valid, which lies in the tensor's storage. The
+// storage is on the host, and is never resizable again, as after `tensor.numpy()`.
+PyObject *ol_py_pin_torch_storage(PyObject *tensor, PyObject *storage, const void *address);
 
 #endif

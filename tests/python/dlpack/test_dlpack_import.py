@@ -316,6 +316,13 @@ def test_arrays_that_dlpack_cannot_describe_are_refused_by_both_routes(array):
             ol.from_dlpack(given)
 
 
+@pytest.mark.parametrize("take", [ol.from_dlpack, ol.to_variable])
+def test_a_copy_that_the_producer_made_is_counted(take):
+    export, before = Export(flags=IS_COPIED), ol.memory.stats().copied
+    variable = take(Producer(lambda **_: export.capsule()))
+    assert (variable.is_borrowed, ol.memory.stats().copied - before) == (False, variable.nbytes)
+
+
 def test_an_unaligned_array_is_copied_by_both_routes():
     array = np.zeros(41, "u1")[1:].view("f8")
     array[:] = range(5)
