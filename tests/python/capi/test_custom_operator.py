@@ -38,7 +38,7 @@ def test_values_and_gradients_match_torch(softplus, random, no_leaks, dtype):
         y = softplus(x, 3) * x
         array[...] = 0
         y.backward()
-        np.testing.assert_allclose(y, expected.detach().numpy(), rtol=1e-5)
+        np.testing.assert_allclose(y.numpy(), expected.detach().numpy(), rtol=1e-5)
         np.testing.assert_allclose(x.grad, theirs.grad.numpy(), rtol=1e-5, atol=1e-7)
 
 

@@ -219,7 +219,7 @@ def test_a_cycle_through_a_view_of_a_subclass_is_collected(view):
 @pytest.mark.parametrize("names", [1, 2, 3, 7, 1000])
 def test_any_one_of_many_names_keeps_a_cycle(names):
     s = Subclass(4)
-    s.rows = list(to_variable(s))
+    s.rows = list(to_variable(s)[:, None])
     s.renamed = [to_variable(row, "again") for _ in range(names) for row in s.rows]
     alive, outside = weakref.ref(s), s.renamed[-2]
     del s
