@@ -1,4 +1,5 @@
-// Python values as tensors. Each function that returns a tensor gives the caller one reference.
+// Python values as tensors. Every way in goes through these calls, and so has the same rules for
+// numbers, missing values, masks and units. A call that returns a tensor gives one reference.
 #ifndef OL_PYBIND_CONVERT_TO_VARIABLE_H
 #define OL_PYBIND_CONVERT_TO_VARIABLE_H
 
@@ -13,14 +14,24 @@ typedef struct ol_py_options {
   bool stays;            // a Variable or DLPack tensor stays where it is, whatever `place` says
   ol_copy_rule copy;
   bool freeze, non_blocking;
+  PyObject *fill;     // for missing values; may be NULL or None
+  const char *remedy; // the last sentence of a CopyNeededError; NULL for to_variable's
 } ol_py_options;
 
 // What to_variable does. A Variable that needs no copy gives its own tensor, graph and all.
 ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options);
 
-// The value wherever and however it lies, so possibly unaligned or byte-swapped: for the source of
-// a copy. Python numbers that don't fit the `target` dtype raise; that may be OL_DTYPE_ANY.
-ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target);
+// The source for a copy into `target`, which may be OL_DTYPE_ANY. An array stays wherever and
+// however it lies, so the tensor may be unaligned or byte-swapped, and have any dtype. A value with
+// missing elements is copied, with `fill` in their stead; that may be NULL or None.
+ol_tensor *ol_py_as_filled_source(PyObject *value, ol_dtype target, PyObject *fill);
+
+static inline ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target) {
+  return ol_py_as_filled_source(value, target, NULL);
+}
+
+// Stores the number `fill` as one element of `dtype`. Raises if it doesn't fit.
+int ol_py_parse_fill(PyObject *fill, ol_dtype dtype, void *item);
 
 // A new tensor with the source's values. `reason` is NULL for a copy that was asked for.
 ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, const char *reason,

@@ -1,0 +1,84 @@
+#include "imperative/engine/loops/missing.h"
+
+#include "memory/util/compiler.h"
+
+#include <string.h>
+
+static void nonzero_bytes(uint64_t *set, const char *from, int64_t count) {
+  const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f;
+  int64_t i = 0;
+  for (; i + 64 <= count; i += 64) {
+    uint64_t word = 0;
+    for (int part = 0; part < 64; part += 8) {
+      uint64_t bytes = 0;
+      memcpy(&bytes, from + i + part, sizeof bytes);
+      // The product gathers the top bit of each byte into the highest byte.
+      const uint64_t tops = (((bytes & low_bits) + low_bits) | bytes) & ~low_bits;
+      word |= tops * 0x0002040810204081 >> 56 << part;
+    }
+    set[i / 64] |= word;
+  }
+  for (; i < count; i++) set[i / 64] |= (uint64_t)(from[i] != 0) << i % 64;
+}
+
+// Most blocks have no such element, which `hint` shows at the speed of a plain read.
+#define MARK(name, type, word, hint, test)                                                         \
+  static void name(uint64_t *set, const char *from, int64_t count) {                               \
+    typedef type item __attribute__((aligned(1), may_alias));                                      \
+    word any = 0;                                                                                  \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+      const type x = ((const item *)from)[i];                                                      \
+      any |= (hint);                                                                               \
+    }                                                                                              \
+    for (int64_t first = 0; any && first < count; first += 64) {                                   \
+      uint64_t bits = 0;                                                                           \
+      for (int64_t i = 0, length = OL_MIN(64, count - first); i < length; i++) {                   \
+        const type x = ((const item *)from)[first + i];                                            \
+        bits |= (uint64_t)(test) << i;                                                             \
+      }                                                                                            \
+      set[first / 64] |= bits;                                                                     \
+    }                                                                                              \
+  }
+
+// Whether more than 53 bits lie between the highest and the lowest that are set.
+static inline bool is_inexact(uint64_t magnitude) {
+  return magnitude >> 53 >= (magnitude & -magnitude) && magnitude;
+}
+
+// Adding the largest mantissa to a magnitude carries into the sign only for a NaN.
+MARK(nan_float32, uint32_t, uint32_t, ((x & 0x7fffffff) + 0x7fffff) >> 31, x << 1 > 0xff000000)
+MARK(nan_float64, uint64_t, uint64_t, ((x & INT64_MAX) + 0xfffffffffffff) >> 63,
+     x << 1 > 0xffe0000000000000)
+MARK(inexact_int64, uint64_t, uint64_t, (x + (UINT64_C(1) << 53)) >> 54,
+     is_inexact(x >> 63 ? -x : x))
+MARK(inexact_uint64, uint64_t, uint64_t, x >> 53, is_inexact(x))
+
+OL_INLINE int64_t fill(char *to, int64_t stride, const uint64_t *set, int64_t count,
+                       const void *item, size_t size) {
+  char value[16] = {0};
+  if (item) memcpy(value, item, size);
+  int64_t found = 0;
+  for (int64_t first = 0; first < count; first += 64) {
+    uint64_t bits = set[first / 64];
+    if (!bits) continue;
+    found += __builtin_popcountll(bits);
+    for (; item && bits; bits &= bits - 1)
+      memcpy(to + (first + __builtin_ctzll(bits)) * stride, value, size);
+  }
+  return found;
+}
+
+#define FILL(size)                                                                                 \
+  static int64_t fill_##size(char *to, int64_t stride, const uint64_t *set, int64_t count,         \
+                             const void *item) {                                                   \
+    return fill(to, stride, set, count, item, size);                                               \
+  }
+FILL(1)
+FILL(2)
+FILL(4)
+FILL(8)
+FILL(16)
+
+const ol_missing_loops OL_AT_LEVEL(ol_missing_loops) = {
+    nonzero_bytes, nan_float32,    nan_float64,
+    inexact_int64, inexact_uint64, {fill_1, fill_2, fill_4, fill_8, fill_16}};
