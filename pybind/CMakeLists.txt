@@ -5,7 +5,7 @@ target_include_directories(onloan_bindings PUBLIC include)
 target_compile_definitions(onloan_bindings PRIVATE OL_VERSION="${PROJECT_VERSION}")
 # Its loops run over a few axes, where setting up vectors costs more than they save.
 target_compile_options(onloan_bindings PRIVATE -fno-tree-vectorize)
-target_link_libraries(onloan_bindings PUBLIC onloan_ops onloan_dlpack_header Python::Module
+target_link_libraries(onloan_bindings PUBLIC onloan_hooked_ops onloan_dlpack_header Python::Module
                                              Python::NumPy)
 
 Python_add_library(_core MODULE WITH_SOABI)

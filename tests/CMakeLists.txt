@@ -12,10 +12,6 @@ function(onloan_add_suite name)
   target_link_libraries(${name} PRIVATE ${ARGN} onloan_testing)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
-  if(ONLOAN_BUNDLE_OPENBLAS) # which is looked for beside the program
-    file(CREATE_LINK ${PROJECT_BINARY_DIR}/python/onloan/openblas
-         ${CMAKE_CURRENT_BINARY_DIR}/openblas SYMBOLIC)
-  endif()
 endfunction()
 
 file(GLOB areas CONFIGURE_DEPENDS c/*/CMakeLists.txt)

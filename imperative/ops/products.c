@@ -5,12 +5,9 @@
 
 #include <stdlib.h>
 
-// BLAS rearranges both operands before it multiplies, which small and thin products don't make up
-// for.
 enum {
-  SMALL_PRODUCT = 128 * 128 * 128, // multiplications
-  THIN = 32,                       // rows or columns
-  DEPTH_PARTS = 32,                // of a product with a small result
+  THIN = 32,           // rows or columns
+  DEPTH_PARTS = 32,    // of a product with a small result
   LONGEST_CALL = 3072, // rows or columns, since a fork and the exit wait for calls of BLAS
   CACHED = 64 << 10,   // elements
   GRAIN = 48,          // threads divide rows and columns at whole tiles
@@ -25,14 +22,20 @@ static bool has_few_columns(const ol_product *p) {
   return p->columns <= THIN && (p->a.column_step == 1 || p->rows * p->depth <= CACHED);
 }
 
+static bool has_small_result(const ol_product *p) {
+  return p->rows <= 2 * THIN && p->columns <= 2 * THIN;
+}
+
+// BLAS rearranges both operands first, and afterwards its threads spin for a while on the cores
+// that onloan's need. So it gets only the products on which the loops fall behind.
 bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product) {
-  if (ol_dtypes[dtype].kind != OL_KIND_FLOAT) return false;
+  static const int64_t most_for_loops[OL_LEVEL_COUNT] = {1 << 21, 1 << 27, INT64_C(1) << 32};
+  if (ol_dtypes[dtype].kind != OL_KIND_FLOAT ||
+      multiplications(product) <= most_for_loops[ol_active_level] || !ol_blas_exists())
+    return false;
   const ol_product transposed = ol_product_transposed(product);
-  const bool is_vector = product->rows == 1 || product->columns == 1;
-  if (multiplications(product) <= (is_vector ? CACHED : SMALL_PRODUCT)) return false;
-  if (!is_vector && product->depth <= THIN / 2) return false;
-  return product->rows * product->columns > 4 && !has_few_columns(product) &&
-         !has_few_columns(&transposed);
+  return product->rows > 1 && product->columns > 1 && product->depth > THIN / 2 &&
+         !has_small_result(product) && !has_few_columns(product) && !has_few_columns(&transposed);
 }
 
 static bool suits_dots(const ol_product *p) {
@@ -81,7 +84,7 @@ static int64_t length_of_part(const job *j, int64_t length, int64_t parts) {
 // the one whose parts have the shortest sides.
 static void divide(job *j, int64_t work) {
   const int64_t rows = j->product.rows, columns = j->product.columns, batch = j->batch->size;
-  const int64_t threads = ol_parallel_width(work);
+  const int64_t threads = j->uses_blas ? 1 : ol_parallel_width(work);
   j->part_rows = rows;
   j->part_columns = columns;
   j->parts = j->parts_across = 1;
@@ -98,8 +101,10 @@ static void divide(job *j, int64_t work) {
   j->parts = (rows + j->part_rows - 1) / j->part_rows * j->parts_across;
 }
 
-static void multiply(const job *j, const ol_product *product) {
-  if (!j->uses_blas || !ol_blas_multiply(j->dtype, product)) j->loop(product);
+// The last part may be a single row or column, which BLAS's routine for matrices is slow on.
+static void multiply(const job *j, const ol_product *p) {
+  if (!j->uses_blas || p->rows == 1 || p->columns == 1 || !ol_blas_multiply(j->dtype, p))
+    j->loop(p);
 }
 
 typedef struct part_walk {
@@ -152,6 +157,12 @@ static void multiply_items(void *context, int64_t begin, int64_t end) {
   }
 }
 
+// For BLAS, which has threads of its own.
+static void multiply_in_turn(void *context, int64_t begin, int64_t end) {
+  const job *j = context;
+  multiply_items(context, begin, end * j->batch->size * j->parts);
+}
+
 typedef struct deep_product {
   const job *job;
   char *sums; // a result for each part of the depth
@@ -168,7 +179,7 @@ static void multiply_depths(void *context, int64_t begin, int64_t end) {
     p.a.data += part * each * p.a.column_step * size;
     p.b.data += part * each * p.b.row_step * size;
     p.c.data = deep->sums + part * p.rows * p.columns * size;
-    multiply(j, &p);
+    j->loop(&p);
   }
 }
 
@@ -191,16 +202,18 @@ ol_status ol_multiply_batch(ol_dtype dtype, const ol_product *p, const ol_iterat
   job j = {dtype, *p, batch};
   j.uses_blas = ol_product_wants_blas(dtype, p) && ol_blas_can_read(p->a, p->rows, p->depth) &&
                 ol_blas_can_read(p->b, p->depth, p->columns);
-  if (j.uses_blas) OL_TRY(ol_blas_load());
   choose_loop(&j);
   enum { OVERHEAD = 256 };
   const int64_t touched = (p->rows + p->columns) * p->depth + p->rows * p->columns;
   const int64_t each = multiplications(p) / 4 + touched + OVERHEAD;
   const int64_t work = ol_work_of(each, batch->size * ol_dtypes[dtype].size);
-  if (batch->size == 1 && p->rows <= 2 * THIN && p->columns <= 2 * THIN &&
-      p->depth >= 128 * DEPTH_PARTS && multiplications(p) > CACHED)
+  if (batch->size == 1 && has_small_result(p) && p->depth >= 128 * DEPTH_PARTS &&
+      multiplications(p) > CACHED)
     return multiply_deep(&j, work);
   divide(&j, work);
-  ol_parallel_for(batch->size * j.parts, work, multiply_items, &j);
+  if (j.uses_blas)
+    ol_parallel_for(1, OL_MAX(work, OL_WORK_WITHOUT_GIL), multiply_in_turn, &j);
+  else
+    ol_parallel_for(batch->size * j.parts, work, multiply_items, &j);
   return OL_OK;
 }

@@ -56,7 +56,7 @@ static PyObject *update(ol_elementwise op, PyObject *self, const ol_tensor *cons
 }
 
 static PyObject *in_place(ol_elementwise op, PyObject *self, PyObject *value) {
-  if (!ol_py_is_operand(value)) Py_RETURN_NOTIMPLEMENTED;
+  if (ol_py_is_element(self) || !ol_py_is_operand(value)) Py_RETURN_NOTIMPLEMENTED;
   ol_py_operands operands;
   PyObject *result = NULL;
   if (ol_py_take_operands(op, 2, (PyObject *const[]){self, value}, &operands) == 0)

@@ -42,6 +42,7 @@ PyObject *ol_py_variable_matmul_operator(PyObject *a, PyObject *b) {
 }
 
 PyObject *ol_py_variable_matmul_in_place(PyObject *self, PyObject *other) {
+  if (ol_py_is_element(self)) Py_RETURN_NOTIMPLEMENTED;
   PyObject *product = ol_py_variable_matmul_operator(self, other);
   if (!product || product == Py_NotImplemented) return product;
   const ol_context context = ol_py_context();
@@ -136,4 +137,5 @@ static PyObject *cross_entropy(PyObject *self, PyObject *const *args, Py_ssize_t
 
 static PyMethodDef functions[] = {OPERATORS(FUNCTION){0}}, methods[] = {OPERATORS(METHOD){0}};
 
-const ol_py_part ol_py_network_part = {.functions = functions, .operator_methods = methods};
+const ol_py_part ol_py_network_part = {
+    .functions = functions, .operator_methods = methods, .setup = ol_py_use_numpy_blas};

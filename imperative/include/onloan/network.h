@@ -8,8 +8,7 @@
 
 OL_EXTERN_C_BEGIN
 
-// NumPy's matmul: the last two axes are matrices and the others broadcast. The first large product
-// of floats loads OpenBLAS, and fails with OL_ERROR_RUNTIME if it can't.
+// NumPy's matmul: the last two axes are matrices and the others broadcast.
 OL_CHECKED ol_status ol_matmul(const ol_context *context, const ol_tensor *a, const ol_tensor *b,
                                ol_tensor **result);
 

@@ -14,7 +14,10 @@ enum {
   DOT_COLUMNS = 2,
   SHALLOW = 32,           // a depth at which writing `c` is most of the work
   PANEL_BYTES = 24 << 10, // a gathered part of `b` stays in the first-level cache
-  STAGED_ROWS = 48,       // whole tiles of either height, and whole vectors when transposed
+  BAND_BYTES = 2 << 20,   // of `a`, which is read again for each strip
+  LEAST_BAND = 384,       // rows, since each band gathers `b` again
+  ROWS_AT_ONCE = 8,
+  STAGED_ROWS = 48, // whole tiles of either height, and whole vectors when transposed
 };
 
 #define ELEMENT float

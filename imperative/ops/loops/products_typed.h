@@ -166,14 +166,48 @@ static void TYPED(multiply_band)(const ol_product *product) {
   }
 }
 
-// A shallow product goes a band of rows at a time, so that `c` is written nearly in order.
+// Adds `count` rows of `b`, from row `k` on and each times its element of `a`, to `c`.
+OL_INLINE void TYPED(add_rows)(const ol_product *p, int64_t k, int count) {
+  ELEMENT *c = (ELEMENT *)p->c.data;
+  const ELEMENT *b = TYPED(at)(p->b, k, 0);
+  const int64_t step = p->b.row_step, columns = p->columns;
+  vector factors[ROWS_AT_ONCE];
+  OL_UNROLLED
+  for (int i = 0; i < count; i++) factors[i] = splat(*TYPED(at)(p->a, 0, k + i));
+  for (int64_t j = 0; j < columns; j += LANES) {
+    vector sum = {0};
+    OL_UNROLLED
+    for (int i = 0; i < count; i++)
+      sum = multiply_add(factors[i], load(b + i * step + j, columns - j, 0), sum);
+    store(c + j, columns - j, k ? load(c + j, columns - j, 0) + sum : sum);
+  }
+}
+
+// One row times a matrix with adjacent columns, which is read in order.
+static void TYPED(row_times_matrix)(const ol_product *p) {
+  int64_t k = 0;
+  for (; k + ROWS_AT_ONCE <= p->depth; k += ROWS_AT_ONCE) TYPED(add_rows)(p, k, ROWS_AT_ONCE);
+  for (; k < p->depth; k++) TYPED(add_rows)(p, k, 1);
+}
+
+// Goes a band of rows at a time: for a shallow product so that `c` is written nearly in order, and
+// for a tall one so that the band of `a` stays in the cache.
 static void TYPED(tiles)(const ol_product *product) {
-  if (product->depth > SHALLOW || product->rows <= STAGED_ROWS ||
-      product->columns <= WIDEST_TILE * LANES) {
+  const bool is_wide = product->columns > WIDEST_TILE * LANES;
+  if (product->rows == 1 && is_wide && product->b.column_step == 1 && product->c.column_step == 1) {
+    TYPED(row_times_matrix)(product);
+    return;
+  }
+  if (product->rows <= STAGED_ROWS || !is_wide) {
     TYPED(multiply_band)(product);
     return;
   }
-  const int64_t height = product->b.column_step == 1 ? STAGED_ROWS / 4 : STAGED_ROWS;
+  int64_t height = product->b.column_step == 1 ? STAGED_ROWS / 4 : STAGED_ROWS;
+  if (product->depth > SHALLOW) {
+    const int64_t most = OL_MAX(BAND_BYTES / ITEMSIZE / product->depth, LEAST_BAND);
+    const int64_t bands = (product->rows + most - 1) / most;
+    height = (product->rows + bands * STAGED_ROWS - 1) / (bands * STAGED_ROWS) * STAGED_ROWS;
+  }
   ol_product band = *product;
   for (int64_t row = 0; row < product->rows; row += height) {
     band.rows = OL_MIN(product->rows - row, height);
@@ -185,7 +219,8 @@ static void TYPED(tiles)(const ol_product *product) {
 
 // Dot products of adjacent elements, for DOT_ROWS rows from `row` on by `width` columns from
 // `column` on. They share their loads. Rows past the end repeat the last.
-OL_INLINE void TYPED(dot_tile)(const ol_product *p, int64_t row, int64_t column, int width) {
+OL_INLINE void TYPED(dot_tile)(const ol_product *p, bool adding, int64_t row, int64_t column,
+                               int width) {
   const ELEMENT *a[DOT_ROWS];
   vector sums[DOT_ROWS][DOT_COLUMNS];
   const int64_t rows = p->rows - row, depth = p->depth;
@@ -217,7 +252,9 @@ OL_INLINE void TYPED(dot_tile)(const ol_product *p, int64_t row, int64_t column,
       if (k < depth)
         sums[i][j] = multiply_add(load(a[i] + k, depth - k, 0),
                                   load(b + j * b_step + k, depth - k, 0), sums[i][j]);
-      if (i < rows) *TYPED(at)(p->c, row + i, column + j) = add_lanes(sums[i][j]);
+      if (i >= rows) continue;
+      ELEMENT *to = TYPED(at)(p->c, row + i, column + j);
+      *to = adding ? *to + add_lanes(sums[i][j]) : add_lanes(sums[i][j]);
     }
   }
 }
@@ -258,11 +295,19 @@ static ELEMENT TYPED(dot)(const ELEMENT *a, int64_t a_step, const ELEMENT *b, in
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-static __attribute__((noinline)) void TYPED(dots_in_tiles)(const ol_product *p) {
-  for (int64_t i = 0; i < p->rows; i += DOT_ROWS) {
-    int64_t j = 0;
-    for (; j + DOT_COLUMNS <= p->columns; j += DOT_COLUMNS) TYPED(dot_tile)(p, i, j, DOT_COLUMNS);
-    if (j < p->columns) TYPED(dot_tile)(p, i, j, 1);
+// In parts of the depth, so that the error grows slowly and the part of `b` stays in the cache.
+static __attribute__((noinline)) void TYPED(dots_in_tiles)(const ol_product *whole) {
+  ol_product p = *whole;
+  for (int64_t k = 0; k < whole->depth; k += p.depth) {
+    p.depth = OL_MIN(whole->depth - k, 1024 * LANES);
+    p.a = TYPED(from)(whole->a, 0, k);
+    p.b = TYPED(from)(whole->b, k, 0);
+    for (int64_t i = 0; i < p.rows; i += DOT_ROWS) {
+      int64_t j = 0;
+      for (; j + DOT_COLUMNS <= p.columns; j += DOT_COLUMNS)
+        TYPED(dot_tile)(&p, k > 0, i, j, DOT_COLUMNS);
+      if (j < p.columns) TYPED(dot_tile)(&p, k > 0, i, j, 1);
+    }
   }
 }
 
@@ -300,7 +345,7 @@ static __attribute__((noinline)) void TYPED(dots_in_lanes)(const ol_product *p) 
 }
 
 static void TYPED(dots)(const ol_product *p) {
-  if (p->rows > 2 && p->a.column_step == 1 && p->b.row_step == 1 && p->depth <= 1024 * LANES) {
+  if (p->rows > 2 && p->a.column_step == 1 && p->b.row_step == 1) {
     TYPED(dots_in_tiles)(p);
     return;
   }

@@ -162,7 +162,7 @@ static void *multiply_large(void *right) {
   return NULL;
 }
 
-static void threads_load_blas_together(void) {
+static void threads_multiply_together(void) {
   enum { THREADS = 6 };
   pthread_t threads[THREADS];
   bool right[THREADS] = {0};
@@ -219,8 +219,8 @@ static void selections_and_refusals(void) {
 }
 
 int main(void) {
-  CU_TestInfo tests[] = {TEST(threads_load_blas_together), TEST(rows_of_every_length),
-                         TEST(products_of_every_shape),    TEST(gradients_reach_a_table),
-                         TEST(selections_and_refusals),    CU_TEST_INFO_NULL};
+  CU_TestInfo tests[] = {TEST(threads_multiply_together), TEST(rows_of_every_length),
+                         TEST(products_of_every_shape),   TEST(gradients_reach_a_table),
+                         TEST(selections_and_refusals),   CU_TEST_INFO_NULL};
   return suite_run("operators", tests);
 }

@@ -1,11 +1,11 @@
-"""matmul, and the OpenBLAS under it."""
+"""matmul's values, shapes and gradients."""
 
 import itertools
 
 import numpy as np
 import pytest
 from gradient_checks import check_gradients, leaf
-from support import NUMPY_DTYPES, need, random_layout, random_values, run_python
+from support import NUMPY_DTYPES, need, random_layout, random_values
 
 import onloan as ol
 
@@ -39,6 +39,7 @@ def random_shapes(random, lengths):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+@pytest.mark.kernels
 def test_every_edge_of_the_tiles(dtype, random):
     for rows, columns in itertools.product([1, 2, 3, 5, 8, 13, 50], [1, 2, 7, 16, 31, 48, 64, 115]):
         depth = random.choice([1, 3, 16, 37, 100, 400])
@@ -48,6 +49,7 @@ def test_every_edge_of_the_tiles(dtype, random):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+@pytest.mark.kernels
 def test_every_edge_of_the_dot_products(dtype, random):
     cases = [((900, 1, depth), (900, depth, 1)) for depth in (1, 8, 19, 64, 65)]
     cases += [((rows, depth), (depth,)) for rows in (2, 3, 4) for depth in (3, 1027, 70_001)]
@@ -77,6 +79,9 @@ def test_batches_and_vectors_on_random_layouts(random):
         ((700, 600), (600,)),
         ((600,), (600, 700)),
         ((1500, 1), (1, 1500)),
+        ((7, 40_001), (40_001,)),
+        ((1000, 1400), (1400, 70)),
+        ((3073, 40), (40, 70)),
         ((100_001,), (100_001,)),
         ((3, 5001), (5001, 7)),
         ((40, 4100), (4100, 35)),
@@ -90,6 +95,7 @@ def test_batches_and_vectors_on_random_layouts(random):
     ids=str,
 )
 @pytest.mark.parametrize("threads", [1, 2, 6])
+@pytest.mark.kernels
 def test_products_for_blas_and_threads(shapes, threads, random):
     before = ol.get_num_threads()
     ol.set_num_threads(threads)
@@ -117,6 +123,7 @@ def test_every_pair_of_dtypes(random):
 
 
 @pytest.mark.parametrize("size", [7, 150])
+@pytest.mark.kernels
 def test_nan_and_infinity_stay_in_their_rows(size):
     a, b = np.ones((size, size), "f4"), np.eye(size, dtype="f4")
     a[2, 3], a[-1, -1] = np.nan, np.inf
@@ -126,6 +133,7 @@ def test_nan_and_infinity_stay_in_their_rows(size):
 
 
 @pytest.mark.parametrize("shapes", [((400,), (400, 500)), ((500, 150), (150, 40))], ids=str)
+@pytest.mark.kernels
 def test_what_the_result_s_memory_held_before_does_not_matter(shapes):
     a, b = (ol.ones(shape) for shape in shapes)
     for _ in range(3):
@@ -135,6 +143,7 @@ def test_what_the_result_s_memory_held_before_does_not_matter(shapes):
         del product
 
 
+@pytest.mark.kernels
 def test_transposed_and_sliced_operands_are_not_copied(random):
     big = random.random((300, 400), "f4")
     before = ol.memory.stats().copied
@@ -204,6 +213,7 @@ def test_gradients(random):
         check_gradients(random, ol.matmul, torch.matmul, *map(random.standard_normal, shapes))
 
 
+@pytest.mark.kernels
 def test_an_array_on_the_left_keeps_its_values_for_backward():
     array, w = np.array([[1.0, 2]]), leaf(np.ones((2, 1)))
     loss = (array @ w).sum()
@@ -220,96 +230,3 @@ def test_a_shared_weight_s_gradient_is_not_kept_for_each_sample(shapes):
     before = ol.memory.stats().allocated
     product.backward()
     assert ol.memory.stats().peak_allocated - before < 8 * product.nbytes
-
-
-LARGE = """
-import os, threading
-a = np.ones((200, 200), "f4")
-def multiply():
-    assert (ol.matmul(a, a).numpy() == 200).all()
-"""
-
-
-def test_blas_loads_at_first_use_and_disturbs_nobody():
-    need("threadpoolctl")
-    need("scipy")
-    run_python(
-        LARGE
-        + """
-import ctypes, pathlib, threadpoolctl
-def mapped():
-    code = (line for line in open("/proc/self/maps") if "r-xp" in line)
-    return {line for line in code if "blas" in line.split("/")[-1]}
-def state():
-    environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
-    variables = list(iter(iter(environ).__next__, None))
-    return len(os.listdir("/proc/self/task")), os.sched_getaffinity(0), variables
-def threads():
-    return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
-
-ol.set_num_threads(1)
-libraries, before, numpy_threads = mapped(), state(), threads()
-ol.matmul(a[:9, :9], a[:9, :9])
-assert mapped() == libraries
-multiply()
-(ours,) = {line.split()[-1] for line in mapped() - libraries}
-assert state() == before
-package = pathlib.Path(ol.__file__).resolve().parent
-if any(package.parent.glob("onloan-*.dist-info")):  # a wheel brings its own
-    assert pathlib.Path(ours).parent == package / "openblas"
-    assert "OpenBLAS" in (package / "openblas/LICENSE.txt").read_text()
-import scipy.linalg
-if "/onloan/" not in ours:  # a program may load the system's OpenBLAS too
-    ctypes.CDLL(ours)
-assert threads() == numpy_threads
-assert not any("/onloan/" in pool["filepath"] for pool in threadpoolctl.threadpool_info())
-"""
-    )
-
-
-def test_fork_while_other_threads_multiply():
-    run_python(
-        LARGE
-        + """
-import signal, warnings
-warnings.simplefilter("ignore", DeprecationWarning)
-def work():
-    while True:
-        multiply()
-for _ in range(2):
-    threading.Thread(target=work, daemon=True).start()
-for _ in range(20):
-    if not (child := os.fork()):
-        signal.alarm(60)
-        multiply()
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
-"""
-    )
-
-
-def test_exit_while_a_daemon_thread_multiplies():
-    for _ in range(3):
-        run_python(
-            """
-            import threading, time
-            a, started = ol.ones((1200, 1200)), threading.Event()
-            def work():
-                while True:
-                    a @ a
-                    started.set()
-            threading.Thread(target=work, daemon=True).start()
-            started.wait()
-            """
-        )
-
-
-def test_more_callers_than_blas_has_buffers():
-    run_python(
-        LARGE
-        + """
-from concurrent.futures import ThreadPoolExecutor
-with ThreadPoolExecutor(150) as pool:
-    list(pool.map(lambda _: multiply(), range(300)))
-"""
-    )

@@ -39,6 +39,7 @@ def random_inputs(random, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.kernels
 def test_softmax_values(dtype, random):
     for x in random_inputs(random, dtype):
         for axis in range(-1, x.ndim - 1):
@@ -48,6 +49,7 @@ def test_softmax_values(dtype, random):
 
 @pytest.mark.parametrize("length", [5, 300])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.kernels
 def test_softmax_values_down_stepped_columns(length, dtype, random):
     whole = random.integers(-4, 5, (length, 140)).astype(dtype)
     for x in whole, whole[:, ::2], whole[::-1, ::-1], np.broadcast_to(whole[:, :1], whole.shape):
@@ -68,6 +70,7 @@ def test_softmax_of_masks_and_extremes_is_torch_s(length, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.kernels
 def test_layer_norm_values(dtype, random):
     for x in random_inputs(random, dtype):
         weight, bias = (
@@ -89,6 +92,7 @@ def test_layer_norm_far_from_zero(random):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.kernels
 def test_cross_entropy_values(dtype, random):
     for rows, classes in [*random.choice(LENGTHS, (30, 2)), (3000, 100), (2, 50_000)]:
         logits = (random.standard_normal((rows, classes)) * 3).astype(dtype)
@@ -176,6 +180,7 @@ def test_cross_entropy_gradients(random):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.kernels
 def test_backward_sees_the_values_that_forward_saw(dtype, random):
     def gradients(dtype, overwrite):
         arrays, labels = [values.astype(dtype) for values in originals], np.array([0, 4, 2])

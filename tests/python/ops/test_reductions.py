@@ -37,6 +37,7 @@ def check(name, array, **keywords):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.kernels
 def test_values_on_random_layouts(name, random):
     for dtype in NUMPY_DTYPES if name in ("sum", "mean") else REAL_DTYPES:
         for _ in range(40):
@@ -53,6 +54,7 @@ def test_values_on_random_layouts(name, random):
     "shape", [(300_001,), (70_001, 3), (3, 70_001), (515, 1100), (9, 130, 70), (2500, 40, 2)]
 )
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "u4"])
+@pytest.mark.kernels
 def test_inputs_that_span_tiles_and_threads(shape, dtype, random):
     values = random_values(random, shape, dtype)
     for array in values, random_layout(random, values):
@@ -62,6 +64,7 @@ def test_inputs_that_span_tiles_and_threads(shape, dtype, random):
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
+@pytest.mark.kernels
 def test_the_winner_is_found_at_every_position(dtype):
     for length in 1, 15, 33, 64, 65, 300:
         one_hot = np.eye(length, dtype=dtype)
@@ -73,6 +76,7 @@ def test_the_winner_is_found_at_every_position(dtype):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.kernels
 def test_nan_and_infinity(name, dtype, random):
     for special in [np.nan], [np.inf], [-np.inf], [np.nan, np.inf, -np.inf]:
         values = random_values(random, (70, 2100), dtype) / 100
@@ -83,6 +87,7 @@ def test_nan_and_infinity(name, dtype, random):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.kernels
 def test_the_ends_of_the_integers(name):
     for dtype in "bhilBHIL":
         for end in np.iinfo(dtype).min, np.iinfo(dtype).max:
@@ -109,6 +114,7 @@ def test_broadcast_overlapping_and_odd_inputs(name):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.kernels
 def test_sums_are_as_accurate_as_pairwise_ones(dtype, random):
     def error(sums, exact):
         return np.abs(np.asarray(sums, np.longdouble) / exact - 1).max()
