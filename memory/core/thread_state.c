@@ -50,6 +50,24 @@ OL_COLD ol_thread *ol_thread_adopt(void) {
   return thread;
 }
 
+static void free_objects(ol_thread *thread) {
+  for (int size_class = 0; size_class < OL_OBJECT_CLASSES; size_class++) {
+    ol_object_list *list = &thread->spare_records[size_class];
+    for (; list->length; list->length--) {
+      void *object = list->first;
+      memcpy(&list->first, object, sizeof list->first);
+      free(object);
+    }
+  }
+}
+
+void ol_free_cached_objects(void) {
+  if (ol_this_thread) free_objects(ol_this_thread);
+  pthread_mutex_lock(&registry_lock);
+  for (ol_thread *thread = idle_threads; thread; thread = thread->next_idle) free_objects(thread);
+  pthread_mutex_unlock(&registry_lock);
+}
+
 void ol_counter_add_shared(ol_place place, ol_counter counter, int64_t amount) {
   shared_state.counters[ol_place_index(place)][counter] += amount;
 }

@@ -36,6 +36,9 @@ typedef struct ol_thread {
 extern OL_THREAD_LOCAL ol_thread *ol_this_thread;
 ol_thread *ol_thread_adopt(void);
 
+// Frees the objects that are cached for the calling thread, and for threads that have ended.
+void ol_free_cached_objects(void);
+
 // NULL only if a new thread finds the heap exhausted.
 static inline ol_thread *ol_thread_current(void) {
   return OL_LIKELY(ol_this_thread) ? ol_this_thread : ol_thread_adopt();

@@ -14,6 +14,7 @@
 #include "memory/cuda/hooks.h"
 #include "memory/cuda/quarantine.h"
 #include "memory/os/fork.h"
+#include "memory/os/pages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -197,14 +198,22 @@ static void empty_cache(ol_place place) {
   if (current != &state->standard) ol_allocator_trim(base_of(&state->standard));
 }
 
+// Tensors, graph nodes and borrows of every place live on the C library's heap.
+static void trim_heap(void) {
+  ol_free_cached_objects();
+  ol_trim_heap();
+}
+
 ol_status ol_place_empty_cache(ol_place place) {
   OL_TRY(ol_place_check(place));
   empty_cache(place);
+  if (place.kind == OL_PLACE_CPU) trim_heap();
   return OL_OK;
 }
 
 void ol_empty_caches(void) {
   for (int index = 0; index < OL_PLACE_COUNT; index++) empty_cache(ol_place_at(index));
+  trim_heap();
 }
 
 OL_AT_LOAD void register_fork_handler(void) {

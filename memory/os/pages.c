@@ -9,6 +9,9 @@
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 size_t ol_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
@@ -53,6 +56,12 @@ void ol_pages_discard(void *data, size_t size) {
   if (!discard_whole_pages(bytes + before, discarded)) discarded = 0; // they are locked
   memset(bytes, 0, before);
   memset(bytes + before + discarded, 0, size - before - discarded);
+}
+
+void ol_trim_heap(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 bool ol_pages_protect(void *data, size_t size, bool accessible) {

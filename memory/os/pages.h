@@ -16,6 +16,9 @@ void ol_pages_unmap(void *data, size_t size);
 // Makes a range of private anonymous memory read as zeros, by giving its pages back.
 void ol_pages_discard(void *data, size_t size);
 
+// Gives back the free pages of the C library's heap, which glibc keeps if any later one is in use.
+void ol_trim_heap(void);
+
 // Fails when the process has too many mappings.
 bool ol_pages_protect(void *data, size_t size, bool accessible);
 

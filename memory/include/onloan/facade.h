@@ -24,6 +24,7 @@ OL_CHECKED ol_status ol_place_install(ol_place place, ol_allocator *allocator);
 OL_CHECKED ol_status ol_place_set_limit(ol_place place, size_t bytes);
 
 // Gives all the place's cached memory back to the system. Does nothing for a place never used.
+// For CPUPlace it also trims the C library's heap, which holds every place's bookkeeping.
 OL_CHECKED ol_status ol_place_empty_cache(ol_place place);
 
 // The same for every place.
