@@ -16,7 +16,8 @@
     X(dlpack_export) X(exchange_table) \
   /* convert */ X(to_variable) X(join) X(creation) \
   /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
-  /* memory */ X(statistics) X(recorder) X(numpy_handler) X(shared) \
+  /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
+    X(tracemalloc) X(numpy_handler) X(shared) \
   /* capi */ X(function_table)
 // clang-format on
 #define DECLARE(name) extern const ol_py_part ol_py_##name##_part;

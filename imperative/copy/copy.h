@@ -13,6 +13,11 @@ OL_CHECKED ol_status ol_tensor_convert_unasked(const ol_tensor *source, ol_dtype
                                                ol_place place, const char *reason,
                                                ol_tensor **result);
 
+// Likewise for ol_tensor_stack along axis 0.
+OL_CHECKED ol_status ol_tensor_stack_unasked(int64_t count, const ol_tensor *const *values,
+                                             ol_dtype dtype, ol_place place, const char *reason,
+                                             ol_tensor **result);
+
 // Refuses what ol_tensor_copy would: a read-only destination, unfit shapes, complex to real.
 OL_CHECKED ol_status ol_copy_check(const ol_tensor *destination, const ol_tensor *source);
 

@@ -18,6 +18,7 @@ enum {
 
 typedef struct join {
   const char *name;
+  const char *reason; // NULL for a copy that was asked for
   bool adds_axis;
   int64_t count;
   const ol_tensor *const *values;
@@ -236,13 +237,14 @@ static ol_status fill_result(join *self) {
     OL_TRY(join_then_transfer(self));
   else
     OL_TRY(copy_one_by_one(self));
-  ol_count_copy(place, (size_t)ol_nbytes(self->result), NULL);
+  ol_count_copy(place, (size_t)ol_nbytes(self->result), self->reason);
   return OL_OK;
 }
 
 OL_INLINE ol_status start_join(join *self, bool adds_axis, int64_t count,
                                const ol_tensor *const *values, int64_t axis) {
   self->name = adds_axis ? "stack" : "concat";
+  self->reason = NULL;
   self->adds_axis = adds_axis;
   self->count = count;
   self->values = values;
@@ -250,9 +252,11 @@ OL_INLINE ol_status start_join(join *self, bool adds_axis, int64_t count,
 }
 
 static ol_status join_values(bool adds_axis, int64_t count, const ol_tensor *const *values,
-                             int64_t axis, ol_dtype dtype, ol_place place, ol_tensor **result) {
+                             int64_t axis, ol_dtype dtype, ol_place place, const char *reason,
+                             ol_tensor **result) {
   join self; // the shape is too long to clear
   OL_TRY(start_join(&self, adds_axis, count, values, axis));
+  self.reason = reason;
   const ol_dtype common = common_dtype(&self);
   if (dtype == OL_DTYPE_ANY) dtype = common;
   OL_TRY(ol_dtype_check(dtype));
@@ -294,7 +298,8 @@ static ol_status join_into(bool adds_axis, int64_t count, const ol_tensor *const
     return fill_result(&self);
   }
   ol_tensor *joined = NULL;
-  OL_TRY(join_values(adds_axis, count, values, axis, out->dtype, ol_tensor_place(out), &joined));
+  OL_TRY(
+      join_values(adds_axis, count, values, axis, out->dtype, ol_tensor_place(out), NULL, &joined));
   const ol_status status = ol_tensor_copy(out, joined);
   ol_tensor_decref(joined);
   return status;
@@ -302,12 +307,17 @@ static ol_status join_into(bool adds_axis, int64_t count, const ol_tensor *const
 
 ol_status ol_tensor_stack(int64_t count, const ol_tensor *const *values, int64_t axis,
                           ol_dtype dtype, ol_place place, ol_tensor **result) {
-  return join_values(true, count, values, axis, dtype, place, result);
+  return join_values(true, count, values, axis, dtype, place, NULL, result);
+}
+
+ol_status ol_tensor_stack_unasked(int64_t count, const ol_tensor *const *values, ol_dtype dtype,
+                                  ol_place place, const char *reason, ol_tensor **result) {
+  return join_values(true, count, values, 0, dtype, place, reason, result);
 }
 
 ol_status ol_tensor_concat(int64_t count, const ol_tensor *const *values, int64_t axis,
                            ol_dtype dtype, ol_place place, ol_tensor **result) {
-  return join_values(false, count, values, axis, dtype, place, result);
+  return join_values(false, count, values, axis, dtype, place, NULL, result);
 }
 
 ol_status ol_tensor_stack_into(int64_t count, const ol_tensor *const *values, int64_t axis,
