@@ -4,7 +4,7 @@
 #include "imperative/autograd/trace.h"
 
 ol_reached *ol_frontier_reach(ol_interval **frontier, ol_node *node) {
-  const uintptr_t start = (uintptr_t)node->order + INT64_MAX; // leaves are negative
+  const uintptr_t start = (uintptr_t)node->order;
   ol_interval *found = ol_intervals_find(*frontier, &(ol_interval){start, start + 1, 1});
   if (found) return (ol_reached *)found;
   ol_reached *added = ol_object_allocate(sizeof *added);
@@ -27,13 +27,45 @@ void ol_reached_release(ol_reached *reached) {
   ol_object_free(reached, sizeof *reached);
 }
 
+static ol_status own_sum(ol_interval **frontier, ol_node *node, ol_tensor **sum) {
+  ol_reached *reached = ol_frontier_reach(frontier, node);
+  if (!reached) return OL_ERROR_MEMORY;
+  OL_TRY(reached->gradient ? ol_make_private(&reached->gradient)
+                           : ol_tensor_create_zeros(ol_cpu_place(), node->dtype, node->ndim,
+                                                    node->shape, &reached->gradient));
+  *sum = ol_tensor_retain(reached->gradient);
+  return OL_OK;
+}
+
+// A view's sum is the same view of its base's sum, so `w.T[i]` costs a row and not all of `w.T`.
+// `depth` bounds the views that are followed, which could be a chain of any length.
+static ol_status find_sum(ol_interval **frontier, ol_node *node, int depth, ol_tensor **sum) {
+  ol_step *step = depth && node->is_view ? ol_node_retain_step(node) : NULL;
+  ol_tensor *base = NULL;
+  ol_status status = OL_OK;
+  if (step && step->view && step->inputs[0] && !ol_load_relaxed(&step->inputs[0]->stopped))
+    status = find_sum(frontier, step->inputs[0], depth - 1, &base);
+  if (base) status = step->view(base, node, step->parameters, sum);
+  ol_tensor_release(base);
+  ol_step_release(step);
+  return status != OL_OK || *sum ? status : own_sum(frontier, node, sum);
+}
+
+ol_status ol_strided_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum) {
+  enum { MOST_VIEWS = 16 };
+  ol_backward_state *state = (ol_backward_state *)request;
+  OL_TRY(find_sum(&state->frontier, state->input, MOST_VIEWS, &state->sum));
+  *sum = state->sum;
+  return OL_OK;
+}
+
 ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum) {
   ol_backward_state *state = (ol_backward_state *)request;
-  ol_tensor **held = &state->target->gradient;
-  OL_TRY(*held ? ol_make_private(held)
-               : ol_tensor_create_zeros(ol_cpu_place(), request->dtype, request->ndim,
-                                        request->shape, held));
-  state->added_directly = true;
-  *sum = *held;
+  OL_TRY(ol_strided_gradient_so_far(request, sum));
+  if (ol_tensor_is_contiguous(*sum)) return OL_OK;
+  ol_tensor_release(state->sum);
+  state->sum = NULL;
+  OL_TRY(own_sum(&state->frontier, state->input, &state->sum));
+  *sum = state->sum;
   return OL_OK;
 }

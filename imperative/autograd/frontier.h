@@ -17,8 +17,8 @@ typedef struct ol_reached {
 typedef struct ol_backward_state {
   ol_gradient_request request;
   ol_interval *frontier; // of ol_reached
-  ol_reached *target;
-  bool added_directly; // the function has used ol_gradient_so_far
+  ol_node *input;
+  ol_tensor *sum; // owned; what ol_gradient_so_far gave the function, or NULL
 } ol_backward_state;
 
 // The node's entry, which is added if need be. NULL if memory is exhausted.

@@ -23,7 +23,9 @@ ol_status ol_tensor_set_needs_gradient(ol_tensor *tensor, bool needed) {
   if (!tensor) return ol_fail(OL_ERROR_VALUE, "NULL can't need a gradient");
   if (needed) OL_TRY(provide_node(tensor));
   ol_node *node = ol_node_of(tensor);
-  if (node) ol_store_relaxed(&node->stopped, !needed);
+  if (!node) return OL_OK;
+  ol_store_relaxed(&node->stopped, !needed);
+  if (!needed && !atomic_exchange(&node->is_leaf, true)) ol_step_release(ol_node_take_step(node));
   return OL_OK;
 }
 

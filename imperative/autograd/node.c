@@ -11,12 +11,29 @@ ol_node *ol_node_create(const ol_tensor *tensor, ol_step *step) {
   const int64_t serial = atomic_fetch_add_explicit(&created, 1, memory_order_relaxed) + 1;
   *node = (ol_node){.link = {release_link},
                     .references = 1,
+                    .is_leaf = !step,
                     .dtype = tensor->dtype,
                     .ndim = tensor->ndim,
-                    .order = step ? serial : -serial,
+                    .order = serial,
                     .step = step};
   for (int axis = 0; axis < tensor->ndim; axis++) node->shape[axis] = tensor->shape[axis];
   return node;
+}
+
+ol_step *ol_node_retain_step(ol_node *node) {
+  pthread_mutex_lock(&ol_graph_lock);
+  ol_step *step = node->step;
+  if (step) atomic_fetch_add_explicit(&step->references, 1, memory_order_relaxed);
+  pthread_mutex_unlock(&ol_graph_lock);
+  return step;
+}
+
+ol_step *ol_node_take_step(ol_node *node) {
+  pthread_mutex_lock(&ol_graph_lock);
+  ol_step *step = node->step;
+  node->step = NULL;
+  pthread_mutex_unlock(&ol_graph_lock);
+  return step;
 }
 
 // A sole holder can't race, so it skips the atomic decrement.

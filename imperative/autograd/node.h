@@ -9,16 +9,20 @@
 
 typedef struct ol_node ol_node;
 
+// Takes the same view of `base` as a step took of its input. Gives NULL if that would need a copy.
+typedef ol_status ol_view_function(const ol_tensor *base, const ol_node *result,
+                                   const void *parameters, ol_tensor **view);
+
 // One recorded call. It is counted apart from its node, since one backward may free it while
 // another is running it.
 typedef struct ol_step {
   _Atomic uint32_t references;
   int input_count, saved_count;
-  bool is_view; // its result follows its input's memory, so it stays valid after a backward
-  size_t size;  // of the step with its inputs, saved values and parameters
+  size_t size; // of the step with its inputs, saved values and parameters
   const char *name;
   ol_gradient_function *gradient;
-  void *parameters; // these two point into the step
+  ol_view_function *view; // may be NULL
+  void *parameters;       // these two point into the step
   ol_saved *saved;
   struct ol_step *next_dead;
   ol_node *inputs[]; // NULL where no gradient is needed
@@ -28,8 +32,10 @@ struct ol_node {
   ol_graph_link link;
   _Atomic uint32_t references;
   _Atomic bool stopped;
+  _Atomic bool is_leaf; // a result becomes one for good when it is stopped
+  bool is_view;         // it follows its input's memory, so its step stays valid after a backward
   uint8_t dtype, ndim;
-  int64_t order;       // unique; above that of every input, and negative for a leaf
+  int64_t order;       // unique; above that of every input
   ol_step *step;       // under ol_graph_lock; NULL for a leaf, and once backward has freed it
   ol_tensor *gradient; // under ol_graph_lock; what a leaf has collected
   int64_t shape[];
@@ -39,7 +45,7 @@ static inline ol_node *ol_node_of(const ol_tensor *tensor) {
   return (ol_node *)ol_load_acquire(&((ol_tensor *)tensor)->graph);
 }
 
-static inline bool ol_node_is_leaf(const ol_node *node) { return node->order < 0; }
+static inline bool ol_node_is_leaf(const ol_node *node) { return ol_load_relaxed(&node->is_leaf); }
 
 // Takes NULL.
 static inline bool ol_needs_gradient(const ol_tensor *tensor) {
@@ -55,6 +61,12 @@ static inline ol_node *ol_node_retain(ol_node *node) {
   atomic_fetch_add_explicit(&node->references, 1, memory_order_relaxed);
   return node;
 }
+
+// A new reference to the node's step, or NULL.
+ol_step *ol_node_retain_step(ol_node *node);
+
+// Removes the node's step, and gives the caller the reference to it. May be NULL.
+ol_step *ol_node_take_step(ol_node *node);
 
 // Neither recurses, however long the chain that it frees. Both take NULL.
 void ol_node_release(ol_node *node);

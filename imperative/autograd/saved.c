@@ -28,21 +28,83 @@ static void unlink_saved(ol_saved *saved) {
     allocation->flags &= ~(uint32_t)OL_ALLOCATION_WATCHED;
 }
 
+// A loop saves the same weight at every step, and may have to copy it each time. The live copies
+// are listed by where they came from, so that the steps share one for as long as the bytes stay the
+// same.
+enum { WORTH_SHARING_BYTES = 1024, ORIGIN_BITS = 10, MOST_CANDIDATES = 8 };
+static ol_saved *copies_by_origin[1 << ORIGIN_BITS];
+
+// A hash of the address and the layout, or 0 for a small value. It is only a hint, since the
+// bytes are compared.
+static uint64_t origin_of(const ol_tensor *value) {
+  if (ol_nbytes(value) < WORTH_SHARING_BYTES) return 0;
+  const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+  uint64_t hash = (uintptr_t)value->data * golden;
+  for (int i = 0; i < 2 * value->ndim; i++) hash = (hash + (uint64_t)value->shape[i]) * golden;
+  return hash | 1;
+}
+
+static ol_saved **copies_of(uint64_t origin) {
+  return &copies_by_origin[origin >> (64 - ORIGIN_BITS)];
+}
+
+static ol_tensor *retain_last_copy(uint64_t origin) {
+  pthread_mutex_lock(&ol_graph_lock);
+  const ol_saved *saved = *copies_of(origin);
+  for (int tried = 1; saved && saved->origin != origin; tried++)
+    saved = tried < MOST_CANDIDATES ? saved->next : NULL;
+  ol_tensor *found = saved ? ol_tensor_retain(saved->tensor) : NULL;
+  pthread_mutex_unlock(&ol_graph_lock);
+  return found;
+}
+
+// All of a tensor's memory, as bytes. Steals the reference.
+static ol_tensor *whole_block_of(ol_tensor *tensor) {
+  const int64_t length = (int64_t)tensor->allocation->block.size, stride = 1;
+  const ol_strided bytes = {tensor->allocation->block.data, OL_UINT8, false, 1, &length, &stride};
+  ol_tensor *whole = ol_tensor_describe(ol_allocation_retain(tensor->allocation), &bytes, true);
+  ol_tensor_decref(tensor);
+  return whole;
+}
+
+// A snapshot of `value`, which is the last one from `origin` if that still matches. The copy of a
+// span is listed through the saved values that lie in it.
+static ol_status find_or_copy(const ol_tensor *value, uint64_t origin, bool is_span,
+                              const char *reason, ol_tensor **copy) {
+  OL_TRY(ol_tensor_pass(value, OL_READ));
+  ol_tensor *earlier = origin ? retain_last_copy(origin) : NULL;
+  if (earlier && is_span) earlier = whole_block_of(earlier);
+  if (earlier && ol_snapshot_matches(earlier, value)) {
+    *copy = earlier;
+    return OL_OK;
+  }
+  ol_tensor_release(earlier);
+  return ol_snapshot(value, reason, copy);
+}
+
+// Under the lock.
+static void list_copy(ol_saved *saved, uint64_t origin) {
+  saved->origin = origin;
+  link_saved(saved, copies_of(origin));
+}
+
 // Under the lock. The caller holds the old allocation, so releasing this view can't free it.
-static void replace(ol_saved *saved, ol_tensor *copy) {
+static void replace(ol_saved *saved, ol_tensor *copy, uint64_t origin) {
   unlink_saved(saved);
   ol_tensor_decref(saved->tensor);
   saved->tensor = copy;
+  if (origin) list_copy(saved, origin);
 }
 
 // Gives the newest saved value, whose view is `value`, a copy of its own.
 static ol_status protect_one(ol_allocation *allocation, const ol_tensor *value) {
   ol_tensor *copy = NULL;
-  OL_TRY(ol_snapshot(value, about_to_change, &copy));
+  const uint64_t origin = origin_of(value);
+  OL_TRY(find_or_copy(value, origin, false, about_to_change, &copy));
   pthread_mutex_lock(&ol_graph_lock);
   ol_saved *saved = allocation->saved_values;
   while (saved && saved->tensor != value) saved = saved->next;
-  if (saved) replace(saved, ol_tensor_retain(copy));
+  if (saved) replace(saved, ol_tensor_retain(copy), origin);
   pthread_mutex_unlock(&ol_graph_lock);
   ol_tensor_decref(copy);
   return OL_OK;
@@ -66,7 +128,7 @@ static bool span_is_cheaper(const ol_allocation *allocation, ol_extent *span) {
 }
 
 // Moves each saved value that lies within `bytes` to the same position in `copy`. Under the lock.
-static ol_status move_all(const ol_tensor *bytes, const ol_tensor *copy) {
+static ol_status move_all(const ol_tensor *bytes, const ol_tensor *copy, uint64_t origin) {
   for (ol_saved *saved = bytes->allocation->saved_values, *next = NULL; saved; saved = next) {
     next = saved->next;
     ol_strided elements = ol_elements(saved->tensor);
@@ -76,7 +138,7 @@ static ol_status move_all(const ol_tensor *bytes, const ol_tensor *copy) {
     elements.data = copy->data + start;
     ol_tensor *moved = ol_tensor_describe(ol_allocation_retain(copy->allocation), &elements, true);
     if (!moved) return OL_ERROR_MEMORY;
-    replace(saved, moved);
+    replace(saved, moved, origin);
   }
   return OL_OK;
 }
@@ -87,11 +149,11 @@ static ol_status protect_span(ol_allocation *allocation, ol_extent span) {
   const ol_layout layout = {OL_UINT8, 1, &length, .offset = (size_t)span.low};
   ol_tensor *bytes = NULL, *copy = NULL;
   OL_TRY(ol_tensor_wrap(allocation, &layout, &bytes));
-  ol_status status =
-      ol_tensor_convert_unasked(bytes, OL_DTYPE_ANY, ol_cpu_place(), about_to_change, &copy);
+  const uint64_t origin = origin_of(bytes);
+  ol_status status = find_or_copy(bytes, origin, true, about_to_change, &copy);
   if (status == OL_OK) {
     pthread_mutex_lock(&ol_graph_lock);
-    status = move_all(bytes, copy);
+    status = move_all(bytes, copy, origin);
     pthread_mutex_unlock(&ol_graph_lock);
   }
   ol_tensor_release(copy);
@@ -126,46 +188,12 @@ static bool others_can_write(const ol_allocation *allocation) {
          ol_gate_has_outside_writers(allocation);
 }
 
-// A loop saves the same borrowed weight at every step. The live copies are listed by where
-// they came from, so that the steps share one for as long as the bytes stay the same.
-enum { WORTH_SHARING_BYTES = 1024, ORIGIN_BITS = 10, MOST_CANDIDATES = 8 };
-static ol_saved *copies_by_origin[1 << ORIGIN_BITS];
-
-// A hash of the address and the layout, never 0. It is only a hint, since the bytes are compared.
-static uint64_t origin_of(const ol_tensor *value) {
-  const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
-  uint64_t hash = (uintptr_t)value->data * golden;
-  for (int i = 0; i < 2 * value->ndim; i++) hash = (hash + (uint64_t)value->shape[i]) * golden;
-  return hash | 1;
-}
-
-static ol_saved **copies_of(uint64_t origin) {
-  return &copies_by_origin[origin >> (64 - ORIGIN_BITS)];
-}
-
-static ol_tensor *retain_last_copy(uint64_t origin) {
-  pthread_mutex_lock(&ol_graph_lock);
-  const ol_saved *saved = *copies_of(origin);
-  for (int tried = 1; saved && saved->origin != origin; tried++)
-    saved = tried < MOST_CANDIDATES ? saved->next : NULL;
-  ol_tensor *found = saved ? ol_tensor_retain(saved->tensor) : NULL;
-  pthread_mutex_unlock(&ol_graph_lock);
-  return found;
-}
-
 static ol_status save_copy(ol_saved *saved, const ol_tensor *value) {
-  if (ol_nbytes(value) < WORTH_SHARING_BYTES) return ol_snapshot(value, exposed, &saved->tensor);
-  OL_TRY(ol_tensor_pass(value, OL_READ));
-  saved->origin = origin_of(value);
-  ol_tensor *earlier = retain_last_copy(saved->origin);
-  if (earlier && ol_snapshot_matches(earlier, value)) {
-    saved->tensor = earlier;
-  } else {
-    ol_tensor_release(earlier);
-    OL_TRY(ol_snapshot(value, exposed, &saved->tensor));
-  }
+  const uint64_t origin = origin_of(value);
+  OL_TRY(find_or_copy(value, origin, false, exposed, &saved->tensor));
+  if (!origin) return OL_OK;
   pthread_mutex_lock(&ol_graph_lock);
-  link_saved(saved, copies_of(saved->origin));
+  list_copy(saved, origin);
   pthread_mutex_unlock(&ol_graph_lock);
   return OL_OK;
 }

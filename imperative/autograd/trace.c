@@ -38,10 +38,10 @@ static ol_step *create_step(const ol_operation *operation) {
 static ol_status attach(ol_step *step, const ol_operation *operation, ol_tensor *result) {
   for (int i = 0; i < operation->saved_count; i++)
     OL_TRY(ol_saved_init(&step->saved[step->saved_count++], operation->saved[i]));
-  step->is_view = step->input_count == 1 && step->saved_count == 0 &&
-                  operation->inputs[0]->allocation == result->allocation;
   ol_node *node = ol_node_create(result, step);
   if (!node) return OL_ERROR_MEMORY;
+  node->is_view = step->input_count == 1 && step->saved_count == 0 &&
+                  operation->inputs[0]->allocation == result->allocation;
   ol_store_release(&result->graph, &node->link);
   return OL_OK;
 }
@@ -76,6 +76,19 @@ ol_status ol_trace(const ol_context *context, const ol_operation *operation, ol_
   const ol_status status = attach(step, operation, result);
   if (status != OL_OK) ol_step_release(step);
   return status;
+}
+
+bool ol_has_other_views(const ol_tensor *tensor) {
+  pthread_mutex_lock(&ol_graph_lock);
+  uint32_t others = ol_allocation_references(tensor->allocation) - 1;
+  for (const ol_saved *saved = tensor->allocation->saved_values; saved; saved = saved->next)
+    others--;
+  pthread_mutex_unlock(&ol_graph_lock);
+  return others != 0;
+}
+
+void ol_tensor_take_node(ol_tensor *target, ol_tensor *from) {
+  from->graph = atomic_exchange(&target->graph, from->graph);
 }
 
 ol_status ol_refuse_write(const char *name, const ol_tensor *destination) {

@@ -28,6 +28,14 @@ static inline OL_CHECKED ol_status ol_check_write(const ol_context *context, con
   return ol_is_traced(context, 2, both) ? ol_refuse_write(name, destination) : OL_OK;
 }
 
+// Whether anything holds the tensor's memory besides the tensor and values saved for backward.
+bool ol_has_other_views(const ol_tensor *tensor);
+
+// After an in-place operator: `target` takes the place in the graph of `from`, a private tensor of
+// its shape and dtype, which releases the old node. Like the write itself, this must not overlap
+// another thread's use of `target`.
+void ol_tensor_take_node(ol_tensor *target, ol_tensor *from);
+
 // The gradient function of an operator that keeps its input's values.
 ol_gradient_function ol_pass_gradient;
 
@@ -36,5 +44,9 @@ ol_gradient_function ol_pass_gradient;
 // backward. Add to it, and give NULL as the gradient. A function that does so is never called
 // again, so it should save only values that nobody else can write.
 OL_CHECKED ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum);
+
+// The same with any strides, which lets a view's gradient be added straight to that of its base.
+OL_CHECKED ol_status ol_strided_gradient_so_far(const ol_gradient_request *request,
+                                                ol_tensor **sum);
 
 #endif

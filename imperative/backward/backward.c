@@ -36,10 +36,10 @@ static bool refresh_saved(visit *current) {
 }
 
 static ol_status compute_gradient(visit *current, ol_tensor **gradient) {
-  for (current->state->added_directly = false;;) {
+  for (;;) {
     *gradient = NULL;
     OL_TRY(current->step->gradient(&current->state->request, gradient));
-    if (!refresh_saved(current) || current->state->added_directly) return OL_OK;
+    if (!refresh_saved(current) || current->state->sum) return OL_OK;
     ol_tensor_release(*gradient);
   }
 }
@@ -97,17 +97,21 @@ static ol_status send_to_input(visit *current, int position) {
   ol_backward_state *state = current->state;
   ol_node *input = current->step->inputs[position];
   if (!input || ol_load_relaxed(&input->stopped)) return OL_OK;
-  state->target = ol_frontier_reach(&state->frontier, input);
-  if (!state->target) return OL_ERROR_MEMORY;
+  state->input = input;
   state->request.input = position;
   state->request.dtype = input->dtype;
   state->request.ndim = input->ndim;
   state->request.shape = input->shape;
   ol_tensor *gradient = NULL;
-  OL_TRY(compute_gradient(current, &gradient));
-  if (!gradient) return OL_OK;
-  ol_status status = fit(current->step->name, input, &gradient);
-  if (status == OL_OK) status = add(&state->target->gradient, &gradient);
+  ol_status status = compute_gradient(current, &gradient);
+  if (status != OL_OK || state->sum) {
+    replace(&state->sum, NULL);
+    return status;
+  }
+  ol_reached *target = ol_frontier_reach(&state->frontier, input);
+  if (!target) status = OL_ERROR_MEMORY;
+  if (target && gradient) status = fit(current->step->name, input, &gradient);
+  if (target && gradient && status == OL_OK) status = add(&target->gradient, &gradient);
   ol_tensor_release(gradient);
   return status;
 }
@@ -128,25 +132,14 @@ static ol_status run_step(ol_backward_state *state, const ol_step *step,
 
 typedef enum retention { KEEP_NOTHING, KEEP_VIEWS, KEEP_ALL } retention;
 
-// One reference to the node's step, or NULL if that is gone.
-static ol_step *take_step(ol_node *node, retention kept) {
-  pthread_mutex_lock(&ol_graph_lock);
-  ol_step *step = node->step;
-  if (step && (kept == KEEP_ALL || (kept == KEEP_VIEWS && step->is_view)))
-    atomic_fetch_add_explicit(&step->references, 1, memory_order_relaxed);
-  else
-    node->step = NULL;
-  pthread_mutex_unlock(&ol_graph_lock);
-  return step;
-}
-
 static ol_status visit_node(ol_backward_state *state, ol_reached *reached, retention kept) {
   ol_node *node = reached->node;
   if (!reached->gradient)
     OL_TRY(ol_tensor_create_zeros(ol_cpu_place(), node->dtype, node->ndim, node->shape,
                                   &reached->gradient));
   if (ol_node_is_leaf(node)) return ol_leaf_prepare(node, &reached->gradient);
-  ol_step *step = take_step(node, kept);
+  const bool keeps = kept == KEEP_ALL || (kept == KEEP_VIEWS && node->is_view);
+  ol_step *step = keeps ? ol_node_retain_step(node) : ol_node_take_step(node);
   if (!step)
     return ol_fail(OL_ERROR_RUNTIME, "backward: an earlier backward has freed this graph. Compute "
                                      "it again, or give the earlier one retain_graph=True");

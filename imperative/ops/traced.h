@@ -1,4 +1,4 @@
-// Recording for copies that their callers make themselves. Neither does anything unless a source
+// Recording for copies that their callers make themselves. Nothing is recorded unless a source
 // needs a gradient.
 #ifndef OL_IMPERATIVE_OPS_TRACED_H
 #define OL_IMPERATIVE_OPS_TRACED_H
@@ -15,5 +15,10 @@ OL_CHECKED ol_status ol_trace_copy(const ol_context *context, const ol_tensor *s
 // entry of a stack may be NULL.
 OL_CHECKED ol_status ol_trace_join(const ol_context *context, int64_t count,
                                    const ol_tensor *const *sources, int axis, ol_tensor *joined);
+
+// Records that `made` is `base[indices]` or a copy of that, and gives it to `result` or releases
+// it. `base` needs a gradient.
+OL_CHECKED ol_status ol_trace_index(const ol_tensor *base, int count, const ol_index *indices,
+                                    ol_tensor *made, ol_tensor **result);
 
 #endif

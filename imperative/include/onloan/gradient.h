@@ -12,7 +12,8 @@ OL_EXTERN_C_BEGIN
 bool ol_tensor_needs_gradient(const ol_tensor *tensor);
 
 // A tensor that no recorded operator made becomes a leaf, which collects a gradient. Only float16,
-// bfloat16, float32 and float64 can need one. Views that exist already stay as they are.
+// bfloat16, float32 and float64 can need one. Views that exist already stay as they are. A result
+// that stops needing one loses its graph for good, and is a leaf if it needs one again.
 OL_CHECKED ol_status ol_tensor_set_needs_gradient(ol_tensor *tensor, bool needed);
 
 // What a leaf has collected, or NULL. The caller owns one reference. It is writable, on CPUPlace,

@@ -164,6 +164,29 @@ def test_a_weight_saved_at_many_steps_is_copied_once():
     assert np.all(h.gradient() == 1)
 
 
+@pytest.mark.parametrize("step", [lambda h, w: h @ w, lambda h, w: h @ w @ w.T])
+def test_looking_at_a_weight_between_steps_copies_it_only_when_it_has_changed(random, step):
+    values = random.random((32, 32)) / 8
+
+    def run(look):
+        w = leaf(values)
+        h = first = leaf(np.ones(32))
+        for turn in range(20):
+            h = ol.tanh(step(h, w))
+            look(w)
+            if turn == 9:
+                with ol.no_grad():
+                    w[31, 31] = 0.5
+        return h, first
+
+    copied, (h, first) = copied_by(lambda: run(lambda w: w.numpy().max()))
+    assert 3 * values.nbytes <= copied < 4 * values.nbytes  # the leaf itself, and two versions
+    calm, calm_first = run(lambda w: None)
+    h.backward()
+    calm.backward()
+    assert first.grad.tolist() == calm_first.grad.tolist()
+
+
 @pytest.mark.parametrize("select", [np.asarray, np.transpose, lambda a: a[:, ::-2]])
 def test_steps_share_the_copy_of_a_borrowed_weight_until_it_changes(random, select):
     weight = select(random.random((40, 50)))
@@ -317,6 +340,25 @@ def test_stop_gradient():
         w.stop_gradient = "False"
 
 
+@pytest.mark.parametrize("make", [lambda w: w * 2, lambda w: w.T])
+def test_a_stopped_result_comes_back_as_a_leaf(make):
+    w = leaf([1, 2])
+    y = make(w)
+    earlier = y * 3
+    y.stop_gradient = True
+    y.stop_gradient = False
+    (earlier + y[0]).backward()
+    assert (w.grad, y.grad.tolist()) == (None, [5, 3])
+
+
+def test_stopping_a_result_frees_its_graph():
+    w = leaf(np.ones(1000))
+    before = ol.memory.stats().allocated
+    y = ol.exp(w).sum()
+    y.stop_gradient = True
+    assert ol.memory.stats().allocated - before == y.nbytes
+
+
 def test_to_variable_keeps_the_graph():
     w = leaf([1, 2])
     named = to_variable(w, name="other")
@@ -397,6 +439,59 @@ def test_a_view_of_a_leaf_serves_many_steps():
         with ol.no_grad():
             flat += 1
     assert flat.grad.tolist() == [0, 10, 14]
+
+
+VIEWS = {
+    "T": lambda x: x.T,
+    "reshape": lambda x: x.reshape(-1),
+    "reversed": lambda x: x[::-1, 1:],
+    "several": lambda x: x[None].squeeze().T[1:].T.unsqueeze(1).swapaxes(0, 2),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_backward_through_a_part_of_a_view_makes_no_gradient_for_all_of_it(name):
+    w = leaf(np.zeros((100, 100)))
+    total = sum(VIEWS[name](w)[i].sum() * i for i in range(20))
+    ol.memory.reset_peak_stats()
+    before = ol.memory.stats().allocated
+    total.backward()
+    assert ol.memory.stats().peak_allocated - before < 1.5 * w.nbytes
+    expected = ol.zeros(w.shape)
+    for i in range(20):
+        VIEWS[name](expected)[i] = i
+    assert w.grad.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("layout", [np.copy, np.asfortranarray])
+def test_parts_of_any_chain_of_views_get_their_gradient(layout, random):
+    steps = [
+        lambda x: x.T,
+        lambda x: x[::-1],
+        lambda x: x.reshape(x.shape[::-1]),
+        lambda x: x[[1, 0, 1, 3]],
+        lambda x: x.broadcast_to((2, *x.shape))[1],
+    ]
+    for _ in range(100):
+        w = to_variable(layout(np.arange(24.0).reshape(4, 6)))
+        w.stop_gradient = False
+        x, parts = w, []
+        for _ in range(random.integers(1, 40)):
+            x = random.choice(steps, p=[0.4, 0.4, 0.1, 0.05, 0.05])(x)
+            parts.append(random.choice([x.__getitem__, x.take])(random.integers(4)))
+        ol.concat(parts).backward()
+        # Each element holds its own position.
+        counts = np.bincount(ol.concat(parts).numpy().astype(int), minlength=24)
+        assert w.grad.ravel().tolist() == counts.tolist()
+
+
+def test_a_stopped_view_stops_the_gradient_of_its_parts():
+    w = leaf(np.ones((2, 2)))
+    view = w.T
+    y = view[::-1][0] + w[0]
+    view.stop_gradient = True
+    y.backward()
+    assert w.grad.tolist() == [[1, 1], [0, 0]]
 
 
 def test_a_backward_that_runs_out_of_memory_anywhere_changes_no_leaf():
