@@ -4,27 +4,23 @@ import functools
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, cast, overload
 
-from ._core import Place, enter_scope, exit_scope, to_variable
+from ._core import BaseScope, Place, to_variable
 
 __all__ = ["Scope", "guard", "no_grad", "to_variable"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Scope:
+class Scope(BaseScope):
     """What `guard` and `no_grad` return: a reusable context manager and decorator."""
 
-    __slots__ = ("_is_guard", "_place")
+    __slots__ = ("_settings",)
 
     def __init__(self, is_guard: bool, place: Place | None) -> None:
-        self._is_guard = is_guard
-        self._place = place
+        self._settings = is_guard, place
 
-    def __enter__(self) -> None:
-        enter_scope(self, self._is_guard, self._place, None)
-
-    def __exit__(self, *exception: object) -> None:
-        exit_scope(self)
+    def __reduce__(self) -> tuple[type["Scope"], tuple[bool, Place | None]]:
+        return Scope, self._settings
 
     def __call__(self, function: _Function) -> _Function:
         import inspect  # noqa: PLC0415 - slow to import, and only decorators need it
@@ -38,7 +34,8 @@ class Scope:
                 return await function(*args, **kwargs)
 
         def call_generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            generator, turns = function(*args, **kwargs), _Turns(self)
+            generator = function(*args, **kwargs)
+            turns = BaseScope(*self._settings, resumable=True)
             resume, argument = generator.send, None
             while True:
                 try:
@@ -52,7 +49,8 @@ class Scope:
                     resume, argument = generator.throw, error
 
         async def call_async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-            generator, turns = function(*args, **kwargs), _Turns(self)
+            generator = function(*args, **kwargs)
+            turns = BaseScope(*self._settings, resumable=True)
             resume, argument = generator.asend, None
             while True:
                 try:
@@ -73,22 +71,6 @@ class Scope:
         elif inspect.isasyncgenfunction(function):
             wrapper = call_async_generator
         return cast("_Function", functools.wraps(function)(wrapper))
-
-
-class _Turns:
-    """A scope that holds only while a generator runs, with one tracer for all its turns."""
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._last_turn: object = None
-
-    def __enter__(self) -> None:
-        self._last_turn = enter_scope(
-            self, self._scope._is_guard, self._scope._place, self._last_turn
-        )
-
-    def __exit__(self, *exception: object) -> None:
-        exit_scope(self)
 
 
 def guard(place: Place | None = None) -> Scope:

@@ -1,111 +1,296 @@
+// A context variable holds a list of the scopes that have been entered. Tasks share the list that
+// they were started with, so leaving a scope gives the running context a new list.
+//
+// A generator's block may end in another context than it began in, whose list is then out of reach.
+// Such an entry is cancelled: it stays in the lists, and has no effect.
 #include "pybind/runtime/scope.h"
 
+#include "pybind/support/arguments.h"
 #include "pybind/support/places.h"
 
 #include <onloan/facade.h>
 
-// Immutable, since tasks that were started inside it share it.
+typedef struct settings {
+  bool is_guard, has_place;
+  ol_place place;
+  ol_tracer *tracer; // owned; may be NULL
+} settings;
+
+// One call of __enter__.
+typedef struct entry {
+  PyObject_HEAD
+  settings given;
+  _Atomic bool cancelled;
+  PyObject *token; // only to recognise the context that entered; NULL once it is left
+} entry;
+
+// Immutable.
+typedef struct list_node {
+  PyObject_HEAD
+  entry *entered;
+  struct list_node *outer;
+  ol_context context;   // of the whole list, unless an entry has been cancelled since
+  size_t cancellations; // their number at that time
+} list_node;
+
 typedef struct scope {
   PyObject_HEAD
-  ol_context context;  // owns the tracer
-  const void *manager; // the context manager that entered it; only compared
-  struct scope *outer;
+  settings given;
+  PyObject *open;          // a set of the entries that have not been left
+  _Atomic size_t unplaced; // exits from contexts that had none of them
+  PyObject *suspended;     // if it is resumable, a list of the entries that were open inside it
 } scope;
 
 _Atomic size_t ol_py_live_scopes;
 
-static PyTypeObject *scope_type;
-static PyObject *current_scope; // a ContextVar that holds a scope or None
+static _Atomic size_t cancellations;
+static PyTypeObject *entry_type, *node_type;
+static PyObject *current_list; // a ContextVar that holds a list_node or None
 
 // A borrowed reference, which the thread's own contextvars.Context keeps alive.
-static scope *find_current(void) {
+static list_node *find_current(void) {
   PyObject *value = NULL;
-  PyContextVar_Get(current_scope, NULL, &value);
+  PyContextVar_Get(current_list, NULL, &value);
   Py_XDECREF(value);
-  return value && Py_IS_TYPE(value, scope_type) ? (scope *)value : NULL;
+  return value && Py_IS_TYPE(value, node_type) ? (list_node *)value : NULL;
 }
 
-ol_context ol_py_scoped_context(void) {
-  const scope *current = find_current();
-  return current ? current->context : (ol_context){.place = ol_cpu_place()};
-}
+static bool is_stale(const list_node *node) { return node->cancellations != cancellations; }
 
-// Tasks that start one another make a chain of any length, which must not end by recursion. So the
-// first scope of a chain to die drops the others, and each of those leaves it the next.
-static void destroy(PyObject *object) {
-  static OL_THREAD_LOCAL scope **next_to_drop;
-  scope *self = (scope *)object, *outer = self->outer;
-  ol_tracer_release(self->context.tracer);
-  ol_py_live_scopes--;
-  PyObject_Free(self);
-  Py_DECREF(scope_type);
-  if (next_to_drop) {
-    *next_to_drop = outer;
-    return;
+static ol_context context_of(const list_node *node) {
+  if (!node) return (ol_context){.place = ol_cpu_place()};
+  if (!is_stale(node)) return node->context;
+  ol_context context = {.place = ol_cpu_place()};
+  for (bool has_place = false; node; node = node->outer) {
+    const settings *given = &node->entered->given;
+    if (node->entered->cancelled) continue;
+    if (!has_place && given->has_place) context.place = given->place;
+    has_place |= given->has_place;
+    if (!context.tracer) context.tracer = given->tracer;
+    context.no_grad |= !given->is_guard;
   }
-  next_to_drop = &outer;
-  while (outer) Py_CLEAR(outer);
-  next_to_drop = NULL;
+  return context;
 }
 
-static int make_current(scope *value) {
-  PyObject *token = PyContextVar_Set(current_scope, value ? (PyObject *)value : Py_None);
+ol_context ol_py_scoped_context(void) { return context_of(find_current()); }
+
+// Replaces `*list` with a longer one.
+static int push(list_node **list, entry *entered) {
+  list_node *node = PyObject_New(list_node, node_type);
+  if (!node) return -1;
+  node->cancellations = cancellations;
+  node->context = context_of(*list);
+  node->entered = (entry *)Py_NewRef(entered);
+  node->outer = *list;
+  *list = node;
+  if (entered->cancelled) return 0;
+  if (entered->given.has_place) node->context.place = entered->given.place;
+  if (entered->given.is_guard) node->context.tracer = entered->given.tracer;
+  node->context.no_grad |= !entered->given.is_guard;
+  return 0;
+}
+
+// Appends the entries in force from `node` up to `end` to a Python list, innermost first.
+static int collect(const list_node *node, const list_node *end, PyObject *entries) {
+  for (; node != end; node = node->outer)
+    if (!node->entered->cancelled && PyList_Append(entries, (PyObject *)node->entered) < 0)
+      return -1;
+  return 0;
+}
+
+// Moves what `collect` found onto `*list`.
+static int push_all(list_node **list, PyObject *entries) {
+  for (Py_ssize_t i = PyList_GET_SIZE(entries); i-- > 0;)
+    if (push(list, (entry *)PyList_GET_ITEM(entries, i)) < 0) return -1;
+  return PyList_SetSlice(entries, 0, PY_SSIZE_T_MAX, NULL);
+}
+
+static int push_again(list_node **list, const list_node *node, const list_node *end) {
+  if (node == end) return 0;
+  PyObject *entries = PyList_New(0);
+  const bool pushed = entries && collect(node, end, entries) == 0 && push_all(list, entries) == 0;
+  Py_XDECREF(entries);
+  return pushed ? 0 : -1;
+}
+
+// Returns the token.
+static PyObject *make_current(list_node *list) {
+  return PyContextVar_Set(current_list, list ? (PyObject *)list : Py_None);
+}
+
+static void cancel(entry *entered) {
+  if (atomic_exchange(&entered->cancelled, true)) return;
+  cancellations++;
+  ol_py_live_scopes--;
+}
+
+static entry *create_entry(const settings *given) {
+  ol_allocator *usable = NULL;
+  if (given->has_place && ol_py_check(ol_place_allocator(given->place, &usable)) < 0) return NULL;
+  entry *self = PyObject_New(entry, entry_type);
+  if (!self) return NULL;
+  ol_py_live_scopes++;
+  self->given = *given;
+  self->cancelled = false;
+  self->token = NULL;
+  if (given->is_guard && !ol_tracer_retain(given->tracer) &&
+      ol_py_check(ol_tracer_create(&self->given.tracer)) < 0)
+    Py_CLEAR(self);
+  return self;
+}
+
+static PyObject *enter(PyObject *object, PyObject *Py_UNUSED(ignored)) {
+  scope *self = (scope *)object;
+  entry *entered = create_entry(&self->given);
+  if (!entered) return NULL;
+  list_node *current = (list_node *)Py_XNewRef(find_current());
+  list_node *list = current && !is_stale(current) ? (list_node *)Py_NewRef(current) : NULL;
+  if ((list || push_again(&list, current, NULL) == 0) && push(&list, entered) == 0 &&
+      (!self->suspended || push_all(&list, self->suspended) == 0) &&
+      PySet_Add(self->open, (PyObject *)entered) == 0) {
+    entered->token = make_current(list);
+    if (!entered->token) PySet_Discard(self->open, (PyObject *)entered);
+  }
+  PyObject *result = entered->token ? Py_NewRef(Py_None) : NULL;
+  Py_XDECREF(list);
+  Py_XDECREF(current);
+  Py_DECREF(entered);
+  return result;
+}
+
+// Takes `found` out of the running context's list, `current`. Fails if another context entered it.
+static int remove_node(const scope *self, const list_node *current, const list_node *found) {
+  list_node *list = (list_node *)Py_XNewRef(found->outer);
+  PyObject *token = NULL;
+  if ((self->suspended ? collect(current, found, self->suspended)
+                       : push_again(&list, current, found)) == 0 &&
+      PyContextVar_Reset(current_list, found->entered->token) == 0)
+    token = list == find_current() ? Py_NewRef(Py_None) : make_current(list);
+  Py_XDECREF(list);
   Py_XDECREF(token);
   return token ? 0 : -1;
 }
 
-static PyObject *enter_scope(PyObject *Py_UNUSED(module), PyObject *args) {
-  PyObject *manager = NULL, *place = NULL, *resumed = NULL;
-  int is_guard = 0;
-  if (!PyArg_ParseTuple(args, "OpOO", &manager, &is_guard, &place, &resumed)) return NULL;
-  ol_context context = ol_py_context();
-  ol_allocator *usable = NULL;
-  if (ol_py_parse_place(place, &context.place) < 0) return NULL;
-  if (place != Py_None && ol_py_check(ol_place_allocator(context.place, &usable)) < 0) return NULL;
-  context.no_grad = context.no_grad || !is_guard;
-  if (!is_guard)
-    ol_tracer_retain(context.tracer);
-  else if (Py_IS_TYPE(resumed, scope_type))
-    context.tracer = ol_tracer_retain(((scope *)resumed)->context.tracer);
-  else if (ol_py_check(ol_tracer_create(&context.tracer)) < 0)
-    return NULL;
-
-  scope *entered = PyObject_New(scope, scope_type);
-  if (!entered) {
-    ol_tracer_release(context.tracer);
-    return NULL;
+static void abandon_open_entries(const scope *self, bool cancels) {
+  for (Py_ssize_t left = PySet_Size(self->open); left > 0; left--) {
+    entry *entered = (entry *)PySet_Pop(self->open);
+    if (!entered) break;
+    if (cancels) cancel(entered);
+    Py_CLEAR(entered->token);
+    Py_DECREF(entered);
   }
-  ol_py_live_scopes++;
-  entered->context = context;
-  entered->manager = manager;
-  entered->outer = (scope *)Py_XNewRef(find_current());
-  if (make_current(entered) < 0) Py_CLEAR(entered);
-  return (PyObject *)entered;
 }
 
-// Also leaves the scopes that suspended generators have left open inside it.
-static PyObject *exit_scope(PyObject *Py_UNUSED(module), PyObject *manager) {
-  const scope *entered = find_current();
-  while (entered && entered->manager != manager) entered = entered->outer;
-  if (entered && make_current(entered->outer) < 0) return NULL;
+static PyObject *leave(PyObject *object, PyObject *const *Py_UNUSED(args),
+                       Py_ssize_t Py_UNUSED(nargs)) {
+  scope *self = (scope *)object;
+  list_node *current = (list_node *)Py_XNewRef(find_current());
+  const list_node *found = current;
+  while (found && PySet_Discard(self->open, (PyObject *)found->entered) <= 0) found = found->outer;
+  if (found && remove_node(self, current, found) < 0) cancel(found->entered);
+  if (found)
+    Py_CLEAR(found->entered->token);
+  else
+    self->unplaced++;
+  // Which entries those exits were for is certain only once no other is open.
+  if (self->unplaced && self->unplaced >= (size_t)PySet_Size(self->open)) {
+    self->unplaced = 0;
+    abandon_open_entries(self, true);
+  }
+  PyErr_Clear();
+  Py_XDECREF(current);
   Py_RETURN_NONE;
 }
 
-static int setup(PyObject *Py_UNUSED(module)) {
-  PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {0}};
-  PyType_Spec spec = {"onloan._core.Scope", sizeof(scope), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-  scope_type = (PyTypeObject *)PyType_FromSpec(&spec);
-  current_scope = scope_type ? PyContextVar_New("onloan.scope", NULL) : NULL;
-  return current_scope ? 0 : -1;
+static PyObject *create_scope(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+  static char *names[] = {"is_guard", "place", "resumable", NULL};
+  PyObject *place = NULL;
+  int is_guard = 0, resumable = 0;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "pO|p", names, &is_guard, &place, &resumable))
+    return NULL;
+  scope *self = (scope *)type->tp_alloc(type, 0);
+  if (!self) return NULL;
+  self->given = (settings){is_guard, ol_py_is_given(place)};
+  self->open = PySet_New(NULL);
+  if (self->open && resumable) self->suspended = PyList_New(0);
+  if (!self->open || (resumable && !self->suspended) ||
+      ol_py_parse_place(place, &self->given.place) < 0 ||
+      (resumable && is_guard && ol_py_check(ol_tracer_create(&self->given.tracer)) < 0))
+    Py_CLEAR(self);
+  return (PyObject *)self;
 }
 
-static PyMethodDef functions[] = {
-    {"enter_scope", enter_scope, METH_VARARGS,
-     "enter_scope($module, manager, is_guard, place, resumed, /)\n--\n\n"
-     "Enter a guard's or a no_grad's scope. A guard keeps the tracer of the scope `resumed`."},
-    {"exit_scope", exit_scope, METH_O,
-     "exit_scope($module, manager, /)\n--\n\nLeave the scope that `manager` entered last."},
-    {0}};
+static void free_object(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
 
-const ol_py_part ol_py_scope_part = {.inner_functions = functions, .setup = setup};
+static void destroy_scope(PyObject *object) {
+  scope *self = (scope *)object;
+  // CPython 3.14 can raise KeyboardInterrupt between __enter__ and the block. It then calls no
+  // __exit__, and releases the scope as the exception passes.
+  if (self->open) abandon_open_entries(self, PyErr_Occurred() != NULL);
+  Py_XDECREF(self->open);
+  Py_XDECREF(self->suspended);
+  ol_tracer_release(self->given.tracer);
+  free_object(object);
+}
+
+static void destroy_entry(PyObject *object) {
+  entry *self = (entry *)object;
+  if (!self->cancelled) ol_py_live_scopes--;
+  ol_tracer_release(self->given.tracer);
+  free_object(object);
+}
+
+// Tasks that start one another make a list of any length, which must not be freed by recursion. So
+// the first node to die releases the others, and each of those hands it the next.
+static void destroy_node(PyObject *object) {
+  static OL_THREAD_LOCAL list_node **next_to_release;
+  list_node *outer = ((list_node *)object)->outer;
+  Py_DECREF(((list_node *)object)->entered);
+  free_object(object);
+  if (next_to_release) {
+    *next_to_release = outer;
+    return;
+  }
+  next_to_release = &outer;
+  while (outer) Py_CLEAR(outer);
+  next_to_release = NULL;
+}
+
+static PyTypeObject *create_private_type(const char *name, int size, destructor destroy) {
+  PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {0}};
+  PyType_Spec spec = {name, size, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  return (PyTypeObject *)PyType_FromSpec(&spec);
+}
+
+static int setup(PyObject *module) {
+  static PyMethodDef methods[] = {
+      {"__enter__", enter, METH_NOARGS, "__enter__($self, /)\n--\n\nEnter the scope."},
+      {"__exit__", OL_PY_FUNCTION(leave), METH_FASTCALL,
+       "__exit__($self, /, *exception)\n--\n\nLeave the scope, and no other."},
+      {0}};
+  PyType_Slot slots[] = {
+      {Py_tp_doc, "BaseScope(is_guard, place, resumable=False)\n--\n\n"
+                  "A guard or a no_grad. Ctrl-C can't interrupt its entry or its exit.\n\n"
+                  "A resumable one is for the turns of one generator: it keeps its automatic\n"
+                  "names, and the scopes that are open inside it, from one turn to the next."},
+      {Py_tp_new, create_scope},
+      {Py_tp_dealloc, destroy_scope},
+      {Py_tp_methods, methods},
+      {0}};
+  PyType_Spec spec = {"onloan._core.BaseScope", sizeof(scope), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  entry_type = create_private_type("onloan._core.ScopeEntry", sizeof(entry), destroy_entry);
+  if (entry_type)
+    node_type = create_private_type("onloan._core.ScopeList", sizeof(list_node), destroy_node);
+  if (node_type) current_list = PyContextVar_New("onloan.scope", NULL);
+  PyObject *type = current_list ? PyType_FromSpec(&spec) : NULL;
+  const int result = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+  Py_XDECREF(type);
+  return result;
+}
+
+const ol_py_part ol_py_scope_part = {.setup = setup};

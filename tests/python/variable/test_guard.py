@@ -1,6 +1,9 @@
 """The scope of guard: its place and its automatic names."""
 
 import asyncio
+import contextlib
+import contextvars
+import pickle
 import threading
 
 import pytest
@@ -39,17 +42,129 @@ def test_names_outside_a_guard_are_distinct_and_stable():
     assert first.name == "mine"
 
 
-def test_an_abandoned_generator_does_not_keep_its_guard_in_force():
-    def suspended():
-        with dygraph.guard(SHARED):
-            yield
+def is_recording():
+    w = ol.ones(1)
+    w.stop_gradient = False
+    return not (w * 2).stop_gradient
 
-    generator = suspended()
-    with dygraph.guard(CPU):
-        next(generator)
-    assert default_place() == CPU
-    with dygraph.guard(SHARED):
+
+def holding(scope):
+    with scope:
+        yield
+
+
+def test_leaving_a_scope_removes_it_and_no_other():
+    generator = holding(dygraph.guard(SHARED))
+    next(generator)
+    with ol.no_grad():
         generator.close()
+        assert (default_place(), is_recording()) == (CPU, False)
+    assert is_recording()
+
+    generator = holding(ol.no_grad())
+    with dygraph.guard(SHARED):
+        next(generator)
+    assert (default_place(), is_recording()) == (CPU, False)
+    generator.close()
+    assert is_recording()
+
+
+def test_generators_that_take_turns_keep_the_scopes_few():
+    code = """
+        import tracemalloc
+
+        def steps():
+            while True:
+                with ol.no_grad():
+                    yield
+
+        pair = steps(), steps()
+        tracemalloc.start()
+        for _ in zip(range(50_000), *pair):
+            pass
+        print(tracemalloc.get_traced_memory()[0] < 100_000)
+    """
+    assert run_python(code) == "True\n"
+
+
+def test_breaking_from_an_async_generator_ends_its_scope():
+    async def produce():
+        with ol.no_grad():
+            yield 1
+            yield 2
+
+    async def consume():
+        with dygraph.guard(SHARED):
+            async for _ in produce():
+                break
+            for _ in range(3):  # the loop closes the generator in a task of its own
+                await asyncio.sleep(0)
+            return is_recording(), default_place()
+
+    assert asyncio.run(consume()) == (True, SHARED)
+
+
+@pytest.mark.parametrize("also_open_here", [False, True])
+def test_a_generator_that_ends_on_another_thread_ends_its_scope(also_open_here):
+    scope = ol.no_grad()
+    generator = holding(scope)
+    next(generator)
+    with scope if also_open_here else contextlib.nullcontext():
+        closer = threading.Thread(target=contextvars.Context().run, args=[generator.close])
+        closer.start()
+        closer.join()
+        assert is_recording() != also_open_here
+    assert is_recording()
+
+
+def test_a_task_keeps_the_scope_that_it_was_started_in():
+    async def look():
+        await asyncio.sleep(0)
+        return is_recording()
+
+    async def start():
+        with ol.no_grad():
+            task = asyncio.create_task(look())
+        return is_recording(), await task
+
+    assert asyncio.run(start()) == (True, False)
+
+
+def test_ctrl_c_leaves_no_scope_behind():
+    code = """
+        import signal
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        w, stuck = ol.ones(1), 0
+        w.stop_gradient = False
+        for turn in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, (50 + turn % 97) * 1e-6)
+                while True:
+                    with ol.no_grad():
+                        w -= 1
+            except KeyboardInterrupt:
+                stuck += (w * 2).stop_gradient
+        print(stuck)
+    """
+    assert run_python(code) == "0\n"
+
+
+def test_a_decorated_generator_keeps_its_inner_scopes_to_itself():
+    @dygraph.guard(SHARED)
+    def produce():
+        with ol.no_grad():
+            yield is_recording()
+            yield is_recording()
+        yield is_recording()
+
+    assert [(inside, is_recording()) for inside in produce()] == [(False, True)] * 2 + [
+        (True, True)
+    ]
+
+
+def test_a_scope_can_be_pickled():
+    with pickle.loads(pickle.dumps(dygraph.guard(SHARED))):
         assert default_place() == SHARED
 
 
