@@ -1,10 +1,11 @@
 // Subscripts, for reading and for assignment.
 #include "pybind/convert/to_variable.h"
-#include "pybind/ops/network.h"
+#include "pybind/methods/elements.h"
+#include "pybind/ops/gather.h"
 #include "pybind/ops/operands.h"
 #include "pybind/variable/methods.h"
 
-#include <onloan/traced.h>
+#include "imperative/ops/traced.h"
 
 enum { MAX_INDICES = 2 * OL_MAX_RANK + 1 };
 
@@ -46,22 +47,87 @@ static bool has_index_array(subscript_items key) {
   return false;
 }
 
-static ol_tensor *select_view(PyObject *self, subscript_items key) {
-  if (key.count > MAX_INDICES)
-    return (ol_tensor *)PyErr_Format(PyExc_IndexError, "too many indices: %zd", key.count);
-  ol_index indices[MAX_INDICES];
+// The address of the element if the key is one int in bounds for each axis; otherwise NULL.
+static inline char *locate(const ol_tensor *tensor, subscript_items key) {
+  if (key.count != tensor->ndim) return NULL;
+  char *address = tensor->data;
+  for (int axis = 0; axis < tensor->ndim; axis++) {
+    PyObject *item = key.items[axis];
+    if (!PyLong_CheckExact(item)) return NULL;
+    int overflow = 0;
+    int64_t position = PyLong_AsLongAndOverflow(item, &overflow);
+    if (position < 0) position += tensor->shape[axis];
+    if (overflow || (uint64_t)position >= (uint64_t)tensor->shape[axis]) return NULL;
+    address += position * ol_strides(tensor)[axis];
+  }
+  return address;
+}
+
+// Returns their number.
+static int parse_indices(subscript_items key, ol_index *indices) {
+  if (key.count > MAX_INDICES) {
+    PyErr_Format(PyExc_IndexError, "too many indices: %zd", key.count);
+    return -1;
+  }
   for (Py_ssize_t i = 0; i < key.count; i++)
-    if (parse_index(key.items[i], &indices[i]) < 0) return NULL;
-  ol_tensor *view = NULL;
-  ol_py_check(
-      ol_index_view(ol_py_context_of(self), ol_py_tensor(self), (int)key.count, indices, &view));
-  return view;
+    if (parse_index(key.items[i], &indices[i]) < 0) return -1;
+  return (int)key.count;
+}
+
+static bool has_ellipsis(subscript_items key) {
+  for (Py_ssize_t i = 0; i < key.count; i++)
+    if (key.items[i] == Py_Ellipsis) return true;
+  return false;
+}
+
+// A view, or with `gives_elements` an element if no axis is left.
+static PyObject *select_part(PyObject *self, int count, const ol_index *indices,
+                             bool gives_elements) {
+  const ol_tensor *base = ol_py_tensor(self);
+  ol_tensor *part = NULL;
+  if (ol_py_check(ol_tensor_index(base, count, indices, &part)) < 0) return NULL;
+  const bool is_element = gives_elements && !part->ndim;
+  if (is_element) {
+    ol_tensor *view = part;
+    part = ol_py_copy_element(view, view->data);
+    ol_tensor_decref(view);
+  }
+  if (part && ol_py_context_of(self) != &ol_untraced &&
+      ol_py_check(ol_trace_index(base, count, indices, part, &part)) < 0)
+    return NULL;
+  return is_element ? ol_py_element_steal(part) : ol_py_variable_steal(part);
+}
+
+static __attribute__((noinline)) PyObject *subscript(PyObject *self, PyObject *key) {
+  const subscript_items items = split_key(&key);
+  if (has_index_array(items)) {
+    PyObject *gathered = ol_py_gather(self, key);
+    if (gathered && !ol_py_tensor(gathered)->ndim && !has_ellipsis(items))
+      ((ol_py_variable *)gathered)->is_element = ol_py_tensor(gathered)->readonly = true;
+    return gathered;
+  }
+  ol_index indices[MAX_INDICES];
+  const int count = parse_indices(items, indices);
+  return count < 0 ? NULL : select_part(self, count, indices, !has_ellipsis(items));
 }
 
 PyObject *ol_py_variable_subscript(PyObject *self, PyObject *key) {
-  const subscript_items items = split_key(&key);
-  return has_index_array(items) ? ol_py_gather(self, key)
-                                : ol_py_variable_steal(select_view(self, items));
+  const char *address = locate(ol_py_tensor(self), split_key(&key));
+  if (!address || ol_py_context_of(self) != &ol_untraced) return subscript(self, key);
+  return ol_py_element_steal(ol_py_copy_element(ol_py_tensor(self), address));
+}
+
+static __attribute__((noinline)) int assign(PyObject *self, subscript_items key, PyObject *value) {
+  if (has_index_array(key)) return ol_py_scatter(self, key.count, key.items, value);
+  ol_index indices[MAX_INDICES];
+  const int count = parse_indices(key, indices);
+  ol_tensor *view = NULL;
+  if (count < 0 || ol_py_check(ol_index_view(ol_py_context_of(self), ol_py_tensor(self), count,
+                                             indices, &view)) < 0)
+    return -1;
+  const int result = ol_py_assign(view, value, false);
+  ol_tensor_decref(view);
+  return result;
 }
 
 int ol_py_variable_assign(PyObject *self, PyObject *key, PyObject *value) {
@@ -69,23 +135,18 @@ int ol_py_variable_assign(PyObject *self, PyObject *key, PyObject *value) {
     PyErr_SetString(PyExc_TypeError, "a Variable's elements can't be deleted");
     return -1;
   }
-  const subscript_items items = split_key(&key);
-  if (has_index_array(items)) {
-    PyErr_SetString(PyExc_IndexError, "arrays and masks index only for reading; use onloan.where, "
-                                      "or assign to the Variable's numpy()");
-    return -1;
-  }
-  ol_tensor *view = select_view(self, items);
-  const int result = view ? ol_py_assign(view, value, false) : -1;
-  ol_tensor_release(view);
-  return result;
+  char *address = locate(ol_py_tensor(self), split_key(&key));
+  const int stored = address ? ol_py_store_element(ol_py_tensor(self), address, value) : 0;
+  if (stored) return stored < 0 ? -1 : 0;
+  return assign(self, split_key(&key), value);
 }
 
 PyObject *ol_py_variable_row(PyObject *self, Py_ssize_t position) {
-  const ol_index index = {OL_INDEX_INTEGER, position};
-  ol_tensor *view = NULL;
-  return ol_py_result(ol_index_view(ol_py_context_of(self), ol_py_tensor(self), 1, &index, &view),
-                      &view);
+  const ol_tensor *base = ol_py_tensor(self);
+  if (base->ndim == 1 && (uint64_t)position < (uint64_t)base->size && !ol_needs_gradient(base))
+    return ol_py_element_steal(
+        ol_py_copy_element(base, base->data + position * ol_strides(base)[0]));
+  return select_part(self, 1, &(ol_index){OL_INDEX_INTEGER, position}, true);
 }
 
 PyObject *ol_py_variable_iterate(PyObject *self) {

@@ -9,18 +9,23 @@
 #include "pybind/variable/exports.h"
 #include "pybind/variable/methods.h"
 
+#include "imperative/autograd/node.h"
 #include "imperative/copy/copy.h"
 #include "memory/core/statistics.h"
-
-#include <onloan/gradient.h>
 
 enum { FORMAT_VERSION = 1, FIRST_PROTOCOL_WITH_BUFFERS = 5 };
 
 static PyObject *unpickler;
 
 PyObject *ol_py_traits_of(PyObject *variable) {
-  return Py_BuildValue("NO", ol_py_get_name(variable),
-                       ol_tensor_needs_gradient(ol_py_tensor(variable)) ? Py_False : Py_True);
+  const ol_tensor *tensor = ol_py_tensor(variable);
+  const bool needed = ol_needs_gradient(tensor);
+  if (needed && !ol_node_is_leaf(ol_node_of(tensor)))
+    return PyErr_Format(
+        PyExc_RuntimeError,
+        "a pickle or copy of a result would be cut off from its leaves, and only "
+        "a leaf keeps its gradient. Use its detach(), or clone() to keep the graph");
+  return Py_BuildValue("NO", ol_py_get_name(variable), needed ? Py_False : Py_True);
 }
 
 PyObject *ol_py_variable_steal_with_traits(ol_tensor *tensor, PyObject *traits) {
@@ -102,13 +107,18 @@ PyObject *ol_py_variable_reduce(PyObject *self, PyObject *argument) {
   const long protocol = PyLong_AsLong(argument);
   if (protocol == -1 && PyErr_Occurred()) return NULL;
   const ol_tensor *tensor = ol_py_tensor(self);
+  PyObject *traits = ol_py_traits_of(self);
+  if (!traits) return NULL;
   int order = 'C';
   PyObject *data = protocol >= FIRST_PROTOCOL_WITH_BUFFERS ? buffer_of(tensor, &order)
                                                            : bytes_in_c_order(tensor);
-  if (!data) return NULL;
+  if (!data) {
+    Py_DECREF(traits);
+    return NULL;
+  }
   return Py_BuildValue("O(isNCCNN)", unpickler, FORMAT_VERSION, ol_dtypes[tensor->dtype].name,
                        PyArray_IntTupleFromIntp(tensor->ndim, (const npy_intp *)tensor->shape),
-                       order, NPY_NATBYTE, data, ol_py_traits_of(self));
+                       order, NPY_NATBYTE, data, traits);
 }
 
 // `bytes` may be any tensor. The result may be unaligned or byte-swapped.
@@ -178,7 +188,7 @@ static PyObject *unpickle_variable(PyObject *Py_UNUSED(module), PyObject *args) 
       read_values(data, dtype, &shape, order, byte_order != NPY_NATBYTE), traits);
 }
 
-PyObject *ol_py_variable_copy(PyObject *self, PyObject *Py_UNUSED(memo)) {
+PyObject *ol_py_variable_copy_as_leaf(PyObject *self, PyObject *Py_UNUSED(memo)) {
   const ol_tensor *tensor = ol_py_tensor(self);
   PyObject *traits = ol_py_traits_of(self), *copy = NULL;
   ol_tensor *values = NULL;

@@ -4,7 +4,7 @@
 
 #include "pybind/support/core.h"
 
-// The tuple (name, stop_gradient).
+// The tuple (name, stop_gradient). Refuses a result that needs a gradient.
 PyObject *ol_py_traits_of(PyObject *variable);
 
 // ol_py_variable_steal of a new tensor, which then takes on `traits`.

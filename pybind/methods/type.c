@@ -5,9 +5,6 @@
 
 #include <structmember.h>
 
-// A type that defines comparisons inherits no hash.
-static Py_hash_t hash_by_identity(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
-
 static PyObject *refuse_call(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
                              PyObject *Py_UNUSED(kwargs)) {
   return PyErr_Format(PyExc_TypeError, "make a Variable with onloan.to_variable(value)");
@@ -29,6 +26,9 @@ static PyGetSetDef properties[] = {
     {"readonly", ol_py_variable_get_readonly, NULL, "Whether writes are refused."},
     // methods/views.c
     {"T", ol_py_variable_get_transposed, NULL, "A view with the axes reversed."},
+    // variable/exports.c
+    {"__array_interface__", ol_py_variable_get_array_interface, NULL,
+     "NumPy's description of the memory."},
     // ops/gradients.c
     {"stop_gradient", ol_py_variable_get_stop_gradient, ol_py_variable_set_stop_gradient,
      "Whether no gradient flows to or through the Variable. Set it to False to make a leaf."},
@@ -51,6 +51,7 @@ static PyMethodDef methods[] = {
     // methods/values.c
     PLAIN(item, item, "The only element, as a Python number."),
     PLAIN(tolist, tolist, "The elements, as nested lists of Python numbers."),
+    PLAIN(tobytes, tobytes, "A copy of the elements' bytes, in C order."),
     PLAIN(__complex__, to_complex, "complex(self)"),
     METHOD(__format__, format, METH_O, "format_spec, /",
            "Format the only element as a Python number."),
@@ -60,6 +61,9 @@ static PyMethodDef methods[] = {
            "A view if strides can describe it, and otherwise a copy."),
     METHOD(transpose, transpose, METH_FASTCALL, "/, *axes",
            "A view with the axes in this order, or reversed."),
+    KEYWORDS(swapaxes, swapaxes, "axis1, axis2", "A view with two axes exchanged."),
+    METHOD(broadcast_to, broadcast_to, METH_O, "shape, /",
+           "A read-only view that repeats the elements to `shape`."),
     KEYWORDS(squeeze, squeeze, "axis=None",
              "A view without these axes of length 1, or without any."),
     KEYWORDS(unsqueeze, unsqueeze, "axis", "A view with a new axis of length 1."),
@@ -67,6 +71,12 @@ static PyMethodDef methods[] = {
     // methods/copies.c
     PLAIN(clone, clone, "A writable copy in C order."),
     PLAIN(contiguous, contiguous, "The Variable itself if it is in C order, or else a clone."),
+    KEYWORDS(copy, copy, "order='C'", "A writable copy in C or Fortran order, with its gradient."),
+    KEYWORDS(flatten, flatten, "order='C'", "A copy of the elements along one axis."),
+    KEYWORDS(ravel, ravel, "order='C'",
+             "The same as flatten(), but a view if the elements lie in that order already."),
+    PLAIN(pin_memory, pin_memory,
+          "The same as to(CUDAPinnedPlace()). torch's DataLoader calls it."),
     KEYWORDS(astype, astype, "dtype", "A copy in C order, converted to `dtype`."),
     KEYWORDS(to, to, "place, *, non_blocking=False",
              "The Variable itself if it is on `place`, or else a copy there."),
@@ -99,9 +109,9 @@ static PyMethodDef methods[] = {
     // methods/pickle.c
     METHOD(__reduce_ex__, reduce, METH_O, "protocol, /",
            "Pickle the values, `name` and `stop_gradient`."),
-    PLAIN(__copy__, copy,
+    PLAIN(__copy__, copy_as_leaf,
           "A new leaf on the same place, with the same values, `name` and `stop_gradient`."),
-    METHOD(__deepcopy__, copy, METH_O, "memo, /", "The same as `__copy__`."),
+    METHOD(__deepcopy__, copy_as_leaf, METH_O, "memo, /", "The same as `__copy__`."),
     // ops/gradients.c
     PLAIN(gradient, copy_gradient, "A copy of `grad` as an ndarray, or None."),
     PLAIN(clear_gradient, clear_gradient, "Set `grad` to None."),
@@ -109,6 +119,9 @@ static PyMethodDef methods[] = {
              "Add the Variable's gradient to the `grad` of every leaf that it depends on.\n\n"
              "gradient: the seed, of the Variable's shape; by default ones.\n"
              "retain_graph: keep the graph for another backward instead of freeing it."),
+    // ops/numpy_methods.c
+    METHOD(__round__, round, METH_FASTCALL, "ndigits=None, /",
+           "round(self): an int for rank 0 with no digits, and otherwise a Variable."),
     // ops/numpy_calls.c
     METHOD(__array_ufunc__, array_ufunc, OL_PY_KEYWORDS, "ufunc, method, /, *inputs, **kwargs",
            "Run onloan's operator if there is one, and otherwise NumPy's on the shared values."),
@@ -127,7 +140,7 @@ static int create_type(PyObject *module) {
       {Py_tp_new, refuse_call},
       {Py_tp_dealloc, ol_py_variable_dealloc},
       {Py_tp_traverse, ol_py_variable_traverse},
-      {Py_tp_hash, hash_by_identity},
+      {Py_tp_hash, ol_py_variable_hash},
       {Py_tp_members, members},
       {Py_tp_methods, methods},
       {Py_tp_getset, properties},
@@ -150,6 +163,7 @@ static int create_type(PyObject *module) {
   PyType_Slot *end = slots;
   while (end->slot) end++;
   for (const PyType_Slot *slot = ol_py_elementwise_slots; slot->slot; slot++) *end++ = *slot;
+  for (const PyType_Slot *slot = ol_py_numpy_slots; slot->slot; slot++) *end++ = *slot;
   PyType_Spec spec = {"onloan.Variable", sizeof(ol_py_variable), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE, slots};
   ol_py_variable_type = (PyTypeObject *)PyType_FromSpec(&spec);

@@ -26,6 +26,10 @@ PyObject *ol_py_variable_tolist(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   return call_on_values(ol_py_tensor(self), "tolist");
 }
 
+PyObject *ol_py_variable_tobytes(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+  return call_on_values(ol_py_tensor(self), "tobytes");
+}
+
 static PyObject *only_value(PyObject *self, PyObject *error, const char *use) {
   const ol_tensor *tensor = ol_py_tensor(self);
   if (tensor->size != 1)

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ._core import CUDAPlace, Variable, read_values
+from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN, USE_METHODS
 
 _READ_NO_VALUES = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _WRITE_IN_PLACE = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
@@ -21,6 +23,15 @@ def _as_array(value: object, *, written: bool = False) -> object:
         raise ValueError("the destination is read-only; write to a clone() of it")
     # numpy() refuses device memory, which read_values would fetch.
     return value.numpy() if written or isinstance(value.place, CUDAPlace) else read_values(value)
+
+
+def _as_arrays(value: Any, writable: bool) -> Any:
+    """The value with an array for each Variable in it. A function may write to it, or view it."""
+    if isinstance(value, Variable):
+        return _as_array(value, written=writable and not value.readonly)
+    if type(value) in (list, tuple, deque):
+        return type(value)(_as_arrays(item, writable) for item in value)
+    return value
 
 
 def _any_needs_gradient(values: Iterable[object]) -> bool:
@@ -81,7 +92,7 @@ def run_function(
     options: dict[str, Any],
     /,
 ) -> Any:
-    """Run NumPy's own code, which may use a Variable's methods, unless that loses a gradient."""
+    """Run onloan's form of the function, or else NumPy's unless that loses a gradient."""
     for kind in types:
         if kind is not Variable and kind.__array_function__ is not np.ndarray.__array_function__:
             return NotImplemented
@@ -90,12 +101,21 @@ def run_function(
         and function not in _READ_NO_VALUES
         and _any_needs_gradient((*inputs, *options.values()))
     )
-    if traced and (function in _WRITE_IN_PLACE or _should_have_gradient(options.get("out"))):
+    out = options.get("out")
+    if traced and (function in _WRITE_IN_PLACE or _should_have_gradient(_as_arrays(out, False))):
         raise _refusal(function.__name__)
-    if "initial" in options or "where" in options:  # a Variable's reductions take neither
-        inputs = tuple(map(_as_array, inputs))
     # A function that came here for its `like=` has no other implementation, and has lost that.
-    result = getattr(function, "_implementation", function)(*inputs, **options)
+    implementation = getattr(function, "_implementation", function)
+    ours = IN_ONLOAN.get(function) or (FOR_GRADIENTS.get(function) if traced else None)
+    if function in USE_METHODS and "initial" not in options and "where" not in options:
+        ours = implementation
+    if ours:
+        with suppress(TypeError):  # NumPy takes dtypes that onloan doesn't
+            if (result := ours(*inputs, **options)) is not NotImplemented:
+                return result
+    inputs = _as_arrays(inputs, not traced)
+    options = {key: _as_arrays(value, key == "out" or not traced) for key, value in options.items()}
+    result = implementation(*inputs, **options)
     if traced and _should_have_gradient(result):
         raise _refusal(function.__name__)
-    return result
+    return out if out is not None and result is options["out"] else result

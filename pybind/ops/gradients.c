@@ -14,6 +14,10 @@ int ol_py_variable_set_stop_gradient(PyObject *self, PyObject *value, void *Py_U
                  value ? Py_TYPE(value)->tp_name : "deleted");
     return -1;
   }
+  if (ol_py_is_element(self) && !PyObject_IsTrue(value) && !ol_needs_gradient(ol_py_tensor(self))) {
+    PyErr_SetString(PyExc_ValueError, "an element can't be updated, so make a leaf of its clone()");
+    return -1;
+  }
   return ol_py_check(ol_tensor_set_needs_gradient(ol_py_tensor(self), !PyObject_IsTrue(value)));
 }
 

@@ -1,7 +1,7 @@
 // NumPy's ufuncs and functions on Variables. It is also how `ndarray * variable` reaches onloan.
 #include "pybind/ops/elementwise.h"
 #include "pybind/ops/network.h"
-#include "pybind/variable/methods.h"
+#include "pybind/ops/numpy_methods.h"
 
 static PyObject *matmul_ufunc;
 
@@ -22,7 +22,8 @@ static PyObject *run_in_onloan(PyObject *const *args, Py_ssize_t nargs, PyObject
   if (kwnames && !out) return NULL;
   if (args[0] == matmul_ufunc && nargs == 4) return ol_py_matmul(args[2], args[3], out);
   ol_elementwise op = OL_ADD;
-  return ol_py_find_ufunc(args[0], nargs - 2, &op) ? ol_py_apply(op, args + 2, out) : NULL;
+  if (ol_py_find_ufunc(args[0], nargs - 2, &op)) return ol_py_apply(op, args + 2, out);
+  return nargs == 4 && !out ? ol_py_try_numpy_operator(args[0], args[2], args[3]) : NULL;
 }
 
 static PyObject *run_in_numpy(const char *runner, PyObject *const *args, Py_ssize_t nargs,
@@ -62,9 +63,14 @@ PyObject *ol_py_variable_get_masked_data(PyObject *self, void *Py_UNUSED(closure
                       "a masked array can't carry a gradient; use its .filled() values");
 }
 
-static int setup(PyObject *Py_UNUSED(module)) {
+extern const ol_py_part ol_py_numpy_methods_part;
+extern PyMethodDef ol_py_numpy_method_definitions[];
+
+static int setup(PyObject *module) {
+  if (ol_py_numpy_methods_part.setup(module) < 0) return -1;
   matmul_ufunc = ol_py_import("numpy", "matmul");
   return matmul_ufunc ? 0 : -1;
 }
 
-const ol_py_part ol_py_numpy_calls_part = {.setup = setup};
+const ol_py_part ol_py_numpy_calls_part = {.operator_methods = ol_py_numpy_method_definitions,
+                                           .setup = setup};

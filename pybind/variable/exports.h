@@ -8,7 +8,8 @@
 // the tensor is and `writable` allows it.
 PyObject *ol_py_to_array(const ol_tensor *tensor, bool writable);
 
-// The allocation that `object` keeps alive, if it is a Variable or the base of an export; or NULL.
-ol_allocation *ol_py_exported_allocation(PyObject *object);
+// For a protocol through which other code takes the values unasked. Raises `error` if the Variable
+// needs a gradient and calls are being recorded, since that code would drop the gradient.
+int ol_py_check_implicit_export(PyObject *variable, PyObject *error);
 
 #endif

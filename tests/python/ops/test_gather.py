@@ -37,6 +37,7 @@ def random_key(random, shape):
 
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
+@pytest.mark.kernels
 def test_take_on_random_layouts(dtype, random):
     for _ in range(40):
         values = random_values(random, random.integers(1, 20, random.integers(1, 4)), dtype)
@@ -99,13 +100,15 @@ def test_numpy_s_take_keeps_the_gradient():
     picked = np.take(x, [1, 1, 4])
     picked.backward()
     assert (picked.tolist(), x.grad.tolist()) == ([3, 3, 2], [[0, 2], [0, 0], [1, 0]])
-    with pytest.raises(ValueError, match="mode"):
+    with pytest.raises(TypeError, match="gradient"):
         np.take(x, [9], mode="clip")
+    assert np.take(x.detach(), [9], mode="clip").tolist() == [5]
 
 
 @pytest.mark.parametrize(
     ("index", "dtype"), [(3, "i8"), (-4, "i1"), (-(2**63), "i8"), (2**64 - 1, "u8"), (255, "u1")]
 )
+@pytest.mark.kernels
 def test_bounds(index, dtype):
     indices, message = (
         np.array([0, index], dtype),

@@ -136,14 +136,17 @@ def test_copies_have_memory_of_their_own(duplicate):
 @pytest.mark.parametrize(
     "duplicate", [copy.copy, copy.deepcopy, lambda v: pickle.loads(pickle.dumps(v))]
 )
-def test_stop_gradient_is_kept_and_the_graph_is_not(duplicate):
+def test_a_leaf_stays_a_leaf_and_a_result_is_refused(duplicate):
     weight = ol.ones(2)
     assert duplicate(weight).stop_gradient
     weight.stop_gradient = False
-    for original in weight, weight * 1:
-        twin = duplicate(original)
-        (twin * 3).backward()
-        assert (twin.stop_gradient, twin.grad.tolist(), weight.grad) == (False, [3, 3], None)
+    twin = duplicate(weight)
+    (twin * 3).backward()
+    assert (twin.stop_gradient, twin.grad.tolist(), weight.grad) == (False, [3, 3], None)
+    for result in weight.T, weight * 1:
+        with pytest.raises(RuntimeError, match="detach"):
+            duplicate(result)
+        assert duplicate(result.detach()).tolist() == [1, 1]
 
 
 def test_a_deep_copy_keeps_identities():

@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import NUMPY_DTYPES, address, random_layout, random_values
+from support import NUMPY_DTYPES, address, need, random_layout, random_values
 
 import onloan as ol
 
@@ -175,14 +175,33 @@ def test_buffer_protocol(dtype, random):
     assert np.asarray(memoryview(ol.ones((), dtype))).shape == ()
 
 
-def test_consumers_of_plain_bytes():
+def test_consumers_of_plain_bytes_take_a_memoryview():
     v = ol.zeros((2, 2), "u1")
-    assert io.BytesIO(b"abcd").readinto(v) == 4
-    assert hashlib.sha1(v).digest() == hashlib.sha1(b"abcd").digest()
+    assert io.BytesIO(b"abcd").readinto(memoryview(v)) == 4
+    assert hashlib.sha1(memoryview(v)).digest() == hashlib.sha1(b"abcd").digest()
+    assert (bytes(v), bytes(v.T), np.frombuffer(v, "u1")[3]) == (b"abcd", b"acbd", ord("d"))
+    with pytest.raises(BufferError, match=r"memoryview\(variable\)"):
+        hashlib.sha1(v)
     with pytest.raises(BufferError, match="contiguous"):
-        hashlib.sha1(v.T)
+        io.BytesIO().write(v.T)
     with pytest.raises(TypeError, match="read-write"):
-        io.BytesIO(b"ab").readinto(ol.to_variable(b"cd"))
+        io.BytesIO(b"ab").readinto(memoryview(ol.to_variable(b"cd")))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f8", "u1"])
+def test_a_consumer_that_would_guess_the_dtype_is_refused(dtype):
+    with pytest.raises(RuntimeError, match="buffer"):
+        need("torch").asarray(ol.to_variable([1, 2, 3, 4], dtype=dtype))
+
+
+def test_a_buffer_that_is_exported_again_has_the_same_elements():
+    v = ol.to_variable(np.arange(8.0), zero_copy=False)
+    again = memoryview(pickle.PickleBuffer(v[4:6]))
+    assert again.tolist() == [4, 5]
+    again[0] = -1
+    assert v.tolist() == [0, 1, 2, 3, -1, 5, 6, 7]
+    assert memoryview(memoryview(v[::-3]).obj).tolist() == [7, -1, 1]
+    assert memoryview(pickle.PickleBuffer(ol.to_variable(b"abc")[1:])).readonly
 
 
 def test_array_method():

@@ -1,0 +1,121 @@
+"""NumPy's functions that onloan has under another name, and that therefore keep gradients.
+
+Each has NumPy's signature, and returns NotImplemented for a call that only NumPy can serve.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._core import Variable, to_variable
+
+# NumPy's own code for these uses nothing but a Variable's attributes, methods and subscripts.
+USE_METHODS = frozenset(
+    {
+        *(np.shape, np.ndim, np.size),
+        *(np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.argmax, np.clip),
+        *(np.transpose, np.squeeze, np.swapaxes, np.moveaxis, np.rollaxis, np.flip),
+        *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
+    }
+)
+
+
+def _reshape(
+    a: Variable, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
+) -> Any:
+    if order not in ("C", "F", None) or copy is False:
+        return NotImplemented
+    shape = newshape if shape is None else shape
+    result = a.T.reshape(np.atleast_1d(shape)[::-1]).T if order == "F" else a.reshape(shape)
+    return result.clone() if copy else result
+
+
+def _ravel(a: Variable, order: Any = "C") -> Any:
+    return a.ravel(order) if order in ("C", "F") else NotImplemented
+
+
+def _copy(a: Variable, order: Any = "K", subok: bool = False) -> Any:
+    return a.copy("F" if order == "F" else "C")
+
+
+def _expand_dims(a: Variable, axis: Any) -> Variable:
+    return a.reshape(np.expand_dims(np.broadcast_to(False, a.shape), axis).shape)
+
+
+def _broadcast_to(array: Variable, shape: Any, subok: bool = False) -> Variable:
+    return array.broadcast_to(shape)
+
+
+def _concatenate(arrays: Any, /, axis: Any = 0, *more: Any, **options: Any) -> Any:
+    if axis is None:
+        arrays, axis = [to_variable(array).reshape(-1) for array in arrays], 0
+    return _join(_core.concat, arrays, axis, *more, **options)
+
+
+def _stack(arrays: Any, axis: Any = 0, *more: Any, **options: Any) -> Any:
+    return _join(_core.stack, arrays, axis, *more, **options)
+
+
+def _join(
+    join: Callable[..., Variable],
+    arrays: Any,
+    axis: Any,
+    out: Any = None,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if out is not None or casting != "same_kind":
+        return NotImplemented
+    arrays = [to_variable(array) if isinstance(array, list | tuple) else array for array in arrays]
+    if dtype is not None and not all(np.can_cast(_dtype_of(x), dtype, casting) for x in arrays):
+        return NotImplemented
+    return join(arrays, axis, dtype=dtype)
+
+
+def _dtype_of(value: Any) -> np.dtype[Any]:
+    return value.dtype if isinstance(value, Variable) else np.asarray(value).dtype
+
+
+def _with_rank(value: Any, ndim: int) -> Variable:
+    variable = value if isinstance(value, Variable) else to_variable(value)
+    return variable.reshape((1,) * (ndim - variable.ndim) + variable.shape)
+
+
+def _vstack(tup: Any, **options: Any) -> Any:
+    return _concatenate([_with_rank(array, 2) for array in tup], 0, **options)
+
+
+def _hstack(tup: Any, **options: Any) -> Any:
+    arrays = [_with_rank(array, 1) for array in tup]
+    return _concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, **options)
+
+
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+    return _core.take(a, indices, axis, out) if mode == "raise" else NotImplemented
+
+
+def _where(condition: Any, /, *choices: Any) -> Any:
+    return _core.where(condition, *choices) if len(choices) == 2 else NotImplemented
+
+
+_Table = dict[Callable[..., Any], Callable[..., Any]]
+
+IN_ONLOAN: _Table = {
+    np.reshape: _reshape,
+    np.expand_dims: _expand_dims,
+    np.concatenate: _concatenate,
+    np.stack: _stack,
+    np.take: _take,
+    np.where: _where,
+}
+
+# Libraries call these to get an ndarray of any input, so NumPy serves them if it can.
+FOR_GRADIENTS: _Table = {
+    np.ravel: _ravel,
+    np.copy: _copy,
+    np.broadcast_to: _broadcast_to,
+    np.vstack: _vstack,
+    np.hstack: _hstack,
+}

@@ -1,0 +1,16 @@
+// Subscripts that hold index arrays or masks.
+#ifndef OL_PYBIND_OPS_GATHER_H
+#define OL_PYBIND_OPS_GATHER_H
+
+#include "pybind/support/core.h"
+
+// Whether an item of a subscript is an array of indices or a mask, and not a basic index.
+bool ol_py_is_index_array(PyObject *item);
+
+// `self[key]` for a key with at least one such item.
+PyObject *ol_py_gather(PyObject *self, PyObject *key);
+
+// `self[items] = value`, likewise. NumPy does the writing.
+int ol_py_scatter(PyObject *self, Py_ssize_t count, PyObject *const *items, PyObject *value);
+
+#endif
