@@ -2,8 +2,8 @@
 #include "memory/allocators/poison.h"
 #include "memory/allocators/pool/thread_cache.h"
 #include "memory/os/pages.h"
+#include "memory/os/wait.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +45,8 @@ void ol_pool_flush_caches(ol_pool *pool) {
     ((ol_thread_cache *)link)->must_flush = true;
   if (!ol_fence_all_threads()) return;
   for (ol_link *link = pool->caches.list.first; link; link = link->next) {
-    while (ol_load_acquire(&((ol_thread_cache *)link)->is_busy)) sched_yield();
+    for (int64_t start = 0; ol_load_acquire(&((ol_thread_cache *)link)->is_busy);)
+      ol_back_off(&start);
     flush_cache(&pool->caches, (ol_shard *)link);
   }
 }

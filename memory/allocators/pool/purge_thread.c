@@ -1,21 +1,19 @@
 #include "memory/allocators/pool/purge_thread.h"
 
-#include "memory/core/thread_state.h"
 #include "memory/os/fork.h"
-#include "memory/os/wait.h"
+#include "memory/os/thread.h"
+#include "memory/util/compiler.h"
 
 #include <stdlib.h>
 
 enum { PERIOD_MILLISECONDS = 1000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static struct {
   ol_purge_task *waiting, *due, *running;
-  pthread_t thread;
-  bool is_joinable;
   int forks; // that are under way
-  bool has_thread, has_another_round, has_exit_handler, is_closed;
+  bool has_another_round, has_exit_handler, is_closed;
 } purger;
 
 static bool must_stop(void) { return purger.forks || purger.is_closed; }
@@ -35,48 +33,32 @@ static void run_due_tasks(bool is_last) {
   }
 }
 
-static void *serve(void *unused) {
-  (void)unused;
-  pthread_mutex_lock(&lock);
+static void serve(ol_background_thread *self) {
   purger.has_another_round = true;
   while (purger.waiting && purger.has_another_round) {
-    if (!must_stop()) ol_wait_briefly(&wake, &lock, PERIOD_MILLISECONDS);
+    if (!must_stop()) ol_background_sleep(self, PERIOD_MILLISECONDS);
     purger.has_another_round = !must_stop();
     run_due_tasks(must_stop());
   }
-  purger.has_thread = purger.has_another_round = false;
-  purger.is_joinable = must_stop(); // by whoever asked it to
-  if (!purger.is_joinable) pthread_detach(pthread_self());
-  pthread_cond_broadcast(&progress);
-  pthread_mutex_unlock(&lock);
-  return NULL;
+  purger.has_another_round = false;
 }
 
-static void await_thread(void) {
-  pthread_cond_signal(&wake);
-  while (purger.has_thread) pthread_cond_wait(&progress, &lock);
-  if (purger.is_joinable) pthread_join(purger.thread, NULL);
-  purger.is_joinable = false;
-}
+static ol_background_thread thread = {"onloan-purge", &lock, serve};
 
 // A source may be a driver that is about to be torn down.
 static void close_at_exit(void) {
   pthread_mutex_lock(&lock);
   purger.is_closed = true;
-  await_thread();
+  ol_background_join(&thread);
   pthread_mutex_unlock(&lock);
-}
-
-static void start_thread(void) {
-  if (!purger.has_exit_handler) purger.has_exit_handler = atexit(close_at_exit) == 0;
-  purger.has_thread = ol_thread_start_joinable(serve, NULL, &purger.thread) == OL_OK;
 }
 
 void ol_purge_task_schedule(ol_purge_task *task) {
   if (ol_load_relaxed(&task->is_scheduled)) return;
   pthread_mutex_lock(&lock);
   if (!task->is_scheduled && (purger.has_another_round || !must_stop())) {
-    if (!purger.has_thread) start_thread();
+    if (!purger.has_exit_handler) purger.has_exit_handler = atexit(close_at_exit) == 0;
+    ol_background_start(&thread);
     // Left scheduled even with no thread, so that every free doesn't try to start one.
     task->is_scheduled = true;
     task->next = purger.waiting;
@@ -96,7 +78,7 @@ void ol_purge_task_cancel(ol_purge_task *task) {
   unlink_task(&purger.waiting, task);
   unlink_task(&purger.due, task);
   task->is_scheduled = false;
-  if (!purger.waiting) pthread_cond_signal(&wake);
+  if (!purger.waiting) ol_background_wake(&thread);
   pthread_mutex_unlock(&lock);
 }
 
@@ -104,7 +86,7 @@ void ol_purge_task_cancel(ol_purge_task *task) {
 static void stop_for_fork(void) {
   pthread_mutex_lock(&lock);
   purger.forks++;
-  await_thread();
+  ol_background_join(&thread);
   pthread_mutex_unlock(&lock);
 }
 
@@ -112,7 +94,7 @@ static void resume_in_parent(void) { purger.forks--; }
 
 static void resume_in_child(void) {
   purger.forks = 0;
-  pthread_cond_init(&wake, NULL);
+  ol_background_reset_in_child(&thread);
   pthread_cond_init(&progress, NULL);
 }
 
