@@ -5,6 +5,7 @@
 
 #include "imperative/engine/converter.h"
 #include "imperative/engine/iterator.h"
+#include "imperative/engine/scratch.h"
 #include "imperative/ops/loops/lanes.h"
 
 enum {
@@ -12,7 +13,6 @@ enum {
   ARGMAX_WIDTH = PARTIAL_BYTES / 16, // values in one half and positions in the other
   GATHERED = 1024,                   // elements that are converted or made adjacent at once
   FAN_OUT = 4,
-  LEAVES_ON_STACK = FAN_OUT * FAN_OUT,
   BUNDLE = 16,              // short runs that are folded as one
   TILE_ELEMENTS = 16 << 10, // what a tile takes in, if its width is free to choose
   CHUNK_WORK = 128 << 10,
@@ -55,7 +55,7 @@ typedef struct leaf_walk {
 
 static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const char *data,
                                                     int64_t step, int64_t count) {
-  _Alignas(64) char buffer[GATHERED * sizeof(double)];
+  OL_SCRATCH(char, buffer, GATHERED * sizeof(double));
   const plan *p = walk->tile->plan;
   const int64_t size = p->in.to_size, width = walk->tile->width;
   const int64_t runs = p->along ? width : count, length = p->along ? count : width;
@@ -88,12 +88,12 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
 // Short runs that follow each other without gaps fill the vectors when they are taken together.
 static __attribute__((noinline)) void fold_bundled(const leaf_walk *walk, ol_fold_block block) {
   const ol_fold_loops *loops = walk->tile->plan->loops;
-  partial_buffer buffer;
+  OL_SCRATCH(partial_buffer, buffer, 1);
   const ol_fold_block bundles = {block.data, BUNDLE * block.stride, BUNDLE * block.width,
                                  block.count / BUNDLE};
-  loops->start(partial_in(&buffer), bundles.width);
-  loops->across(partial_in(&buffer), &bundles);
-  loops->across(walk->partial, &(ol_fold_block){buffer.bytes, block.stride, block.width, BUNDLE});
+  loops->start(partial_in(buffer), bundles.width);
+  loops->across(partial_in(buffer), &bundles);
+  loops->across(walk->partial, &(ol_fold_block){buffer->bytes, block.stride, block.width, BUNDLE});
   block.data += bundles.count * bundles.stride;
   block.count %= BUNDLE;
   loops->across(walk->partial, &block);
@@ -120,8 +120,8 @@ static void fold_run(void *context, char *const *data, const int64_t *strides, i
 
 static void fold_range(const tile *t, ol_partial partial, int64_t begin, int64_t end);
 
-static void fold_parts(const tile *t, ol_partial partial, int64_t begin, int64_t end,
-                       partial_buffer *buffer) {
+static void fold_parts(const tile *t, ol_partial partial, int64_t begin, int64_t end) {
+  OL_SCRATCH(partial_buffer, buffer, 1);
   int64_t part = t->plan->leaf;
   while (part < (end - begin + FAN_OUT - 1) / FAN_OUT) part *= FAN_OUT;
   fold_range(t, partial, begin, begin + part);
@@ -131,30 +131,11 @@ static void fold_parts(const tile *t, ol_partial partial, int64_t begin, int64_t
   }
 }
 
-static __attribute__((noinline)) void fold_small_parts(const tile *t, ol_partial partial,
-                                                       int64_t begin, int64_t end) {
-  partial_buffer buffer;
-  fold_parts(t, partial, begin, end, &buffer);
-}
-
-// The tree's upper levels are on the heap, so that the stack doesn't grow with the input.
-static void fold_large_parts(const tile *t, ol_partial partial, int64_t begin, int64_t end) {
-  partial_buffer *buffer = aligned_alloc(_Alignof(partial_buffer), sizeof *buffer);
-  if (buffer) {
-    fold_parts(t, partial, begin, end, buffer);
-  } else {
-    t->plan->loops->start(partial, t->width);
-    *t->plan->exhausted = true;
-  }
-  free(buffer);
-}
-
 // Sets `partial` to the result for positions `begin` to `end`.
 static void fold_range(const tile *t, ol_partial partial, int64_t begin, int64_t end) {
   const plan *p = t->plan;
   if (end - begin > p->leaf) {
-    (end - begin > LEAVES_ON_STACK * p->leaf ? fold_large_parts : fold_small_parts)(t, partial,
-                                                                                    begin, end);
+    fold_parts(t, partial, begin, end);
     return;
   }
   p->loops->start(partial, t->width);
@@ -220,9 +201,9 @@ static void fold_tile_in_chunks(const tile *t, char *out) {
 }
 
 static void fold_tile(const tile *t, char *out) {
-  partial_buffer buffer;
-  fold_range(t, partial_in(&buffer), 0, t->plan->reduced.size);
-  deliver(t, partial_in(&buffer), out);
+  OL_SCRATCH(partial_buffer, buffer, 1);
+  fold_range(t, partial_in(buffer), 0, t->plan->reduced.size);
+  deliver(t, partial_in(buffer), out);
 }
 
 typedef struct tile_walk {
@@ -323,23 +304,23 @@ static void plan_loops(plan *p) {
 
 ol_status ol_fold_elements(const ol_fold *fold, const ol_strided *x, char *out, ol_dtype dtype,
                            int64_t step) {
-  plan p; // too large to clear
+  OL_SCRATCH(plan, p, 1);
   _Atomic bool exhausted = false;
-  p.exhausted = &exhausted;
-  p.fold = fold;
-  p.loops = OL_PICK_LEVEL(ol_folds)->by_dtype[fold->working][fold->kind];
-  p.origin = x->data;
-  plan_axes(&p, x, out, step);
-  if (p.columns.length == 0) return OL_OK;
-  ol_converter_init(&p.in, fold->working, x->dtype, false);
-  ol_converter_init(&p.out, dtype, fold->kind == OL_FOLD_ARGMAX ? OL_INT64 : fold->working, false);
-  plan_loops(&p);
-  const int64_t tiles = p.kept.size * p.tiles_per_row, work = work_of_tile(&p);
+  p->exhausted = &exhausted;
+  p->fold = fold;
+  p->loops = OL_PICK_LEVEL(ol_folds)->by_dtype[fold->working][fold->kind];
+  p->origin = x->data;
+  plan_axes(p, x, out, step);
+  if (p->columns.length == 0) return OL_OK;
+  ol_converter_init(&p->in, fold->working, x->dtype, false);
+  ol_converter_init(&p->out, dtype, fold->kind == OL_FOLD_ARGMAX ? OL_INT64 : fold->working, false);
+  plan_loops(p);
+  const int64_t tiles = p->kept.size * p->tiles_per_row, work = work_of_tile(p);
   if (tiles < 8 && work >= 3 * tiles * CHUNK_WORK) {
-    tile_walk walk = {&p, 0, tiles, .in_chunks = true};
-    ol_iterator_walk(&p.kept, 0, p.kept.size, fold_rows, &walk);
+    tile_walk walk = {p, 0, tiles, .in_chunks = true};
+    ol_iterator_walk(&p->kept, 0, p->kept.size, fold_rows, &walk);
   } else {
-    ol_parallel_for(tiles, ol_work_of(tiles, work), fold_tiles, &p);
+    ol_parallel_for(tiles, ol_work_of(tiles, work), fold_tiles, p);
   }
   return exhausted ? ol_fail(OL_ERROR_MEMORY, "out of memory for a reduction's partial sums")
                    : OL_OK;

@@ -3,6 +3,7 @@
 #include "imperative/ops/elementwise/map.h"
 
 #include "imperative/copy/copy.h"
+#include "imperative/engine/scratch.h"
 #include "imperative/engine/writer.h"
 
 enum {
@@ -146,24 +147,24 @@ static tile choose_tile(const tiling *self) {
 
 static void run_tiles(const ol_map *map, char *const *data, const ol_axis *run, const ol_axis *rows,
                       ol_writer *writer) {
-  tiling self; // the buffers are too large to clear
-  self.map = map;
-  self.run = run;
-  self.rows = rows;
-  self.writer = writer;
-  ol_converter_init(&self.stages->converter, map->operands[0]->dtype, map->dtypes[0], false);
+  OL_SCRATCH(tiling, self, 1);
+  self->map = map;
+  self->run = run;
+  self->rows = rows;
+  self->writer = writer;
+  ol_converter_init(&self->stages->converter, map->operands[0]->dtype, map->dtypes[0], false);
   for (int k = 1; k < map->count; k++) {
-    self.stages[k].source = NULL;
+    self->stages[k].source = NULL;
     if (map->dtypes[k] != map->operands[k]->dtype)
-      ol_converter_init(&self.stages[k].converter, map->dtypes[k], map->operands[k]->dtype, false);
+      ol_converter_init(&self->stages[k].converter, map->dtypes[k], map->operands[k]->dtype, false);
   }
-  const tile most = choose_tile(&self);
+  const tile most = choose_tile(self);
   for (int64_t row = 0; row < rows->length; row += most.height) {
     for (int64_t column = 0; column < run->length; column += most.width) {
       char *corner[OL_MAX_OPERANDS];
       for (int k = 0; k < map->count; k++)
         corner[k] = data[k] + row * rows->strides[k] + column * run->strides[k];
-      run_tile(&self, corner,
+      run_tile(self, corner,
                (tile){OL_MIN(most.width, run->length - column),
                       OL_MIN(most.height, rows->length - row)});
     }
@@ -206,10 +207,10 @@ static void stream_plane(void *context, char *const *data, const ol_axis *run,
   }
   ol_delivery delivery = {.step = run->strides[0], .streams = true};
   ol_converter_init(&delivery.converter, output->dtype, map->dtypes[0], false);
-  ol_writer writer;
-  ol_writer_open(&writer, &delivery);
-  run_tiles(map, data, run, rows, &writer);
-  ol_writer_close(&writer);
+  OL_SCRATCH(ol_writer, writer, 1);
+  ol_writer_open(writer, &delivery);
+  run_tiles(map, data, run, rows, writer);
+  ol_writer_close(writer);
 }
 
 // An output that is also an input is in the cache by the time that it is written.
@@ -232,12 +233,11 @@ int64_t ol_map_work(const ol_map *map) {
   return ol_work_of(map->operands[0]->size, cost_of_element(map));
 }
 
-// Most small calls have operands in C order and perhaps a number, and need no iterator. Not
-// inlined, so that its buffers are off the stack when the tiled path runs.
-static __attribute__((noinline)) bool run_if_plain(const ol_map *map) {
+// Most small calls have operands in C order and perhaps a number, and need no iterator.
+static bool run_if_plain(const ol_map *map) {
   const int64_t size = map->operands[0]->size;
   if (size > TILE_BYTES / (int)sizeof(double)) return false;
-  _Alignas(64) char repeated[OL_MAX_OPERANDS][TILE_BYTES];
+  OL_SCRATCH(char, repeated, OL_MAX_OPERANDS *TILE_BYTES);
   char *data[OL_MAX_OPERANDS] = {0};
   ol_element_loop *loop = map->loop;
   for (int k = 0; k < map->count; k++) {
@@ -249,7 +249,7 @@ static __attribute__((noinline)) bool run_if_plain(const ol_map *map) {
     if (map->with_single && loop == map->loop) {
       loop = map->with_single[k - 1];
     } else {
-      data[k] = repeated[k];
+      data[k] = repeated + k * TILE_BYTES;
       ol_move_plane(&(ol_plane){data[k], operand.data, size, itemsize, 0, 1}, itemsize);
     }
   }

@@ -1,5 +1,6 @@
 #include "imperative/ops/loops/products.h"
 
+#include "imperative/engine/scratch.h"
 #include "imperative/ops/loops/lanes.h"
 
 #include <stdlib.h>

@@ -114,7 +114,7 @@ static void TYPED(multiply_panel)(const ol_product *panel, bool adding) {
 // The same for a `c` with adjacent rows.
 static __attribute__((noinline)) void TYPED(multiply_panel_staged)(const ol_product *panel,
                                                                    bool adding) {
-  vector stage[STAGED_ROWS * WIDEST_TILE];
+  OL_SCRATCH(vector, stage, STAGED_ROWS * WIDEST_TILE);
   ol_product part = *panel;
   part.c = (ol_matrix){(char *)stage, OL_MAX(panel->columns, LANES), 1};
   for (int64_t row = 0; row < panel->rows; row += STAGED_ROWS) {
@@ -130,7 +130,7 @@ static __attribute__((noinline)) void TYPED(multiply_panel_staged)(const ol_prod
 
 // A product that is as wide as one tile, in parts of the depth that fit the cache.
 static void TYPED(multiply_strip)(const ol_product *strip) {
-  vector gathered[PANEL_BYTES / OL_VECTOR_BYTES];
+  OL_SCRATCH(vector, gathered, PANEL_BYTES / OL_VECTOR_BYTES);
   const int64_t padded = OL_MAX(strip->columns, LANES);
   const int64_t deepest = PANEL_BYTES / ITEMSIZE >> __builtin_ctzll((uint64_t)padded);
   // Rows that lie far apart may fall into few cache sets, which matters if they are read often.

@@ -1,5 +1,6 @@
 #include "imperative/ops/loops/rows.h"
 
+#include "imperative/engine/scratch.h"
 #include "imperative/ops/loops/vector_math.h"
 
 enum { BAND = 2048 / OL_VECTOR_BYTES };

@@ -108,10 +108,10 @@ static void TYPED(log_softmax)(char *const *rows, int64_t length, const void *un
 }
 
 // One vector of short rows. Lanes beyond `count` are 0, and harmless.
-OL_INLINE void TYPED(softmax_of_lanes)(bool logarithm, ELEMENT *y, const ELEMENT *x,
+OL_INLINE void TYPED(softmax_of_lanes)(bool logarithm, vector *held, ELEMENT *y, const ELEMENT *x,
                                        const int64_t *steps, int64_t length, int64_t count) {
   const int64_t y_step = steps[0], x_step = steps[1];
-  vector held[OL_INTERLEAVED_BLOCK], top = splat(-INFINITY), sum = {0};
+  vector top = splat(-INFINITY), sum = {0};
   for (int64_t i = 0; i < length; i++) {
     held[i] = load(x + i * x_step, count, 0);
     top = extreme(true, top, held[i]);
@@ -163,13 +163,14 @@ OL_INLINE void TYPED(interleaved)(bool logarithm, char *const *rows, const int64
                                   int64_t length, int64_t count) {
   ELEMENT *y = (ELEMENT *)rows[0];
   const ELEMENT *x = (const ELEMENT *)rows[1];
+  OL_SCRATCH(vector, held, OL_INTERLEAVED_BLOCK);
   int64_t j = 0;
   for (; length > OL_INTERLEAVED_BLOCK && j < count; j += BAND * LANES)
     TYPED(softmax_of_band)(logarithm, y + j, x + j, steps, length,
                            count - j < BAND * LANES ? count - j : BAND * LANES);
   for (; j + LANES <= count; j += LANES)
-    TYPED(softmax_of_lanes)(logarithm, y + j, x + j, steps, length, LANES);
-  if (j < count) TYPED(softmax_of_lanes)(logarithm, y + j, x + j, steps, length, count - j);
+    TYPED(softmax_of_lanes)(logarithm, held, y + j, x + j, steps, length, LANES);
+  if (j < count) TYPED(softmax_of_lanes)(logarithm, held, y + j, x + j, steps, length, count - j);
 }
 
 static void TYPED(softmax_interleaved)(char *const *rows, const int64_t *steps, int64_t length,

@@ -1,0 +1,51 @@
+// Large local buffers, which a small thread stack couldn't hold.
+#ifndef OL_IMPERATIVE_ENGINE_SCRATCH_H
+#define OL_IMPERATIVE_ENGINE_SCRATCH_H
+
+#include "memory/util/compiler.h"
+
+#include <stddef.h>
+
+// Declares `type *name`, for `count` uninitialised elements that are aligned to a cache line and
+// last to the end of the block. They come from a stack that each thread keeps on the heap. This
+// never fails: with the heap exhausted it takes the machine's stack, so don't use it in a loop.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define OL_SCRATCH(type, name, count)                                                              \
+  __attribute__((cleanup(ol_scratch_pop))) char *const name##_pushed =                             \
+      ol_scratch_push(sizeof(type) * (count));                                                     \
+  type *const name = OL_LIKELY(name##_pushed)                                                      \
+                         ? __builtin_assume_aligned(name##_pushed, 64)                             \
+                         : __builtin_alloca_with_align(ol_opaque(sizeof(type) * (count)), 8 * 64)
+// NOLINTEND(bugprone-macro-parentheses)
+
+enum { OL_SCRATCH_BYTES = 96 << 10 };
+
+typedef struct ol_scratch_stack {
+  char *top;
+  _Alignas(64) char bytes[OL_SCRATCH_BYTES];
+} ol_scratch_stack;
+
+extern OL_THREAD_LOCAL ol_scratch_stack *ol_this_scratch;
+ol_scratch_stack *ol_scratch_create(void);
+
+// Keeps the compiler from reserving the fallback in the function's frame.
+OL_INLINE size_t ol_opaque(size_t size) {
+  __asm__("" : "+r"(size));
+  return size;
+}
+
+// NULL under AddressSanitizer, which checks only the bounds of what is on the machine's stack.
+OL_INLINE char *ol_scratch_push(size_t size) {
+  if (OL_ASAN) return NULL;
+  ol_scratch_stack *stack = OL_LIKELY(ol_this_scratch) ? ol_this_scratch : ol_scratch_create();
+  if (!stack || size > (size_t)(stack->bytes + OL_SCRATCH_BYTES - stack->top)) return NULL;
+  char *pushed = stack->top;
+  stack->top += (size + 63) & ~(size_t)63;
+  return pushed;
+}
+
+OL_INLINE void ol_scratch_pop(char *const *pushed) {
+  if (*pushed) ol_this_scratch->top = *pushed;
+}
+
+#endif
