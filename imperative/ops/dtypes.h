@@ -10,14 +10,6 @@ static inline OL_CHECKED ol_status ol_require_real(const char *name, ol_dtype dt
   return ol_dtype_traits[dtype] & OL_COMPUTED ? OL_OK : ol_refuse_dtype(name, dtype);
 }
 
-// Refuses to write a result where NumPy's "same_kind" rule would.
-static inline OL_CHECKED ol_status ol_require_same_kind(const char *name, ol_dtype from,
-                                                        ol_dtype to) {
-  if (ol_casts_same_kind(from, to)) return OL_OK;
-  return ol_fail(OL_ERROR_TYPE, "%s: a result of %s can't be written into %s", name,
-                 ol_dtypes[from].name, ol_dtypes[to].name);
-}
-
 // Floats stay, and integers and truth values become float64.
 static inline OL_CHECKED ol_status ol_float_result(const char *name, ol_dtype dtype,
                                                    ol_dtype *result) {

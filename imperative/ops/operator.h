@@ -57,14 +57,6 @@ static inline OL_CHECKED ol_status ol_pass_operands(int count, const ol_tensor *
   return OL_OK;
 }
 
-// Whether `target op= value` makes a new tensor instead of writing.
-static inline bool ol_rebinds(const ol_context *context, const ol_tensor *target,
-                              const ol_tensor *value) {
-  if (context && context->no_grad) return false;
-  return ol_needs_gradient(target) ? !ol_node_is_leaf(ol_node_of(target))
-                                   : ol_needs_gradient(value);
-}
-
 // Gives `made` to the caller on success, and otherwise releases it. It may then be NULL.
 static inline OL_CHECKED ol_status ol_deliver(ol_status status, ol_tensor *made,
                                               ol_tensor **result) {

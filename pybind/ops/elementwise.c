@@ -1,25 +1,21 @@
 // The elementwise functions, methods and Python operators.
 #include "pybind/ops/elementwise.h"
 
-#include "pybind/convert/to_variable.h"
-#include "pybind/support/arguments.h"
+#include "pybind/ops/results.h"
 #include "pybind/variable/methods.h"
 
 #include "imperative/ops/elementwise/table.h"
 
-static PyObject *apply_into(ol_elementwise op, const ol_py_operands *operands, PyObject *out) {
-  if (!ol_py_is_variable(out) && !PyArray_Check(out))
-    return PyErr_Format(PyExc_TypeError, "%s: out must be a Variable or an ndarray, not %s",
-                        ol_definitions[op].name, Py_TYPE(out)->tp_name);
-  const ol_py_options options = {
-      .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true, .copy = OL_COPY_NEVER};
-  ol_tensor *destination = ol_py_as_tensor(out, &options);
-  if (!destination) return NULL;
+typedef struct pending_call {
+  ol_elementwise op;
+  const ol_tensor *const *tensors;
+} pending_call;
+
+static ol_status apply_into(const void *call, const ol_tensor *destination) {
+  const pending_call *pending = call;
   const ol_context context = ol_py_context();
-  const int failed = ol_py_check(
-      ol_apply_into(&context, op, ol_definitions[op].arity, operands->tensors, destination));
-  ol_tensor_decref(destination);
-  return failed ? NULL : Py_NewRef(out);
+  return ol_apply_into(&context, pending->op, ol_definitions[pending->op].arity, pending->tensors,
+                       destination);
 }
 
 static PyObject *apply_to_new(ol_elementwise op, int count, const ol_tensor *const *tensors) {
@@ -33,7 +29,9 @@ PyObject *ol_py_apply(ol_elementwise op, PyObject *const *values, PyObject *out)
   ol_py_operands operands;
   PyObject *result = NULL;
   if (ol_py_take_operands(op, count, values, &operands) == 0)
-    result = out ? apply_into(op, &operands, out) : apply_to_new(op, count, operands.tensors);
+    result = out ? ol_py_write_out(ol_definitions[op].name, out, apply_into,
+                                   &(pending_call){op, operands.tensors})
+                 : apply_to_new(op, count, operands.tensors);
   ol_py_release_operands(&operands);
   return result;
 }
@@ -41,7 +39,7 @@ PyObject *ol_py_apply(ol_elementwise op, PyObject *const *values, PyObject *out)
 static PyObject *binary(ol_elementwise op, PyObject *a, PyObject *b) {
   if (OL_LIKELY(ol_py_is_variable(a) && ol_py_is_variable(b)))
     return apply_to_new(op, 2, (const ol_tensor *const[]){ol_py_tensor(a), ol_py_tensor(b)});
-  if (!ol_py_is_operand(a) || !ol_py_is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
+  if (ol_py_defers_to(a) || ol_py_defers_to(b)) Py_RETURN_NOTIMPLEMENTED;
   return ol_py_apply(op, (PyObject *const[]){a, b}, NULL);
 }
 
@@ -50,13 +48,13 @@ static PyObject *update(ol_elementwise op, PyObject *self, const ol_tensor *cons
   if (ol_py_check(ol_update(ol_py_context_for(2, tensors), op, ol_py_tensor(self), tensors[1],
                             &result)) < 0)
     return NULL;
-  if (result != ol_py_tensor(self)) return ol_py_variable_steal(result);
   ol_tensor_decref(result);
   return Py_NewRef(self);
 }
 
 static PyObject *in_place(ol_elementwise op, PyObject *self, PyObject *value) {
-  if (ol_py_is_element(self) || !ol_py_is_operand(value)) Py_RETURN_NOTIMPLEMENTED;
+  if (ol_py_is_element(self)) Py_RETURN_NOTIMPLEMENTED;
+  if (ol_py_check_in_place(self, value) < 0) return NULL;
   ol_py_operands operands;
   PyObject *result = NULL;
   if (ol_py_take_operands(op, 2, (PyObject *const[]){self, value}, &operands) == 0)
@@ -102,7 +100,7 @@ static PyObject *compare(PyObject *self, PyObject *other, int relation) {
 
 static int contains(PyObject *self, PyObject *value) {
   if (!ol_py_is_operand(value)) return 0;
-  PyObject *equal = binary(OL_EQUAL, self, value);
+  PyObject *equal = ol_py_apply(OL_EQUAL, (PyObject *const[]){self, value}, NULL);
   if (!equal) return -1;
   const ol_tensor *truths = ol_py_tensor(equal); // new, so without gaps
   const bool found = truths->size && memchr(truths->data, 1, (size_t)truths->size);

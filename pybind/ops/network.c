@@ -5,10 +5,9 @@
 #include "pybind/ops/results.h"
 #include "pybind/variable/methods.h"
 
-#include "imperative/ops/dtypes.h"
+#include "imperative/ops/write.h"
 
 #include <onloan/network.h>
-#include <onloan/traced.h>
 
 typedef ol_status binary_operator(const ol_context *, const ol_tensor *, const ol_tensor *,
                                   ol_tensor **);
@@ -37,28 +36,20 @@ static PyObject *matmul(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
 }
 
 PyObject *ol_py_variable_matmul_operator(PyObject *a, PyObject *b) {
-  if (!ol_py_is_operand(a) || !ol_py_is_operand(b)) Py_RETURN_NOTIMPLEMENTED;
+  if (ol_py_defers_to(a) || ol_py_defers_to(b)) Py_RETURN_NOTIMPLEMENTED;
   return ol_py_matmul(a, b, NULL);
 }
 
 PyObject *ol_py_variable_matmul_in_place(PyObject *self, PyObject *other) {
   if (ol_py_is_element(self)) Py_RETURN_NOTIMPLEMENTED;
-  PyObject *product = ol_py_variable_matmul_operator(self, other);
-  if (!product || product == Py_NotImplemented) return product;
+  PyObject *product =
+      ol_py_check_in_place(self, other) < 0 ? NULL : ol_py_matmul(self, other, NULL);
+  if (!product) return NULL;
   const ol_context context = ol_py_context();
-  const ol_tensor *target = ol_py_tensor(self), *value = ol_py_tensor(product);
-  if (ol_py_check(ol_require_same_kind("matmul", value->dtype, target->dtype)) < 0) {
-    Py_DECREF(product);
-    return NULL;
-  }
-  if (!ol_rebinds(&context, target, value) ||
-      !ol_same_shape(value->ndim, value->shape, target->ndim, target->shape))
-    return ol_py_copy_out("matmul", product, self);
-  if (value->dtype == target->dtype) return product;
-  ol_tensor *cast = NULL;
-  Py_SETREF(product,
-            ol_py_result(ol_convert(&context, value, target->dtype, ol_cpu_place(), &cast), &cast));
-  return product;
+  const int failed =
+      ol_py_check(ol_update_from(&context, "matmul", ol_py_tensor(product), ol_py_tensor(self)));
+  Py_DECREF(product);
+  return failed ? NULL : Py_NewRef(self);
 }
 
 static PyObject *along_axis(axis_operator *operate, ol_py_signature *signatures, PyObject *self,

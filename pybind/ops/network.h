@@ -10,10 +10,4 @@ PyObject *ol_py_matmul(PyObject *a, PyObject *b, PyObject *out);
 // Fills in the hook through which large products reach NumPy's BLAS.
 int ol_py_use_numpy_blas(PyObject *module);
 
-// Whether an item of a subscript is an array of indices or a mask, and not a basic index.
-bool ol_py_is_index_array(PyObject *item);
-
-// `self[key]` for a key with at least one such item.
-PyObject *ol_py_gather(PyObject *self, PyObject *key);
-
 #endif

@@ -47,6 +47,41 @@ bool ol_py_is_operand(PyObject *value) {
           PyObject_HasAttrString(type, "__array__") || PyObject_HasAttrString(type, "__dlpack__"));
 }
 
+// Such as np.matrix, whose `*` is the matrix product. The conversion knows what a mask means.
+static bool redefines_arithmetic(PyTypeObject *subclass) {
+  static const int slots[] = {Py_nb_add,
+                              Py_nb_subtract,
+                              Py_nb_multiply,
+                              Py_nb_true_divide,
+                              Py_nb_floor_divide,
+                              Py_nb_remainder,
+                              Py_nb_power,
+                              Py_nb_and,
+                              Py_nb_or,
+                              Py_nb_xor,
+                              Py_nb_lshift,
+                              Py_nb_rshift,
+                              Py_nb_matrix_multiply};
+  for (size_t i = 0; i < OL_COUNT_OF(slots); i++)
+    if (PyType_GetSlot(subclass, slots[i]) != PyType_GetSlot(&PyArray_Type, slots[i]))
+      return !PyObject_HasAttrString((PyObject *)subclass, "mask");
+  return false;
+}
+
+bool ol_py_defers_to(PyObject *value) {
+  if (ol_py_is_variable(value) || PyFloat_CheckExact(value) || PyLong_CheckExact(value) ||
+      PyArray_CheckExact(value))
+    return false;
+  return !ol_py_is_operand(value) || (PyArray_Check(value) && redefines_arithmetic(Py_TYPE(value)));
+}
+
+int ol_py_check_in_place(PyObject *target, PyObject *value) {
+  if (OL_LIKELY(ol_py_is_operand(value))) return 0;
+  PyErr_Format(PyExc_TypeError, "unsupported operand types for an in-place operator: '%s' and '%s'",
+               Py_TYPE(target)->tp_name, Py_TYPE(value)->tp_name);
+  return -1;
+}
+
 // A Python int, as far as 64 bits of either signedness hold it.
 typedef struct whole_number {
   uint64_t bits;

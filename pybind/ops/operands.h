@@ -9,14 +9,20 @@
 
 #include <onloan/elementwise.h>
 
-// Whether a Python operator should compute with the value, or else let it try the reflected one.
-// Never fails.
+// Whether the value is a number or something like an array. Never fails.
 bool ol_py_is_operand(PyObject *value);
+
+// Whether a binary Python operator should leave the work to the value's own. Never fails.
+bool ol_py_defers_to(PyObject *value);
+
+// Refuses to update `target` with what is no operand. Returning NotImplemented would let Python
+// bind the one name to the value's own result, and write nothing.
+int ol_py_check_in_place(PyObject *target, PyObject *value);
 
 ol_tensor *ol_py_foreign_operand(PyObject *value);
 
 // One reference to an aligned tensor in native byte order: a Variable's own, or what to_variable
-// makes of anything else, on the place where it lies. Refuses masked arrays. A Python number gets
+// makes of anything else, on the place where it lies. A Python number gets
 // NumPy's default dtype.
 static inline ol_tensor *ol_py_operand(PyObject *value) {
   if (OL_LIKELY(ol_py_is_variable(value))) return ol_tensor_retain(ol_py_tensor(value));

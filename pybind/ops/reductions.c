@@ -3,6 +3,8 @@
 #include "pybind/ops/results.h"
 #include "pybind/support/dtypes.h"
 
+#include "imperative/tensor/promotion.h"
+
 #include <onloan/reductions.h>
 
 typedef enum reduction { SUM, MEAN, MAX, MIN, ARGMAX } reduction;
@@ -29,6 +31,16 @@ static ol_status call(reduction kind, const ol_tensor *x, const ol_reduction *ov
   return kind == MIN ? ol_min(context, x, over, result) : ol_argmax(x, over, result);
 }
 
+// As in NumPy, a wide `out` widens the sum. A mean of integers is float64 in any case.
+static ol_dtype dtype_for_out(reduction kind, ol_dtype given, PyObject *out) {
+  ol_dtype wanted = OL_DTYPE_ANY;
+  if (ol_py_is_variable(out)) wanted = ol_py_tensor(out)->dtype;
+  if (PyArray_Check(out)) wanted = ol_py_find_dtype(PyArray_DESCR((PyArrayObject *)out));
+  if (wanted == OL_DTYPE_ANY || ol_is_float8(wanted) || (kind == MEAN && !ol_is_inexact(given)))
+    return OL_DTYPE_ANY;
+  return ol_promote(given, wanted);
+}
+
 static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
                         reduction kind) {
   const bool has_dtype = kind <= MEAN;
@@ -45,6 +57,8 @@ static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   over.count = axes.count;
   over.axes = axes.count < 0 ? NULL : axes.values;
   ol_tensor *x = ol_py_operand(values[0]), *reduced = NULL;
+  if (x && has_dtype && dtype == OL_DTYPE_ANY && ol_py_is_given(values[3]))
+    dtype = dtype_for_out(kind, x->dtype, values[3]);
   PyObject *result = x ? ol_py_result(call(kind, x, &over, dtype, &reduced), &reduced) : NULL;
   ol_tensor_release(x);
   return ol_py_deliver(signatures[kind]->function, result, values[2 + has_dtype]);

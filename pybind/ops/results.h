@@ -4,6 +4,11 @@
 
 #include "pybind/support/arguments.h"
 
+typedef ol_status ol_py_writer(const void *call, const ol_tensor *destination);
+
+// Has `write` fill `out`, a Variable or an array of any layout, and returns a reference to that.
+PyObject *ol_py_write_out(const char *name, PyObject *out, ol_py_writer *write, const void *call);
+
 // Steals `result`, and returns `out` with its values.
 PyObject *ol_py_copy_out(const char *name, PyObject *result, PyObject *out);
 

@@ -60,8 +60,9 @@ OL_CHECKED ol_status ol_binary(const ol_context *context, ol_elementwise op, con
 OL_CHECKED ol_status ol_apply_into(const ol_context *context, ol_elementwise op, int count,
                                    const ol_tensor *const *operands, const ol_tensor *destination);
 
-// `target op= value`. The result is `target`, written in place, unless that would need a gradient.
-// Then it is a new tensor of the target's shape and dtype; but for a leaf, the call fails.
+// `target op= value`, written in place. The result is another reference to `target`. If it needs a
+// gradient, `target` moves to the result's place in the graph, so no other thread may be using it;
+// that fails for a leaf, and for memory that is borrowed, on SharedPlace, or in another tensor too.
 OL_CHECKED ol_status ol_update(const ol_context *context, ol_elementwise op, ol_tensor *target,
                                const ol_tensor *value, ol_tensor **result);
 

@@ -1,23 +1,13 @@
 // Elementwise operators that write into a tensor.
 #include "imperative/copy/copy.h"
-#include "imperative/ops/dtypes.h"
 #include "imperative/ops/elementwise/call.h"
-#include "imperative/ops/traced.h"
+#include "imperative/ops/write.h"
 #include "imperative/tensor/overlap.h"
 
 static ol_status check_destination(const ol_call *call, const ol_tensor *destination) {
   const char *name = call->definition->name;
   OL_TRY(ol_check_operands(name, 1, &destination));
-  bool fits = call->ndim <= destination->ndim;
-  for (int from_end = 1; fits && from_end <= call->ndim; from_end++) {
-    const int64_t length = call->shape[call->ndim - from_end];
-    fits = length == 1 || length == destination->shape[destination->ndim - from_end];
-  }
-  if (!fits)
-    return ol_fail(OL_ERROR_VALUE, "%s: a result of shape %s can't be written into shape %s", name,
-                   ol_shape_text(call->ndim, call->shape).text,
-                   ol_shape_text(destination->ndim, destination->shape).text);
-  return ol_require_same_kind(name, call->dtype, destination->dtype);
+  return ol_check_destination(name, call->dtype, call->ndim, call->shape, true, destination);
 }
 
 static bool overlaps_itself(const ol_tensor *tensor) {
@@ -73,12 +63,10 @@ ol_status ol_apply_into(const ol_context *context, ol_elementwise op, int count,
   return write_result(&call, destination);
 }
 
-static ol_status rebind(const ol_context *context, ol_call *call, ol_dtype dtype,
-                        ol_tensor **result) {
-  if (call->dtype == dtype) return ol_call_run(context, call, result);
+static ol_status update_with_gradient(const ol_context *context, ol_call *call, ol_tensor *target) {
   ol_tensor *made = NULL;
   OL_TRY(ol_call_run(context, call, &made));
-  const ol_status status = ol_convert(context, made, dtype, ol_cpu_place(), result);
+  const ol_status status = ol_update_from(context, call->definition->name, made, target);
   ol_tensor_decref(made);
   return status;
 }
@@ -88,9 +76,12 @@ ol_status ol_update(const ol_context *context, ol_elementwise op, ol_tensor *tar
   ol_call call;
   OL_TRY(ol_call_resolve(op, 2, (const ol_tensor *const[]){target, value}, &call));
   OL_TRY(check_destination(&call, target));
-  if (ol_rebinds(context, target, value)) return rebind(context, &call, target->dtype, result);
-  OL_TRY(ol_check_write(context, call.definition->name, target, value));
-  OL_TRY(write_result(&call, target));
+  if (ol_call_is_traced(context, &call)) {
+    OL_TRY(update_with_gradient(context, &call, target));
+  } else {
+    OL_TRY(ol_check_write(context, call.definition->name, target, NULL));
+    OL_TRY(write_result(&call, target));
+  }
   *result = ol_tensor_retain(target);
   return OL_OK;
 }

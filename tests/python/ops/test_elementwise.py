@@ -330,8 +330,6 @@ def test_out():
     assert x.tolist() == [[1000, 1001]] * 2
     assert ol.sqrt([4, 9], out=array) is array
     assert array.tolist() == [2, 3]
-    with pytest.raises(ValueError, match="share"):
-        ol.sqrt([4, 9], out=array.astype(">f4"))
     with pytest.raises(TypeError, match="out must be"):
         ol.sqrt([4, 9], out=[0, 0])
 

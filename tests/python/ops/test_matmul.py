@@ -175,17 +175,6 @@ def test_the_operator_and_its_forms():
     assert x @ Operator() == "reflected"
 
 
-def test_in_place_with_a_gradient_rebinds():
-    array, w = np.ones((1, 2), "f4"), leaf(np.full((2, 2), 3.0))
-    h = ol.to_variable(array)
-    h @= w
-    h.backward()
-    assert (array.tolist(), h.tolist(), h.dtype) == ([[1, 1]], [[6, 6]], "f4")
-    assert w.grad.tolist() == [[1, 1], [1, 1]]
-    with pytest.raises(RuntimeError, match="no_grad"):
-        w @= w
-
-
 def test_refusals():
     x = ol.ones((2, 3))
     with pytest.raises(ValueError, match=r"matmul: shapes \(2, 3\) and \(2, 3\)"):
