@@ -9,12 +9,14 @@
 // They live for ever, since each array frees through the handler that made it.
 static struct host_place {
   ol_place place;
-  PyDataMem_Handler handler;
-  PyObject *capsule;
+  PyDataMem_Handler handler, exact_handler; // the second is for onloan.testing
+  PyObject *capsule, *exact_capsule;
 } host_places[OL_PLACE_CUDA];
 
 // Small arrays come and go too often for the table's lock, so they try a slot of their own first.
 enum { SLOT_COUNT = 4096, LARGEST_SMALL_ARRAY = 1023 };
+
+enum { LARGEST_EXACT_GROWTH = 256 << 10 };
 
 static struct slot {
   _Alignas(32) void *_Atomic data; // NULL if free; only the block's owner reads the rest
@@ -102,6 +104,25 @@ static void *reallocate(void *context, void *data, size_t size) {
   return moved;
 }
 
+// Spare room would hide an overrun, and a second attempt would hide an injected failure. So only a
+// large array that this thread grows twice in a row gets them.
+static void *reallocate_exactly(void *context, void *data, size_t size) {
+  static OL_THREAD_LOCAL void *last_data;
+  static OL_THREAD_LOCAL size_t last_size;
+  ol_owned_block old;
+  void *moved = NULL;
+  if (!find_block(data, false, &old) ||
+      (data == last_data && size > last_size && size > LARGEST_EXACT_GROWTH)) {
+    moved = reallocate(context, data, size);
+  } else if ((moved = allocate_block(context, size, false, false))) {
+    memcpy(moved, data, size < old.block.size ? size : old.block.size);
+    free_block(context, data, old.block.size);
+  }
+  last_data = moved;
+  last_size = size;
+  return moved;
+}
+
 static PyObject *numpy_handler(PyObject *Py_UNUSED(module), PyObject *argument) {
   ol_place place = ol_py_context().place;
   if (!ol_place_is_host(place)) place = ol_cpu_place();
@@ -113,6 +134,17 @@ static PyObject *numpy_handler(PyObject *Py_UNUSED(module), PyObject *argument) 
   ol_allocator *allocator = NULL;
   if (ol_py_check(ol_place_allocator(place, &allocator)) < 0) return NULL;
   return Py_NewRef(host_places[place.kind].capsule);
+}
+
+static PyObject *exact_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+  PyObject *current = PyDataMem_GetHandler();
+  if (!current) return NULL;
+  const struct host_place *found = &host_places[OL_PLACE_CPU];
+  for (size_t i = 0; i < OL_COUNT_OF(host_places); i++)
+    if (current == host_places[i].capsule || current == host_places[i].exact_capsule)
+      found = &host_places[i];
+  Py_DECREF(current);
+  return Py_NewRef(found->exact_capsule);
 }
 
 static PyObject *swap_numpy_handler(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -128,8 +160,11 @@ static int setup(PyObject *Py_UNUSED(module)) {
         .allocator = {&self->place, allocate, allocate_zeros, reallocate, free_block}};
     PyOS_snprintf(self->handler.name, sizeof self->handler.name, "onloan.%s",
                   ol_place_name(self->place));
-    self->capsule = PyCapsule_New(&self->handler, "mem_handler", NULL);
-    if (!self->capsule) return -1;
+    self->exact_handler = self->handler;
+    self->exact_handler.allocator.realloc = reallocate_exactly;
+    if (!(self->capsule = PyCapsule_New(&self->handler, "mem_handler", NULL)) ||
+        !(self->exact_capsule = PyCapsule_New(&self->exact_handler, "mem_handler", NULL)))
+      return -1;
   }
   return 0;
 }
@@ -137,6 +172,9 @@ static int setup(PyObject *Py_UNUSED(module)) {
 static PyMethodDef functions[] = {
     {"numpy_handler", numpy_handler, METH_O,
      "numpy_handler($module, place, /)\n--\n\nThe NEP 49 handler of a host place."},
+    {"exact_numpy_handler", exact_numpy_handler, METH_NOARGS,
+     "exact_numpy_handler($module, /)\n--\n\n"
+     "The handler for tests, on the place that NumPy uses now or else on CPUPlace."},
     {"swap_numpy_handler", swap_numpy_handler, METH_O,
      "swap_numpy_handler($module, handler, /)\n--\n\n"
      "Give the running thread or task this handler, and return the one it had."},

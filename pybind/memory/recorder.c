@@ -1,119 +1,127 @@
 // Logs of the allocators' events, for onloan._recording. Events come from any thread, perhaps under
 // an allocator's lock, so logging one runs no Python code and never waits for the GIL.
-#include "pybind/runtime/hooks.h"
+#include "pybind/memory/source_lines.h"
 #include "pybind/support/places.h"
 
+#include "memory/core/hooks.h"
 #include "memory/os/fork.h"
 #include "memory/os/wait.h"
+#include "memory/util/address_map.h"
+#include "memory/util/list.h"
 
 #include <onloan/statistics.h>
 
 #define CAPSULE_NAME "onloan.log"
 
-typedef struct source_line {
-  PyCodeObject *code; // NULL if unknown
-  int offset;         // of the instruction
-} source_line;
+// The last two stay small however long they are open.
+typedef enum log_kind { ALL_EVENTS, HIDDEN_COPIES, LIVE_BLOCKS, LOG_KIND_COUNT } log_kind;
 
 typedef struct entry {
   ol_event event;
   int64_t nanoseconds;
   unsigned long thread;
-  source_line line; // a strong reference
+  ol_py_line line;
 } entry;
 
-typedef struct entries {
+typedef struct event_log {
+  ol_link link;
+  log_kind kind;
+  bool is_open, has_gaps;
   entry *items;
   size_t count, capacity;
-  bool has_gaps;
-} entries;
-
-typedef struct event_log {
-  entries unread;
-  struct event_log *next;
+  // For LIVE_BLOCKS:
+  ol_address_map positions; // from an identity to its item's index, plus one
+  int import_depth;         // a block made in a deeper import is that module's state
 } event_log;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static event_log *open_logs;
-static PyObject
-    *_Atomic library_paths; // a tuple of str; never freed, since events may be reading it
+static ol_list open_logs;
+static _Atomic int open_counts[LOG_KIND_COUNT];
 
-// The stack keeps both results alive, so dropping the references frees nothing.
-static source_line line_of(PyFrameObject *frame) {
-  PyCodeObject *code = PyFrame_GetCode(frame);
-  Py_DECREF(code);
-  return (source_line){code, PyFrame_GetLasti(frame)};
+static bool starts_life(const ol_event *event) {
+  return event->kind == OL_EVENT_ALLOCATE || event->kind == OL_EVENT_BORROW;
 }
 
-static PyFrameObject *caller_of(PyFrameObject *frame) {
-  PyFrameObject *caller = PyFrame_GetBack(frame);
-  Py_XDECREF(caller);
-  return caller;
+static bool ends_life(const ol_event *event) {
+  return event->kind == OL_EVENT_FREE || event->kind == OL_EVENT_RELEASE;
 }
 
-static bool is_in_library(PyFrameObject *frame) {
-  PyObject *file = line_of(frame).code->co_filename, *paths = library_paths;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(paths); i++)
-    if (PyUnicode_Tailmatch(file, PyTuple_GET_ITEM(paths, i), 0, PY_SSIZE_T_MAX, -1) > 0)
-      return true;
-  return false;
-}
-
-// The innermost line outside the libraries, or else the innermost of all.
-static source_line find_users_line(void) {
-  PyObject *type = NULL, *value = NULL, *traceback = NULL;
-  PyErr_Fetch(&type, &value, &traceback);
-  // Frame objects are made on demand, which before 3.12 can start the collector on the spot.
-  const bool collects = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
-  PyFrameObject *innermost = PyEval_GetFrame(), *frame = innermost;
-  while (frame && is_in_library(frame)) frame = caller_of(frame);
-  if (collects) PyGC_Enable();
-  PyErr_Restore(type, value, traceback);
-  return innermost ? line_of(frame ? frame : innermost) : (source_line){0};
-}
-
-static void append(entries *self, const entry *item) {
+static bool append(event_log *self, const entry *item) {
   if (self->count == self->capacity) {
     const size_t capacity = 2 * self->capacity + 256;
     entry *items = realloc(self->items, capacity * sizeof *items);
-    self->has_gaps |= !items;
-    if (!items) return;
+    if (!items) return false;
     self->items = items;
     self->capacity = capacity;
   }
-  Py_XINCREF(item->line.code);
   self->items[self->count++] = *item;
+  return true;
+}
+
+static bool index_item(event_log *self, size_t index) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds a number
+  return ol_address_map_add(&self->positions, self->items[index].event.identity,
+                            (void *)(index + 1));
+}
+
+// The last item fills the gap.
+static bool remove_item(event_log *self, const void *identity) {
+  const size_t position = (size_t)ol_address_map_remove(&self->positions, identity);
+  if (!position || position == self->count--) return true;
+  self->items[position - 1] = self->items[self->count];
+  ol_address_map_remove(&self->positions, self->items[position - 1].event.identity);
+  return index_item(self, position - 1);
+}
+
+// False if memory is exhausted.
+static bool add_to_log(event_log *self, const entry *item, int import_depth) {
+  if (self->kind == ALL_EVENTS) return append(self, item);
+  if (self->kind == HIDDEN_COPIES) return !item->event.reason || append(self, item);
+  if (ends_life(&item->event)) return remove_item(self, item->event.identity);
+  if (!starts_life(&item->event) || import_depth > self->import_depth) return true;
+  return append(self, item) && index_item(self, self->count - 1);
 }
 
 static void observe(const ol_event *event) {
+  const bool is_wanted = open_counts[ALL_EVENTS] || (open_counts[HIDDEN_COPIES] && event->reason) ||
+                         (open_counts[LIVE_BLOCKS] && (starts_life(event) || ends_life(event)));
+  if (!is_wanted) return;
   entry item = {.event = *event, .thread = PyThread_get_thread_ident()};
-  const bool has_line = event->kind == OL_EVENT_ALLOCATE || event->kind == OL_EVENT_BORROW ||
-                        event->kind == OL_EVENT_COPY;
-  if (has_line && ol_py_is_attached()) item.line = find_users_line();
+  if (starts_life(event) || event->kind == OL_EVENT_COPY) item.line = ol_py_find_user_line();
+  const int import_depth =
+      starts_life(event) && open_counts[LIVE_BLOCKS] ? ol_py_import_depth() : 0;
   pthread_mutex_lock(&lock);
   item.nanoseconds = ol_nanoseconds();
-  for (event_log *log = open_logs; log; log = log->next) append(&log->unread, &item);
+  for (ol_link *link = open_logs.first; link; link = link->next) {
+    event_log *log = (event_log *)link;
+    log->has_gaps = log->has_gaps || !add_to_log(log, &item, import_depth);
+  }
   pthread_mutex_unlock(&lock);
 }
 
-static void unlink_log(const event_log *self) {
+// Under the lock.
+static void set_open(event_log *self, bool is_open) {
+  if (self->is_open == is_open) return;
+  self->is_open = is_open;
+  if (is_open)
+    ol_list_push(&open_logs, &self->link);
+  else
+    ol_list_remove(&open_logs, &self->link);
+  open_counts[self->kind] += is_open ? 1 : -1;
+  ol_observing += is_open ? 1 : -1;
+}
+
+static void lock_and_set_open(event_log *self, bool is_open) {
   pthread_mutex_lock(&lock);
-  event_log **link = &open_logs;
-  while (*link && *link != self) link = &(*link)->next;
-  if (*link) *link = self->next;
-  ol_observing = open_logs != NULL;
+  set_open(self, is_open);
   pthread_mutex_unlock(&lock);
-}
-
-static void free_entries(const entries *self) {
-  for (size_t i = 0; i < self->count; i++) Py_XDECREF(self->items[i].line.code);
-  free(self->items);
 }
 
 static void destroy_log(PyObject *capsule) {
   event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
-  unlink_log(self);
-  free_entries(&self->unread);
+  lock_and_set_open(self, false);
+  ol_address_map_destroy(&self->positions);
+  free(self->items);
   free(self);
 }
 
@@ -131,12 +139,11 @@ static PyObject *describe_levels(const ol_stats *stats) {
   return levels;
 }
 
-static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++)
-    if (!PyUnicode_Check(PyTuple_GET_ITEM(args, i)))
-      return PyErr_Format(PyExc_TypeError, "a library's path must be a str");
-  PyObject *none = NULL;
-  if (atomic_compare_exchange_strong(&library_paths, &none, args)) Py_INCREF(args);
+static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *name) {
+  static const char *const names[] = {"all events", "hidden copies", "live blocks"};
+  log_kind kind = PyUnicode_Check(name) ? ALL_EVENTS : LOG_KIND_COUNT;
+  while (kind < LOG_KIND_COUNT && PyUnicode_CompareWithASCIIString(name, names[kind]) != 0) kind++;
+  if (kind == LOG_KIND_COUNT) return PyErr_Format(PyExc_ValueError, "%R is no kind of log", name);
   ol_stats stats[OL_PLACE_COUNT];
   event_log *self = calloc(1, sizeof *self);
   PyObject *capsule = self ? PyCapsule_New(self, CAPSULE_NAME, destroy_log) : PyErr_NoMemory();
@@ -144,22 +151,20 @@ static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
     free(self);
     return NULL;
   }
+  self->kind = kind;
+  self->import_depth = ol_py_import_depth();
   // Nothing that could free a block comes between reading the levels and listening.
   for (int index = 0; index < OL_PLACE_COUNT; index++)
     if (ol_stats_read(ol_place_at(index), &stats[index]) != OL_OK) stats[index] = (ol_stats){0};
   const long long start = ol_nanoseconds();
-  pthread_mutex_lock(&lock);
-  self->next = open_logs;
-  open_logs = self;
-  ol_observing = true;
-  pthread_mutex_unlock(&lock);
+  lock_and_set_open(self, true);
   return Py_BuildValue("NLN", capsule, start, describe_levels(stats));
 }
 
 static PyObject *close_log(PyObject *Py_UNUSED(module), PyObject *capsule) {
-  const event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+  event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!self) return NULL;
-  unlink_log(self);
+  lock_and_set_open(self, false);
   return PyLong_FromLongLong(ol_nanoseconds());
 }
 
@@ -170,39 +175,43 @@ static PyObject *describe_entry(const entry *item) {
       [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_RELEASE] = "release",
       [OL_EVENT_COPY] = "copy"};
   const ol_event *event = &item->event;
-  PyCodeObject *code = item->line.code;
-  return Py_BuildValue("NLkNKnzOiO", PyUnicode_InternFromString(kinds[event->kind]),
+  return Py_BuildValue("NLkNKnzOiOO", PyUnicode_InternFromString(kinds[event->kind]),
                        (long long)item->nanoseconds, item->thread, ol_py_place_object(event->place),
                        (unsigned long long)(uintptr_t)event->identity, (Py_ssize_t)event->size,
-                       event->reason, code ? code->co_filename : Py_None,
-                       code ? PyCode_Addr2Line(code, item->line.offset) : 0,
-                       code ? code->co_qualname : Py_None);
+                       event->reason, OL_PY_LINE_FIELDS(item->line),
+                       event->zeroed ? Py_True : Py_False);
 }
 
-// Takes the entries out first, since making objects can cause events.
+// Copies the entries out first, since making objects can cause events.
 static PyObject *read_log(PyObject *Py_UNUSED(module), PyObject *capsule) {
   event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!self) return NULL;
   pthread_mutex_lock(&lock);
-  const entries taken = self->unread;
-  self->unread = (entries){.has_gaps = taken.has_gaps};
+  const size_t count = self->count;
+  entry *items = self->items;
+  if (self->kind == LIVE_BLOCKS) {
+    items = count ? malloc(count * sizeof *items) : NULL;
+    if (items) memcpy(items, self->items, count * sizeof *items);
+  } else {
+    self->items = NULL;
+    self->count = self->capacity = 0;
+  }
+  const bool is_complete = !self->has_gaps && (items || !count);
   pthread_mutex_unlock(&lock);
-  PyObject *list = taken.has_gaps
-                       ? PyErr_Format(PyExc_MemoryError, "the recording ran out of memory")
-                       : PyList_New(0);
-  for (size_t i = 0; list && i < taken.count; i++) {
-    PyObject *description = describe_entry(&taken.items[i]);
+  PyObject *list = is_complete ? PyList_New(0)
+                               : PyErr_Format(PyExc_MemoryError, "the recording ran out of memory");
+  for (size_t i = 0; list && items && i < count; i++) {
+    PyObject *description = describe_entry(&items[i]);
     if (!description || PyList_Append(list, description) < 0) Py_CLEAR(list);
     Py_XDECREF(description);
   }
-  free_entries(&taken);
+  free(items);
   return list;
 }
 
 // Nothing reads an inherited log, so it would only grow.
 static void close_all_in_child(void) {
-  open_logs = NULL;
-  ol_observing = false;
+  while (open_logs.first) set_open((event_log *)open_logs.first, false);
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
@@ -211,13 +220,14 @@ static int setup(PyObject *Py_UNUSED(module)) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_log", open_log, METH_VARARGS,
-     "open_log($module, /, *library_paths)\n--\n\n"
+    {"open_log", open_log, METH_O,
+     "open_log($module, kind, /)\n--\n\n"
      "Start logging. Returns the log, the time, and each place's levels."},
     {"close_log", close_log, METH_O,
      "close_log($module, log, /)\n--\n\nStop logging, and return the time."},
     {"read_log", read_log, METH_O,
-     "read_log($module, log, /)\n--\n\nThe events that no earlier call has returned."},
+     "read_log($module, log, /)\n--\n\n"
+     "The events that no earlier call has returned, or the start of each block that is live now."},
     {0}};
 
 const ol_py_part ol_py_recorder_part = {.inner_functions = functions, .setup = setup};

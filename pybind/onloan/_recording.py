@@ -12,7 +12,7 @@ from . import _core
 from ._events import BlockKey, Event, History, Levels, describe_line
 
 # Events inside these are attributed to the line that called them.
-_LIBRARIES = (
+_core.set_library_paths(
     os.path.join(os.path.dirname(__file__), ""),
     os.path.join(os.path.dirname(np.__file__), ""),
     os.path.join(os.path.dirname(os.__file__), "multiprocessing", ""),
@@ -51,6 +51,14 @@ class HiddenCopy(NamedTuple):
         return f"{line}: {self.nbytes:,} bytes copied to {self.place}: {self.reason}"
 
 
+def block_of(e: Event) -> LiveBlock:
+    return LiveBlock(e.nbytes, e.place, e.kind == "borrow", e.filename, e.lineno, e.function)
+
+
+def copy_of(e: Event) -> HiddenCopy:
+    return HiddenCopy(e.nbytes, e.place, e.reason or "", e.filename, e.lineno, e.function)
+
+
 class Recording:
     """What every thread did with memory during a `with` block. Get one from `record()`.
 
@@ -69,7 +77,7 @@ class Recording:
     def __enter__(self) -> Self:
         if self._log is not None:
             raise RuntimeError("a recording can be used only once; call record() again")
-        self._log, self._start, self._levels = _core.open_log(*_LIBRARIES)
+        self._log, self._start, self._levels = _core.open_log("all events")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -82,12 +90,10 @@ class Recording:
         with self._reading:
             for event in map(Event._make, _core.read_log(self._log)):
                 self._events.append(event)
-                line = event.filename, event.lineno, event.function
                 if event.begins:
-                    is_borrowed = event.kind == "borrow"
-                    self._live[event.key] = LiveBlock(event.nbytes, event.place, is_borrowed, *line)
+                    self._live[event.key] = block_of(event)
                 elif event.reason is not None:
-                    self._copies.append(HiddenCopy(event.nbytes, event.place, event.reason, *line))
+                    self._copies.append(copy_of(event))
                 else:
                     self._live.pop(event.key, None)
 

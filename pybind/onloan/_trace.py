@@ -31,6 +31,8 @@ def _entries(history: History) -> Iterator[dict[str, Any]]:
         name = f"{'borrowed' if begun.kind == 'borrow' else 'owned'} on {begun.place}"
         span = {"cat": "memory", "id": number}
         details = _details(begun) | {"still held": ended is None}
+        if begun.zeroed:
+            details["zeroed"] = True
         yield entry("b", name, begun.nanoseconds, begun.thread, **span, args=details)
         yield entry("e", name, ended.nanoseconds if ended else history.end, begun.thread, **span)
     for event in history.events:

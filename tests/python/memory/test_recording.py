@@ -238,6 +238,14 @@ def test_the_trace_follows_the_levels_and_pairs_its_spans(story, tmp_path):
     assert copy["args"]["line"] == f"{HOSTILE_NAME}:1"
 
 
+def test_the_trace_tells_which_blocks_were_zeroed(tmp_path):
+    with memory.record() as recording, memory.numpy_allocator():
+        ol.zeros(1, "u1"), ol.empty(2, "u1"), np.zeros(3, "u1"), np.empty(4, "u1")
+    recording.save(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [e["args"]["bytes"] for e in events if e.get("args", {}).get("zeroed")] == [1, 3]
+
+
 def test_the_plot_has_a_panel_for_each_place(story, tmp_path):
     matplotlib = need("matplotlib")
     with matplotlib.rc_context({"svg.fonttype": "none"}):

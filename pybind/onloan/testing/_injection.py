@@ -1,0 +1,101 @@
+"""Making allocations fail."""
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .. import _core
+from .._events import describe_line
+from .._recording import block_of
+from ._arrays import arrays_from_onloan
+from ._scopes import event_log, listing, still_held
+
+__tracebackhide__ = True
+
+
+@dataclass
+class Injection:
+    """What a `fail_allocation` scope saw. It is filled in when the scope is left."""
+
+    n: int
+    requests: int = 0
+    nbytes: int = 0
+    filename: str | None = None
+    lineno: int = 0
+    function: str | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether there was an nth request. The fields after `requests` then describe it."""
+        return 0 < self.n <= self.requests
+
+    def __str__(self) -> str:
+        line = describe_line(self.filename, self.lineno)
+        return f"request {self.n}" + f", for {self.nbytes:,} bytes at {line}" * self.has_failed
+
+
+@contextmanager
+def _injecting(n: int, place: _core.Place | None) -> Iterator[Injection]:
+    seen = Injection(n)
+    with arrays_from_onloan():
+        injection = _core.open_injection(min(n, sys.maxsize), place)
+        try:
+            yield seen
+        finally:
+            facts = _core.close_injection(injection)
+            seen.requests, seen.nbytes, seen.filename, seen.lineno, seen.function = facts
+
+
+@contextmanager
+def fail_allocation(n: int, place: _core.Place | None = None) -> Iterator[Injection]:
+    """Make the nth request inside, counting from 1, raise MemoryError.
+
+    Every thread's requests count: those on `place`, or by default those on any place.
+    """
+    if (n := operator.index(n)) < 1:
+        raise ValueError(f"requests are counted from 1, so n can't be {n}")
+    with _injecting(n, place) as injection:
+        yield injection
+
+
+def _call_failing(function: Callable[[], object], n: int, place: _core.Place | None) -> Injection:
+    """Neither the result nor the exception, which holds the function's locals, outlives this."""
+    injection = Injection(n)
+    try:
+        with _injecting(n, place) as injection:
+            function()
+    except Exception as error:
+        if not injection.has_failed:
+            error.add_note(f"No request failed in this call; {n - 1} earlier calls had one fail.")
+            raise
+        if not isinstance(error, MemoryError):
+            message = f"{injection}, failed, and {error!r} was raised instead of MemoryError"
+            raise AssertionError(message) from error
+    return injection
+
+
+def each_allocation_failure(
+    function: Callable[[], object], place: _core.Place | None = None
+) -> int:
+    """Call `function` once for each request that it makes, failing that one. Returns their number.
+
+    Each call must raise MemoryError or recover, and leak nothing. A first call, in which nothing
+    fails, counts the requests and lets the function fill its caches.
+    """
+    with _injecting(0, place) as first:
+        function()
+    for n in range(1, first.requests + 1):
+        with event_log("live blocks") as log:
+            injection = _call_failing(function, n, place)
+            if not injection.has_failed:
+                return n - 1
+            if not (held := still_held(log)):
+                continue
+            # A leak grows with each call, unlike a cache, or state that each call replaces.
+            _call_failing(function, n, place)
+            if len(still_held(log)) > len(held):
+                leaks = listing(map(block_of, held))
+                raise AssertionError(f"{injection}, failed, and this memory leaked:{leaks}")
+    return first.requests

@@ -1,0 +1,279 @@
+import ctypes
+import functools
+import mmap
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import extensions
+import numpy as np
+import pytest
+from support import address, need, run_python
+
+import onloan as ol
+from onloan import memory, testing
+
+# One element; a small block; one that ends at its guard page; one that doesn't; a large one.
+LENGTHS = [1, 10, 4096, 5001, 10**6]
+
+
+def next_line():
+    return f"{__file__}:{sys._getframe(1).f_lineno + 1}"
+
+
+def poke(array, offset):
+    ctypes.memset(address(array) + offset, 1, 1)
+
+
+def run_to_its_end(code):
+    program = "import ctypes, numpy as np, onloan as ol\nfrom onloan import testing\n"
+    command = [sys.executable, "-c", program + textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+@functools.cache
+def c_kernel():
+    source, library = extensions.scratch() / "fill.c", extensions.scratch() / "fill.so"
+    source.write_text("void fill(double *x, long n) { for (long i = 0; i < n; i++) x[i] = 0; }")
+    extensions.run_compiler("-shared", "-fno-sanitize=all", source, "-o", library)
+    fill = ctypes.CDLL(library).fill
+    return lambda array, count: fill(ctypes.c_void_p(address(array)), ctypes.c_long(count))
+
+
+@functools.cache
+def numba_kernel():
+    @need("numba").njit(nogil=True)
+    def fill(array, count):
+        for i in range(count):
+            array[i] = 0
+
+    return fill
+
+
+@functools.cache
+def cython_kernel():
+    need("Cython")
+    source = extensions.scratch() / "filler.pyx"
+    source.write_text(
+        "# cython: boundscheck=False\n"
+        "def fill(double[::1] array, long count):\n"
+        "    for i in range(count):\n"
+        "        array[i] = 0\n"
+    )
+    extensions.run(sys.executable, "-m", "cython", source)
+    library = source.with_suffix(".so")
+    flags = "-shared", "-w", "-fno-sanitize=all"
+    extensions.run_compiler(*flags, source.with_suffix(".c"), "-o", library)
+    return extensions.load_module(library).fill
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.parametrize("kernel", [c_kernel, numba_kernel, cython_kernel])
+def test_a_kernels_write_one_past_the_end_is_caught(kernel, length):
+    fill = kernel()
+    with testing.debug_allocator():
+        fill(np.empty(length), length)
+    with pytest.raises(AssertionError) as caught, testing.debug_allocator():
+        line = next_line()
+        array = np.ones(length)
+        fill(array, length + 1)
+    (report,) = str(caught.value).splitlines()[1:]
+    assert f"write past the end of the block of {8 * length} bytes" in report
+    assert report.endswith(f"allocated at {line}")
+    assert not array.any()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, y: np.copyto(x, y),
+        lambda x, y: np.add(x, x.dtype.type(1), out=x),
+        lambda x, y: np.multiply(x, x.dtype.type(2), out=x),
+        lambda x, y: np.negative(x, out=x),
+    ],
+)
+def test_a_stray_write_is_seen_though_it_is_computed_from_a_red_zone(write, side, dtype):
+    def one_longer(array):
+        return np.lib.stride_tricks.as_strided(array[::side], [array.size + 1])
+
+    words = "past the end" if side > 0 else "before the start"
+    for _ in range(5):
+        with pytest.raises(AssertionError, match=words), testing.debug_allocator():
+            write(one_longer(np.ones(9, dtype)), one_longer(np.ones(9, dtype)))
+
+
+@pytest.mark.parametrize("size", [100, 10_000])
+def test_a_write_after_free_is_caught(size):
+    with (
+        pytest.raises(AssertionError, match=f"after free .* {size} bytes"),
+        testing.debug_allocator(),
+    ):
+        freed = ol.empty(size, "u1").data_ptr()
+        others = [np.zeros(size, "u1") for _ in range(10)]
+        ctypes.memset(freed + 50, 1, 1)
+    assert not np.any(others)
+
+
+def test_a_read_past_a_large_block_is_caught():
+    with pytest.raises(AssertionError, match="read or write past"), testing.debug_allocator():
+        array = np.ones(8192, "u1")
+        np.lib.stride_tricks.as_strided(array, [8193]).sum()
+
+
+def test_fresh_memory_is_poisoned_and_counted_as_requested():
+    before = memory.stats().allocated
+    with testing.debug_allocator():
+        fresh, zeros = np.empty(1000), np.zeros(1000)
+    assert np.isnan(fresh).all() and not zeros.any()
+    assert memory.stats().allocated - before == 16_000
+
+
+@pytest.mark.parametrize(("old", "new"), [(100, 101), (100, 99), (10**6, 10**6 + 1)])
+def test_a_resized_array_has_no_slack(old, new):
+    with pytest.raises(AssertionError, match=f"block of {new} bytes"), testing.debug_allocator():
+        array = np.ones(old, "u1")
+        array.resize(new, refcheck=False)
+        poke(array, new)
+    assert array[: min(old, new)].all()
+
+
+def test_a_reader_that_grows_its_result_seldom_moves_it_and_leaves_no_slack(tmp_path):
+    (tmp_path / "numbers").write_text("7 " * 10**6)
+    with pytest.raises(AssertionError, match="block of 8000000 bytes"), testing.debug_allocator():
+        with testing.fail_allocation(10**9) as injection:
+            array = np.fromfile(tmp_path / "numbers", sep=" ")
+        poke(array, array.nbytes)
+    assert injection.requests < 40
+    assert (array == 7).all()
+
+
+def test_each_error_is_raised_once_by_the_scope_that_finds_it():
+    with pytest.raises(AssertionError, match=r":\n.* 11 bytes.*$"), testing.debug_allocator():
+        poke(freed := np.ones(11, "u1"), 11)
+        del freed
+        older = np.ones(33, "u1")
+        with pytest.raises(AssertionError, match=r":\n.* 33 bytes.*$"), testing.debug_allocator():
+            poke(older, 33)
+        with testing.debug_allocator():
+            del older
+
+
+def test_many_errors_do_not_hide_a_later_one():
+    with pytest.raises(AssertionError, match="24 more"), testing.debug_allocator():
+        for _ in range(40):
+            poke(array := np.ones(5, "u1"), 5)
+            del array
+        with pytest.raises(AssertionError, match="1 more"), testing.debug_allocator():
+            poke(_kept := np.ones(5, "u1"), 5)
+
+
+def test_an_error_is_raised_in_place_of_the_exception_that_it_may_have_caused():
+    with pytest.raises(AssertionError, match="past the end") as caught, testing.debug_allocator():
+        poke(array := np.ones(5, "u1"), 5)
+        raise KeyError(array)
+    assert isinstance(caught.value.__context__, KeyError)
+
+
+def test_any_file_name_is_reported():
+    program = compile("array = np.ones(5, 'u1'); poke(array, 5)", "%s né\udcff.py", "exec")
+    with pytest.raises(AssertionError, match=r"%s né\\udcff.py:1"), testing.debug_allocator():
+        exec(program, {"np": np, "poke": poke})
+
+
+def test_the_quarantine_ends_with_the_scope():
+    run_python("""
+        from onloan import testing
+        with testing.debug_allocator():
+            kept = [np.ones(size) for size in range(0, 20_000, 100)]
+            del kept[::2]
+        del kept
+        ol.memory.empty_cache()
+        assert ol.memory.stats().reserved == 0
+    """)
+
+
+@pytest.mark.parametrize(
+    ("is_inside", "offset"), [(False, -1), (False, 8192), (True, 8192 + mmap.PAGESIZE)]
+)
+def test_an_error_that_cannot_be_raised_aborts_with_its_report(is_inside, offset):
+    done = run_to_its_end(
+        "with testing.debug_allocator():\n    array = np.ones(8192, 'u1')\n"
+        + "    " * is_inside
+        + f"ctypes.memset(array.ctypes.data + {offset}, 0, 1); del array"
+    )
+    assert done.returncode == -signal.SIGABRT
+    assert re.search(r"block of 8192 bytes at .*, allocated at <string>:4\n", done.stderr)
+
+
+def test_an_error_in_a_forked_worker_aborts_it():
+    done = run_to_its_end("""
+        import os
+        with testing.debug_allocator():
+            if os.fork() == 0:
+                ctypes.memset((array := np.ones(5, "u1")).ctypes.data, 0, 6)
+                del array
+                os._exit(0)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    assert int(done.stdout) == -signal.SIGABRT
+    assert "block of 5 bytes" in done.stderr
+
+
+@pytest.mark.parametrize("is_enabled_later", [False, True])
+def test_other_segfaults_still_reach_faulthandler(is_enabled_later):
+    done = run_to_its_end(f"""
+        import faulthandler
+        if {is_enabled_later}:
+            with testing.debug_allocator():
+                pass
+        faulthandler.enable()
+        with testing.debug_allocator():
+            ctypes.string_at(8, 1)
+    """)
+    assert done.returncode == -signal.SIGSEGV
+    assert done.stderr.count("Fatal Python error: Segmentation fault") == 1
+
+
+@pytest.mark.parametrize("size", [100, 8192])
+def test_onloan_debug_names_the_line_too(size, monkeypatch):
+    monkeypatch.setenv("ONLOAN_DEBUG", "1")
+    done = run_to_its_end(
+        f"v = ol.empty({size}, 'u1'); ctypes.memset(v.data_ptr(), 0, {size + 1}); del v"
+    )
+    assert re.search(rf"past the end of the block of {size} bytes.* at <string>:3\n", done.stderr)
+
+
+@functools.cache
+def installed_allocator():
+    library = extensions.scratch() / "installed_allocator.so"
+    source = Path(__file__).with_name("installed_allocator.c")
+    extensions.run_compiler("-shared", source, "-o", library)
+    return extensions.load_module(library)
+
+
+@pytest.mark.parametrize("is_installed_first", [True, False])
+def test_it_stacks_with_injection_and_an_installed_allocator(is_installed_first):
+    counter = installed_allocator()
+    if is_installed_first:
+        counter.install()
+    with pytest.raises(AssertionError, match="block of 1000 bytes"), testing.debug_allocator():
+        if not is_installed_first:
+            counter.install()
+        with testing.fail_allocation(2):
+            array = np.empty(1000, "u1")
+            with pytest.raises(MemoryError):
+                np.empty(1000, "u1")
+        with_red_zones = counter.in_use()
+        poke(array, 1000)
+        del array
+        after_free = counter.in_use()
+    variable = ol.empty(1000, "u1")
+    without = counter.in_use()
+    del variable
+    counter.destroy()
+    assert (with_red_zones, after_free, without) == (1128, 0, 1000)
