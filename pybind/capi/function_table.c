@@ -6,20 +6,30 @@
 #include "pybind/variable/variable.h"
 
 #include "imperative/copy/requirements.h"
+#include "imperative/engine/missing.h"
 #include "imperative/ops/operator.h"
 #include "imperative/ops/traced.h"
 
 #include <onloan/function_table.h>
 
 static ol_tensor *source_of(PyObject *value, const ol_requirements *wanted) {
-  if (OL_LIKELY(PyArray_Check(value)))
-    return ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
-  if (wanted->writable || wanted->copy == OL_COPY_NEVER) {
-    const ol_py_options shared = {.dtype = OL_DTYPE_ANY, .stays = true, .copy = OL_COPY_NEVER};
-    return ol_py_as_tensor(value, &shared);
+  const ol_dtype dtype = (unsigned)wanted->dtype < OL_DTYPE_COUNT ? wanted->dtype : OL_DTYPE_ANY;
+  const bool must_share = wanted->writable || wanted->copy == OL_COPY_NEVER;
+  if (OL_LIKELY(PyArray_CheckExact(value))) {
+    ol_tensor *source = ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
+    if (!source || must_share || OL_LIKELY(!ol_nan_is_missing(dtype, source->dtype))) return source;
+    ol_tensor_release(source);
   }
-  const bool is_dtype = (unsigned)wanted->dtype < OL_DTYPE_COUNT;
-  return ol_py_as_source(value, is_dtype ? wanted->dtype : OL_DTYPE_ANY);
+  if (!must_share) return ol_py_as_source(value, dtype);
+  const ol_py_options shared = {
+      .dtype = dtype,
+      .stays = true,
+      .copy = OL_COPY_NEVER,
+      .remedy = wanted->writable
+                    ? "Writable memory is required, and writes to a copy would be lost; pass an "
+                      "aligned, native array of the required dtype"
+                    : "A copy is ruled out; pass an aligned, native array of the required dtype"};
+  return ol_py_as_tensor(value, &shared);
 }
 
 // So that the result of a call that has raised can be passed straight on.

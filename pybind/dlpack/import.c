@@ -7,6 +7,7 @@
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/places.h"
+#include "pybind/support/protocols.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/copy/copy.h"
@@ -61,6 +62,7 @@ static bool is_a_copy(ol_dlpack managed) {
 // NumPy's struct holds its array but pins nothing, so the view borrows the array instead.
 static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   PyObject *array = ol_dlpack_is_readable(managed) ? ol_py_exporting_array(managed) : NULL;
+  if (array && ol_py_refuse_mask_or_unit(array) < 0) return NULL;
   ol_tensor *borrowed = array ? ol_py_borrow((PyArrayObject *)array, ol_cpu_place(), false) : NULL;
   if (array && !borrowed) return NULL;
   ol_tensor *view = NULL;
@@ -224,6 +226,7 @@ static ol_tensor *import_any(PyObject *value, const options *wanted) {
     ol_py_check(ol_tensor_detach(ol_py_tensor(value), &tensor));
     return view_or_copy(tensor, wanted);
   }
+  if (ol_py_refuse_mask_or_unit(value) < 0) return NULL;
   if (PyArray_Check(value)) return import_array((PyArrayObject *)value, wanted);
   if (import_foreign(value, wanted, &tensor) == NO_PRODUCER)
     PyErr_Format(PyExc_AttributeError,

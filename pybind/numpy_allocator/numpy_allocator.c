@@ -3,24 +3,11 @@
 #include "pybind/numpy_allocator/buffer_layout.h"
 #include "pybind/runtime/hooks.h"
 #include "pybind/support/dtypes.h"
+#include "pybind/support/protocols.h"
 
 static const ol_borrower numpy_allocator;
 
 ol_allocator *ol_numpy_allocator(void) { return (ol_allocator *)&numpy_allocator; }
-
-int ol_py_refuse_masked(PyObject *value) {
-  if (!PyArray_Check(value)) return 0;
-  // By name, so that numpy.ma needn't be imported.
-  PyObject *ancestors = Py_TYPE(value)->tp_mro;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ancestors); i++) {
-    if (strcmp(((PyTypeObject *)PyTuple_GET_ITEM(ancestors, i))->tp_name, "MaskedArray") != 0)
-      continue;
-    PyErr_SetString(PyExc_TypeError,
-                    "a masked array would lose its mask; pass its .filled() instead");
-    return -1;
-  }
-  return 0;
-}
 
 static void release_owner(ol_borrow *borrow) {
   ol_py_array_borrow *state = (ol_py_array_borrow *)borrow;
@@ -134,8 +121,6 @@ OL_COLD static ol_tensor *borrow_export(ol_py_array_borrow *state, ol_place plac
 }
 
 ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze) {
-  if (OL_UNLIKELY(!PyArray_CheckExact(array)) && ol_py_refuse_masked((PyObject *)array) < 0)
-    return NULL;
   // Pinning can start the collector, and with it any code, so the layout is read afterwards.
   ol_py_array_borrow *state = create_pinned_state(array);
   if (OL_UNLIKELY(!state)) return NULL;
@@ -172,7 +157,7 @@ static ol_tensor *borrow_view(ol_py_array_borrow *state, const Py_buffer *view) 
   ol_block block;
   int64_t strides[OL_MAX_RANK];
   const bool is_pinned = !view->obj || ol_py_is_plain_buffer(view->obj) ||
-                         (ol_py_refuse_masked(view->obj) == 0 &&
+                         (ol_py_refuse_mask_or_unit(view->obj) == 0 &&
                           ol_py_search_for_owner(view->obj, view->buf, &state->pins) == 0);
   if (is_pinned && (state->pins.exported || !ol_py_buffer_elements(view, strides, &elements)))
     return borrow_buffer_as_array(state);

@@ -22,8 +22,8 @@ typedef struct ol_py_array_borrow {
 } ol_py_array_borrow;
 
 // A tensor on the array's memory. If it is `unaligned_or_swapped`, as it also is when the owner
-// can't be pinned, it may only be copied. `place` is a host place that the memory is on. Refuses
-// masked arrays and unsupported dtypes; a failure changes nothing.
+// can't be pinned, it may only be copied. `place` is a host place that the memory is on. Masks and
+// units are the caller's business. A failure changes nothing.
 ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
 
 // Likewise for a buffer exporter, on CPUPlace. Returns 1; or with an exception, 0 if the exporter
@@ -36,9 +36,6 @@ static inline ol_place ol_py_place_to_borrow_on(const void *data, ol_place wante
                         (wanted.kind == OL_PLACE_CUDA_PINNED && ol_pinned_source_holds(data));
   return is_there ? wanted : ol_cpu_place();
 }
-
-// Raises TypeError if `value` is a masked array.
-int ol_py_refuse_masked(PyObject *value);
 
 // An array's elements, valid until Python code runs.
 static inline ol_strided ol_py_array_elements(PyArrayObject *array, ol_dtype dtype) {

@@ -263,7 +263,10 @@ int ol_py_pin_slowly(PyArrayObject *array, ol_py_pins *pins) {
   return ol_py_search_for_owner(base, PyArray_DATA(array), pins);
 }
 
+static void free_pin(void *pin) { Py_DECREF((PyObject *)pin); }
+
 static int setup(PyObject *Py_UNUSED(module)) {
+  ol_py_register_free_list(&ol_py_free_pins, free_pin);
   get_referents = ol_py_import("gc", "get_referents");
   if (get_referents) array_interface_name = PyUnicode_InternFromString("__array_interface__");
   return array_interface_name ? ol_py_setup_torch_storage() : -1;

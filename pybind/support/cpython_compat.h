@@ -8,6 +8,11 @@
 // which keeps it tested.
 #define OL_PY_USES_PRIVATE_API (PY_VERSION_HEX < 0x030F0000 && !OL_ASAN)
 
+#ifndef Py_BEGIN_CRITICAL_SECTION // before 3.13 there is always a GIL
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
 // Any thread. May be NULL. Before 3.12 it is the state of whichever thread holds the GIL.
 static inline PyThreadState *ol_py_current_thread_state(void) {
 #if PY_VERSION_HEX >= 0x030D0000

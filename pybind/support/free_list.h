@@ -13,13 +13,24 @@ enum { OL_PY_HAS_FREE_LISTS = 1 };
 
 typedef struct ol_py_free_list {
   size_t count;
+  freefunc free_object; // NULL until the list is registered
+  struct ol_py_free_list *next;
   PyObject *objects[128];
 } ol_py_free_list;
 
+// Makes the list known to ol_py_clear_free_lists. The first pop does this.
+void ol_py_register_free_list(ol_py_free_list *free_list, freefunc free_object);
+
+// Frees the objects of every list. Each may be all that keeps one of CPython's arenas resident.
+void ol_py_clear_free_lists(void);
+
 // A new reference with its fields undefined, or NULL with no exception if the list is empty.
 static inline void *ol_py_free_list_pop(ol_py_free_list *free_list, PyTypeObject *type) {
-  if (!OL_PY_HAS_FREE_LISTS || !free_list->count) return NULL;
-  return PyObject_Init(free_list->objects[--free_list->count], type);
+  if (!OL_PY_HAS_FREE_LISTS) return NULL;
+  if (OL_LIKELY(free_list->count))
+    return PyObject_Init(free_list->objects[--free_list->count], type);
+  if (!free_list->free_object) ol_py_register_free_list(free_list, type->tp_free);
+  return NULL;
 }
 
 // The end of tp_dealloc for a heap type.

@@ -213,7 +213,11 @@ enum { OL_ABI_VERSION = 1 };
      ol_place f, ol_tensor **g), (a, b, c, d, e, f, g)) \
   FUNCTION(ol_status, ol_assign, \
     (const ol_context *a, const ol_tensor *b, const ol_tensor *c), (a, b, c)) \
-  FUNCTION(ol_allocator *, ol_numpy_allocator, (void), ())
+  FUNCTION(ol_allocator *, ol_numpy_allocator, (void), ()) \
+  FUNCTION(ol_status, ol_tensor_stack_into, \
+    (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d)) \
+  FUNCTION(ol_status, ol_tensor_concat_into, \
+    (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d))
 // clang-format on
 
 typedef struct ol_function_table {

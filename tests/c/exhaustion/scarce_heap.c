@@ -1,7 +1,5 @@
 #include "tests/c/exhaustion/scarce_heap.h"
 
-#include "memory/core/object_cache.h"
-
 #include <errno.h>
 #include <onloan/facade.h>
 #include <sys/mman.h>
@@ -9,15 +7,8 @@
 static _Thread_local uint64_t requests, first_failure, failures_left, failures;
 static _Atomic int64_t blocks;
 
-static void empty_caches(void) {
-  ol_empty_caches();
-  for (size_t i = 0; ol_this_thread && i < OL_OBJECT_CLASSES; i++)
-    while (ol_this_thread->spare_records[i].first)
-      free(ol_object_allocate((i + 1) * OL_OBJECT_GRAIN));
-}
-
 void scarce_heap_arm(uint64_t nth, uint64_t count) {
-  empty_caches();
+  ol_empty_caches();
   requests = failures = 0;
   first_failure = nth;
   failures_left = count;
@@ -29,7 +20,7 @@ uint64_t scarce_heap_disarm(void) {
 }
 
 int64_t scarce_heap_blocks(void) {
-  empty_caches();
+  ol_empty_caches();
   return blocks;
 }
 

@@ -190,6 +190,34 @@ def test_an_unmet_requirement_is_mended_by_a_copy_or_named(probe, array, wanted,
             probe.take(array, **wanted, **demand)
 
 
+@pytest.mark.parametrize(
+    ("demand", "words"), [({"copy": NEVER}, "ruled out"), ({"writable": True}, "would be lost")]
+)
+@pytest.mark.parametrize(
+    "value",
+    [
+        [1.0],
+        2.5,
+        np.ones(2, ">f4"),
+        memoryview(np.ones(2, ">f4")),
+        memoryview(bytearray(9))[1:].cast("f"),
+        np.ones(2).view(np.recarray),
+        ol.ones(2, "f8"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_refusal_speaks_of_the_callers_requirements(probe, value, demand, words):
+    with pytest.raises(ol.CopyNeededError, match=words) as refusal:
+        probe.take(value, "float32", **demand)
+    assert "copy=" not in str(refusal.value)
+
+
+def test_a_nan_is_missing_for_a_caller_that_requires_integers(probe):
+    assert probe.take(np.array([1.5, 2.0]), "int32").tolist() == [1, 2]
+    with pytest.raises(ValueError, match="missing"):
+        probe.take(np.array([1.5, np.nan]), "int32")
+
+
 def test_writable_means_that_writes_arrive_and_always_means_a_copy(probe):
     numbers = arrays.array("i", [1, 2])
     probe.take(numbers, writable=True)[0] = 7
@@ -207,7 +235,7 @@ def test_writable_means_that_writes_arrive_and_always_means_a_copy(probe):
         (np.ones(2), {"copy": 5}, ValueError, "copy rule"),
         ([1], {"dtype": "unheard of"}, TypeError, "not a dtype"),
         (np.ones(2, "c8"), {"dtype": "float32", "alignment": 128}, TypeError, "complex"),
-        (np.ma.ones(2), {}, TypeError, "masked"),
+        (np.ma.array([1, 2], mask=[0, 1]), {}, TypeError, "masked"),
         ("text", {}, TypeError, "dtype"),
     ],
 )

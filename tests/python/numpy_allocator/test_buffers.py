@@ -2,8 +2,10 @@
 
 import array as arrays
 import ctypes
+import gc
 import mmap
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -56,3 +58,18 @@ def test_the_standard_exporters(make):
 def test_an_unsupported_format_is_named(dtype):
     with pytest.raises(TypeError, match="not supported"):
         to_variable(memoryview(np.zeros(2, dtype)))
+
+
+def test_a_cycle_through_an_exporter_is_collected():
+    class Bytes(bytearray):
+        pass
+
+    exporter = Bytes(b"abc")
+    exporter.cached = to_variable(exporter)
+    alive, outside = weakref.ref(exporter), exporter.cached[1:]
+    del exporter
+    gc.collect()
+    assert alive().cached.tolist() == list(b"abc")
+    del outside
+    gc.collect()
+    assert alive() is None
