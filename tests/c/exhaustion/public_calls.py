@@ -1,7 +1,9 @@
 """Fails each allocation of each call in turn. The call must raise MemoryError or give the right
 result, leave nothing behind, and work afterwards."""
 
+import contextlib
 import copy
+import ctypes
 import gc
 import itertools
 import pickle
@@ -11,6 +13,7 @@ import numpy as np
 import scarce_heap
 
 import onloan as ol
+from onloan import testing
 
 FOR_EVER = 2**63
 
@@ -26,6 +29,8 @@ ol.to_variable([a, a])
 ol.to_variable(memoryview(a))
 ol.to_variable(bytearray(b"abcd"))
 ol.to_variable(a.view(Subclass))[1:]
+ol.to_variable(a.view(Subclass).copy()[1:], freeze=True)
+ol.to_variable((ctypes.c_int * 8)(1, 2))
 ol.to_variable(x.numpy(), freeze=True)
 ol.to_variable(Producer(a))
 ol.to_variable(big.T, zero_copy=False)
@@ -124,17 +129,21 @@ def gradient(leaf, loss, meanwhile=lambda: None):
 
 
 class Blocks:
-    """The fault injection allocator, behind the interface of scarce_heap."""
+    """onloan.testing's fault injection, behind the interface of scarce_heap."""
 
-    arm = ol._core._fail_requests
+    def arm(nth, count):
+        Blocks.scope = contextlib.ExitStack()
+        injection = testing.fail_allocation(nth if count else sys.maxsize)
+        Blocks.seen = Blocks.scope.enter_context(injection)
 
     def disarm():
-        return ol._core._fail_requests(0, 0)
+        Blocks.scope.close()
+        return Blocks.seen.has_failed
 
 
 a = np.arange(16, dtype="f4").reshape(4, 4)
 big = np.arange(600 * 500, dtype="f4").reshape(600, 500)
-NAMES = globals() | {"copy": copy, "pickle": pickle}
+NAMES = globals() | {"copy": copy, "ctypes": ctypes, "pickle": pickle}
 
 
 def inputs():
@@ -169,8 +178,8 @@ def attempt(code, injector, nth, count):
     return values, failed
 
 
-def leaks_records(code, injector, nth, count):
-    """A leak recurs every time, while other threads' lists of spare records fill up."""
+def leaks_heap(code, injector, nth, count):
+    """A leak recurs every time, while other threads' object caches fill up."""
     for _ in range(600):
         before = scarce_heap.blocks()
         attempt(code, injector, nth, count)
@@ -186,15 +195,15 @@ def sweep(call, injector):
     expected, _ = attempt(code, injector, 1, 0)
     errors = 0
     before = holdings()
-    # The limit's retry hides a single failure, so runs of them matter too.
-    for count in (1, 2, FOR_EVER):
+    # The limit's retry hides a single failure of the heap, so runs of them matter too.
+    for count in (1,) if injector is Blocks else (1, 2, FOR_EVER):
         for nth in itertools.count(1):
             values, failed = attempt(code, injector, nth, count)
             where = f"with {count} requests failing from number {nth}"
             errors += values is None
             assert np.array_equal(values, expected) or (failed and values is None), f"wrong {where}"
             assert holdings() == before, f"{before} became {holdings()} {where}"
-            assert not leaks_records(code, injector, nth, count), f"a leak {where}"
+            assert not leaks_heap(code, injector, nth, count), f"a leak {where}"
             if not failed:
                 break
     return errors
