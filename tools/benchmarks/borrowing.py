@@ -32,7 +32,7 @@ def rows() -> Iterator[Row]:
         "np.from_dlpack": "from_dlpack(a)",
         "pyarrow": "py_buffer(a)",
     }
-    targets = {"torch": 7.0, "np.from_dlpack": 2.0, "pyarrow": 2.0}
+    targets = {"torch": 8.0, "np.from_dlpack": 2.0, "pyarrow": 2.0}
     small = random.random((32, 64), "f4")
     for title, array in {
         "8 KiB": small,
@@ -48,6 +48,9 @@ def rows() -> Iterator[Row]:
         )
     given = names | {"a": np.frombuffer(bytearray(8192), "f4")}
     yield Row("to_variable(a), on a bytearray", "to_variable(a)", bridges, given, agree=same_bytes)
+    for buffer in bytes(8192), bytearray(8192):
+        title, peers = f"to_variable({type(buffer).__name__})", {"pyarrow": "py_buffer(a)"}
+        yield Row(title, "to_variable(a)", peers, names | {"a": buffer}, {"pyarrow": 1}, same_bytes)
 
     names |= {"a": small, "v": ol.to_variable(small), "t": torch.from_numpy(small)}
     yield Row("v.numpy()", "v.numpy()", {"torch": "t.numpy()"}, names, {"torch": 7})

@@ -3,46 +3,14 @@
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
+import interop_steps
 import numpy as np
 from accounts import held
-from numpy.typing import NDArray
+from world import Array, Handle, World
 
 import onloan as ol
-
-Array = NDArray[Any]
-
-
-@dataclass
-class Handle:
-    """A Variable or an ndarray, and its twin."""
-
-    real: Any
-    twin: Array
-    freezes: frozenset[int] = frozenset()  # the numbers of the arrays that it keeps frozen
-
-
-@dataclass
-class World:
-    random: np.random.Generator
-    arrays: list[Handle] = field(default_factory=list)  # these stay to the end
-    variables: list[Handle] = field(default_factory=list)
-    exports: list[Handle] = field(default_factory=list)
-    graphs: list[tuple[ol.Variable, ol.Variable, Array]] = field(default_factory=list)
-
-    def pick(self, items: list[Any]) -> Any:
-        return items[self.random.integers(len(items))]
-
-    def chance(self, probability: float = 0.5) -> bool:
-        return bool(self.random.random() < probability)
-
-    def digits(self, shape: tuple[int, ...]) -> Array:
-        return np.asarray(self.random.integers(0, 9, shape))
-
-    def keep(self, real: ol.Variable, twin: Array, freezes: frozenset[int] = frozenset()) -> None:
-        self.variables.append(Handle(real, np.asarray(twin), freezes))
 
 
 def borrow(world: World) -> None:
@@ -149,9 +117,10 @@ def compare_flags(world: World) -> None:
 
 STEPS = [borrow, borrow_export, view, export, queue_conversion, queue_copy, write, operate]
 STEPS += [forward, backward, limit, release, compare, compare, compare_flags]
+STEPS = 2 * STEPS + interop_steps.STEPS
 
 
-def play(seed: int, steps: int, tally: Counter[str]) -> None:
+def play(seed: int, steps: int, counts: Counter[str]) -> None:
     world = World(np.random.default_rng(seed))
     for shape, dtype in [((4, 4), "f4"), ((4, 4), "f8"), ((3, 5), "f4"), ((160, 160), "f4")]:
         values = world.digits(shape).astype(dtype)
@@ -162,9 +131,9 @@ def play(seed: int, steps: int, tally: Counter[str]) -> None:
         step = world.pick(STEPS) if world.variables else borrow
         try:
             step(world)
-            tally["steps"] += 1
+            counts["steps"] += 1
         except MemoryError:
-            tally["refused by the limit"] += 1
+            counts["refused by the limit"] += 1
     ol.memory.set_limit(None)
     world.variables, world.exports, world.graphs = [], [], []
     compare_flags(world)
@@ -174,12 +143,12 @@ def play(seed: int, steps: int, tally: Counter[str]) -> None:
 
 
 def run(scale: float, seed: int) -> str:
-    before, tally = held(), Counter[str]()
+    before, counts = held(), Counter[str]()
     for game in range(max(1, round(500 * scale))):
         try:
-            play(seed + game, 1000, tally)
+            play(seed + game, 1000, counts)
             np.testing.assert_equal(held(), before)
         except Exception as error:
             error.add_note(f"to repeat it: --seed {seed + game}")
             raise
-    return ", ".join(f"{count:,} {what}" for what, count in tally.items())
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
