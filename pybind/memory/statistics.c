@@ -1,7 +1,6 @@
 // The compiled part of onloan.memory.
 #include "pybind/runtime/scope.h"
 #include "pybind/support/arguments.h"
-#include "pybind/support/locks.h"
 #include "pybind/support/places.h"
 
 #include "memory/core/hooks.h"
@@ -98,35 +97,6 @@ static PyObject *set_limit(PyObject *Py_UNUSED(module), PyObject *const *args, P
   Py_RETURN_NONE;
 }
 
-// Each place's injector lives for ever, since blocks that it passed on go back through it.
-static ol_status inject(ol_place place, size_t nth, size_t count, uint64_t *injected) {
-  static ol_allocator *injectors[OL_PLACE_COUNT];
-  ol_allocator *standard = NULL, **faults = &injectors[ol_place_index(place)];
-  OL_TRY(ol_place_default(place, &standard));
-  if (!*faults) OL_TRY(ol_faults_create(standard, faults));
-  OL_TRY(ol_faults_injected(*faults, injected));
-  OL_TRY(ol_faults_arm(*faults, nth, count));
-  return ol_place_install(place, count ? *faults : NULL);
-}
-
-static PyObject *fail_requests(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
-                               PyObject *kwnames) {
-  static ol_py_signature signature = {
-      "_fail_requests", {"nth", "count", "place"}, .required = 2, .positional = 3};
-  PyObject *values[3] = {0};
-  ol_place place = ol_py_context().place;
-  size_t nth = 0, count = 0;
-  uint64_t injected = 0;
-  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
-      parse_amount(values[0], "nth", &nth) < 0 || parse_amount(values[1], "count", &count) < 0 ||
-      ol_py_parse_place(values[2], &place) < 0)
-    return NULL;
-  ol_py_lock(OL_PY_INJECTORS);
-  const ol_status status = inject(place, nth, count, &injected);
-  ol_py_unlock(OL_PY_INJECTORS);
-  return ol_py_check(status) < 0 ? NULL : PyLong_FromUnsignedLongLong(injected);
-}
-
 static int setup(PyObject *module) {
   static PyStructSequence_Field fields[] = {
       {"allocated", "Bytes requested and not yet freed."},
@@ -155,10 +125,6 @@ static PyMethodDef functions[] = {
     {"set_limit", OL_PY_FUNCTION(set_limit), OL_PY_KEYWORDS,
      "set_limit($module, /, nbytes, place=None)\n--\n\n"
      "Cap the bytes allocated on `place`, or on the default place. None removes the cap."},
-    {"_fail_requests", OL_PY_FUNCTION(fail_requests), OL_PY_KEYWORDS,
-     "_fail_requests($module, /, nth, count, place=None)\n--\n\n"
-     "For tests: fail `count` requests from the `nth` on, and return how many the last call "
-     "failed."},
     {0}};
 
 const ol_py_part ol_py_statistics_part = {.inner_functions = functions, .setup = setup};
