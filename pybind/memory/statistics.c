@@ -1,6 +1,7 @@
 // The compiled part of onloan.memory.
 #include "pybind/runtime/scope.h"
 #include "pybind/support/arguments.h"
+#include "pybind/support/free_list.h"
 #include "pybind/support/places.h"
 
 #include "memory/core/hooks.h"
@@ -61,6 +62,7 @@ static PyObject *empty_cache(PyObject *Py_UNUSED(module), PyObject *const *args,
       ol_py_parse_place(values[0], &place) < 0)
     return NULL;
   ol_hooks.drain(); // the owners may hold blocks
+  ol_py_clear_free_lists();
   ol_status status = OL_OK;
   void *token = ol_hooks.enter_wait(); // a device may have to finish its work first
   if (ol_py_is_given(values[0]))
