@@ -5,7 +5,8 @@
 
 ol_reached *ol_frontier_reach(ol_interval **frontier, ol_node *node) {
   const uintptr_t start = (uintptr_t)node->order;
-  ol_interval *found = ol_intervals_find(*frontier, &(ol_interval){start, start + 1, 1});
+  ol_interval *found = *frontier;
+  while (found && found->start != start) found = start < found->start ? found->left : found->right;
   if (found) return (ol_reached *)found;
   ol_reached *added = ol_object_allocate(sizeof *added);
   if (!added) return NULL;

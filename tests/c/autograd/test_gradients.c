@@ -116,12 +116,13 @@ static void views_and_copies_carry_gradients(void) {
   finish();
 }
 
-static void updates_write_rebind_or_fail(void) {
+static void updates_write_or_fail(void) {
   ol_tensor *w = leaf(2, 3), *constant = filled(2, 1), *result = NULL;
   ASSERT_FAILS(ol_update(NULL, OL_ADD, w, constant, &result), OL_ERROR_RUNTIME, "no_grad");
   ASSERT_FAILS(ol_assign(NULL, constant, w), OL_ERROR_RUNTIME, "lose the gradient");
-  ASSERT_OK(ol_update(NULL, OL_ADD, constant, w, next()));
-  CU_ASSERT(all_are(last(), 4) && ol_tensor_needs_gradient(last()) && all_are(constant, 1));
+  ol_tensor *total = filled(2, 1);
+  ASSERT_OK(ol_update(NULL, OL_ADD, total, w, next()));
+  CU_ASSERT(last() == total && all_are(total, 4) && ol_tensor_needs_gradient(total));
   ASSERT_OK(ol_update(&no_grad, OL_SUBTRACT, w, constant, next()));
   CU_ASSERT(last() == w && all_are(w, 2));
   ASSERT_OK(ol_assign(&no_grad, w, constant));
@@ -257,7 +258,7 @@ int main(void) {
   CU_TestInfo tests[] = {TEST(borrowed_memory_is_saved_as_it_was),
                          TEST(a_write_access_from_before_or_after_forward_changes_no_gradient),
                          TEST(views_and_copies_carry_gradients),
-                         TEST(updates_write_rebind_or_fail),
+                         TEST(updates_write_or_fail),
                          TEST(a_custom_gradient_may_fail_misfit_or_be_zero),
                          TEST(a_write_while_a_gradient_runs_makes_it_run_again),
                          TEST(bad_arguments_are_refused),
