@@ -29,6 +29,9 @@ static PyGetSetDef properties[] = {
     // variable/exports.c
     {"__array_interface__", ol_py_variable_get_array_interface, NULL,
      "NumPy's description of the memory."},
+    // methods/interop.c
+    {"ctypes", ol_py_variable_get_ctypes, NULL,
+     "The same as an ndarray's, if the Variable is in C order."},
     // ops/gradients.c
     {"stop_gradient", ol_py_variable_get_stop_gradient, ol_py_variable_set_stop_gradient,
      "Whether no gradient flows to or through the Variable. Set it to False to make a leaf."},
@@ -93,6 +96,11 @@ static PyMethodDef methods[] = {
     KEYWORDS(__array__, to_array, "dtype=None, copy=None", "An ndarray, shared where possible."),
     PLAIN(data_ptr, data_ptr,
           "The address of the element at index 0, once pending work on it is over."),
+    // methods/interop.c
+    PLAIN(to_numpy, to_numpy,
+          "The same as np.asarray(self), under the name that Matplotlib looks for."),
+    METHOD(__array_namespace__, array_namespace, OL_PY_KEYWORDS, "/, *, api_version=None",
+           "NumPy, whose functions take Variables."),
     // dlpack/export.c
     KEYWORDS(
         __dlpack__, dlpack, "*, stream=None, max_version=None, dl_device=None, copy=None",

@@ -2,13 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ._core import CUDAPlace, Variable, read_values
-from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN, USE_METHODS
+from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN
 
 _READ_NO_VALUES = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _WRITE_IN_PLACE = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
@@ -84,6 +83,13 @@ def run_ufunc(
     return results if isinstance(result, tuple) else results[0]
 
 
+def _attempt(function: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    try:
+        return function(*inputs, **options)
+    except TypeError:  # NumPy takes dtypes and arguments that onloan doesn't
+        return NotImplemented
+
+
 def run_function(
     recording: bool,
     function: Callable[..., Any],
@@ -96,26 +102,25 @@ def run_function(
     for kind in types:
         if kind is not Variable and kind.__array_function__ is not np.ndarray.__array_function__:
             return NotImplemented
+    out = options.get("out") if options else None
+    ours = IN_ONLOAN.get(function)
+    if ours and out is None and (result := _attempt(ours, inputs, options)) is not NotImplemented:
+        return result
     traced = (
         recording
         and function not in _READ_NO_VALUES
         and _any_needs_gradient((*inputs, *options.values()))
     )
-    out = options.get("out")
     if traced and (function in _WRITE_IN_PLACE or _should_have_gradient(_as_arrays(out, False))):
         raise _refusal(function.__name__)
-    # A function that came here for its `like=` has no other implementation, and has lost that.
-    implementation = getattr(function, "_implementation", function)
-    ours = IN_ONLOAN.get(function) or (FOR_GRADIENTS.get(function) if traced else None)
-    if function in USE_METHODS and "initial" not in options and "where" not in options:
-        ours = implementation
-    if ours:
-        with suppress(TypeError):  # NumPy takes dtypes that onloan doesn't
-            if (result := ours(*inputs, **options)) is not NotImplemented:
-                return result
+    if out is None:
+        ours = FOR_GRADIENTS.get(function) if traced else None
+    if ours and (result := _attempt(ours, inputs, options)) is not NotImplemented:
+        return result
     inputs = _as_arrays(inputs, not traced)
     options = {key: _as_arrays(value, key == "out" or not traced) for key, value in options.items()}
-    result = implementation(*inputs, **options)
+    # A function that came here for its `like=` has no other implementation, and has lost that.
+    result = getattr(function, "_implementation", function)(*inputs, **options)
     if traced and _should_have_gradient(result):
         raise _refusal(function.__name__)
     return out if out is not None and result is options["out"] else result

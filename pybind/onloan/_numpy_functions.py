@@ -12,14 +12,12 @@ from . import _core
 from ._core import Variable, to_variable
 
 # NumPy's own code for these uses nothing but a Variable's attributes, methods and subscripts.
-USE_METHODS = frozenset(
-    {
-        *(np.shape, np.ndim, np.size),
-        *(np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.argmax, np.clip),
-        *(np.transpose, np.squeeze, np.swapaxes, np.moveaxis, np.rollaxis, np.flip),
-        *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
-    }
-)
+_USE_METHODS: list[Any] = [
+    *(np.shape, np.ndim, np.size),
+    *(np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.argmax, np.clip),
+    *(np.transpose, np.squeeze, np.swapaxes, np.moveaxis, np.rollaxis, np.flip),
+    *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
+]
 
 
 def _reshape(
@@ -48,30 +46,29 @@ def _broadcast_to(array: Variable, shape: Any, subok: bool = False) -> Variable:
     return array.broadcast_to(shape)
 
 
-def _concatenate(arrays: Any, /, axis: Any = 0, *more: Any, **options: Any) -> Any:
-    if axis is None:
-        arrays, axis = [to_variable(array).reshape(-1) for array in arrays], 0
-    return _join(_core.concat, arrays, axis, *more, **options)
-
-
-def _stack(arrays: Any, axis: Any = 0, *more: Any, **options: Any) -> Any:
-    return _join(_core.stack, arrays, axis, *more, **options)
-
-
-def _join(
-    join: Callable[..., Variable],
-    arrays: Any,
-    axis: Any,
-    out: Any = None,
-    dtype: Any = None,
-    casting: Any = "same_kind",
+def _concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Any:
-    if out is not None or casting != "same_kind":
+    if out is not None or not _can_cast(arrays, dtype, casting):
         return NotImplemented
-    arrays = [to_variable(array) if isinstance(array, list | tuple) else array for array in arrays]
-    if dtype is not None and not all(np.can_cast(_dtype_of(x), dtype, casting) for x in arrays):
+    if axis is None:
+        arrays, axis = [_with_rank(array, 1).reshape(-1) for array in arrays], 0
+    return _core.concat(arrays, axis, dtype=dtype)
+
+
+def _stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
+    if out is not None or not _can_cast(arrays, dtype, casting):
         return NotImplemented
-    return join(arrays, axis, dtype=dtype)
+    return _core.stack(arrays, axis, dtype=dtype)
+
+
+def _can_cast(arrays: Any, dtype: Any, casting: Any) -> bool:
+    """Whether onloan's conversion is allowed, and gives NumPy's values."""
+    if casting != "same_kind":
+        return False
+    return dtype is None or all(np.can_cast(_dtype_of(array), dtype, casting) for array in arrays)
 
 
 def _dtype_of(value: Any) -> np.dtype[Any]:
@@ -103,6 +100,7 @@ def _where(condition: Any, /, *choices: Any) -> Any:
 _Table = dict[Callable[..., Any], Callable[..., Any]]
 
 IN_ONLOAN: _Table = {
+    **{function: function._implementation for function in _USE_METHODS},
     np.reshape: _reshape,
     np.expand_dims: _expand_dims,
     np.concatenate: _concatenate,

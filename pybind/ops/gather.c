@@ -5,6 +5,7 @@
 #include "pybind/ops/operands.h"
 #include "pybind/ops/results.h"
 #include "pybind/variable/exports.h"
+#include "pybind/variable/methods.h"
 
 #include "imperative/ops/dtypes.h"
 #include "imperative/tensor/overlap.h"
@@ -72,8 +73,7 @@ static int add_indices(subscript *parts, ol_tensor *indices, int64_t mask_length
 
 // Steals `mask`.
 static int add_mask(subscript *parts, ol_tensor *mask) {
-  PyObject *variable = ol_py_variable_steal(mask),
-           *array = variable ? PyArray_FROM_O(variable) : NULL;
+  PyObject *array = ol_py_to_array(mask, false);
   PyObject *positions = array ? PyArray_Nonzero((PyArrayObject *)array) : NULL;
   int result = positions ? 0 : -1;
   for (int axis = 0; result == 0 && axis < mask->ndim; axis++)
@@ -81,7 +81,7 @@ static int add_mask(subscript *parts, ol_tensor *mask) {
         add_indices(parts, ol_py_operand(PyTuple_GET_ITEM(positions, axis)), mask->shape[axis]);
   Py_XDECREF(positions);
   Py_XDECREF(array);
-  Py_XDECREF(variable);
+  ol_tensor_decref(mask);
   return result;
 }
 
@@ -142,7 +142,34 @@ static ol_status select_from(const ol_tensor *view, subscript *parts, int ndim,
   return ol_gather(ol_py_context_for(1, &view), view, &selection, result);
 }
 
+// Whether `key` is a mask for every element, and both it and `x` can be seen as vectors.
+static bool is_flat_mask(const ol_tensor *x, PyObject *key) {
+  if (x->ndim < 2 || !ol_tensor_is_contiguous(x)) return false;
+  if (ol_py_is_variable(key)) {
+    const ol_tensor *mask = ol_py_tensor(key);
+    return mask->dtype == OL_BOOL && ol_same_shape(x->ndim, x->shape, mask->ndim, mask->shape) &&
+           ol_tensor_is_contiguous(mask);
+  }
+  PyArrayObject *mask = (PyArrayObject *)key;
+  return PyArray_CheckExact(key) && PyArray_TYPE(mask) == NPY_BOOL &&
+         PyArray_IS_C_CONTIGUOUS(mask) &&
+         ol_same_shape(x->ndim, x->shape, PyArray_NDIM(mask), (const int64_t *)PyArray_DIMS(mask));
+}
+
+// Finding the true elements of a vector is several times as fast as in a matrix.
+static PyObject *gather_flat(PyObject *self, PyObject *mask) {
+  PyObject *vector = ol_py_variable_ravel(self, NULL, 0, NULL), *key = NULL;
+  if (vector)
+    key = ol_py_is_variable(mask) ? ol_py_variable_ravel(mask, NULL, 0, NULL)
+                                  : PyArray_Ravel((PyArrayObject *)mask, NPY_CORDER);
+  PyObject *result = key ? ol_py_gather(vector, key) : NULL;
+  Py_XDECREF(key);
+  Py_XDECREF(vector);
+  return result;
+}
+
 PyObject *ol_py_gather(PyObject *self, PyObject *key) {
+  if (is_flat_mask(ol_py_tensor(self), key)) return gather_flat(self, key);
   PyObject *const *items = PyTuple_Check(key) ? &PyTuple_GET_ITEM(key, 0) : &key;
   const Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
   subscript parts; // too large to clear

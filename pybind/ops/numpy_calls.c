@@ -26,15 +26,23 @@ static PyObject *run_in_onloan(PyObject *const *args, Py_ssize_t nargs, PyObject
   return nargs == 4 && !out ? ol_py_try_numpy_operator(args[0], args[2], args[3]) : NULL;
 }
 
-static PyObject *run_in_numpy(const char *runner, PyObject *const *args, Py_ssize_t nargs,
+// A function of onloan._numpy_calls, which is imported on first use and kept for ever.
+typedef struct runner {
+  const char *name;
+  PyObject *_Atomic function;
+} runner;
+
+static PyObject *run_in_numpy(runner *called, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames) {
-  PyObject *run = ol_py_import("onloan._numpy_calls", runner);
-  if (!run) return NULL;
+  if (!called->function) {
+    PyObject *found = ol_py_import("onloan._numpy_calls", called->name);
+    if (!found) return NULL;
+    called->function = found;
+  }
   PyObject *recording = ol_py_context().no_grad ? Py_False : Py_True;
-  PyObject *bound = PyMethod_New(run, recording); // as the first argument
+  PyObject *bound = PyMethod_New(called->function, recording); // as the first argument
   PyObject *result = bound ? PyObject_Vectorcall(bound, args, (size_t)nargs, kwnames) : NULL;
   Py_XDECREF(bound);
-  Py_DECREF(run);
   return result;
 }
 
@@ -47,12 +55,14 @@ PyObject *ol_py_variable_array_ufunc(PyObject *Py_UNUSED(self), PyObject *const 
   // NumPy takes dtypes that onloan's operators don't.
   if (result || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_TypeError))) return result;
   PyErr_Clear();
-  return run_in_numpy("run_ufunc", args, nargs, kwnames);
+  static runner run_ufunc = {"run_ufunc"};
+  return run_in_numpy(&run_ufunc, args, nargs, kwnames);
 }
 
 PyObject *ol_py_variable_array_function(PyObject *Py_UNUSED(self), PyObject *const *args,
                                         Py_ssize_t nargs) {
-  return run_in_numpy("run_function", args, nargs, NULL);
+  static runner run_function = {"run_function"};
+  return run_in_numpy(&run_function, args, nargs, NULL);
 }
 
 // `masked * variable` never reaches onloan: NumPy computes it from this attribute if there is one,

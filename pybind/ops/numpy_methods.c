@@ -73,8 +73,9 @@ PyObject *ol_py_try_numpy_operator(const PyObject *ufunc, PyObject *a, PyObject 
 }
 
 static PyObject *run_operator(ufunc_id id, PyObject *a, PyObject *b, bool in_place) {
-  if (!ol_py_is_operand(a) || !ol_py_is_operand(b) || (in_place && ol_py_is_element(a)))
+  if (in_place ? ol_py_is_element(a) : ol_py_defers_to(a) || ol_py_defers_to(b))
     Py_RETURN_NOTIMPLEMENTED;
+  if (in_place && ol_py_check_in_place(a, b) < 0) return NULL;
   return compute(id, a, b, in_place);
 }
 

@@ -55,6 +55,11 @@ ol_py_keywords_method ol_py_variable_to_array;
 int ol_py_variable_get_buffer(PyObject *self, Py_buffer *view, int flags);
 void ol_py_variable_release_buffer(PyObject *self, Py_buffer *view);
 
+// methods/interop.c
+ol_py_getter ol_py_variable_get_ctypes;
+ol_py_method ol_py_variable_to_numpy;
+ol_py_keywords_method ol_py_variable_array_namespace;
+
 // dlpack/export.c
 ol_py_method ol_py_variable_dlpack_device;
 ol_py_keywords_method ol_py_variable_dlpack, ol_py_variable_to_dlpack_for_read,

@@ -27,6 +27,7 @@ CONVERSIONS = {
     "a sparse product": lambda w: need("scipy.sparse").csr_matrix(np.eye(2)) @ w,
     "logsumexp": lambda w: need("scipy.special").logsumexp(w),
     "jax": lambda w: need("jax.numpy").array([w]),
+    "to_numpy": lambda w: w.to_numpy(),
     "Pillow": lambda w: need("PIL.Image").fromarray(w),
 }
 

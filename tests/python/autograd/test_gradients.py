@@ -275,27 +275,6 @@ def test_writes_under_no_grad_keep_a_leaf_a_leaf():
     assert w.grad.tolist() == [12, 4]
 
 
-def test_in_place_on_a_result_rebinds():
-    w = leaf([1, 2])
-    h = first = w * 2
-    h *= w
-    h += 1
-    h.backward()
-    assert (first.tolist(), h.tolist(), w.grad.tolist()) == ([2, 4], [3, 9], [4, 8])
-
-
-def test_in_place_on_a_constant_rebinds_and_keeps_its_dtype():
-    w, array = leaf([1, 2]), np.zeros((3, 2), "f4")
-    total = to_variable(array)
-    total += w
-    total.backward()
-    assert (total.dtype, w.grad.tolist()) == ("f4", [3, 3])
-    assert not array.any()
-    small = ol.zeros(())
-    with pytest.raises(ValueError, match="shape"):
-        small += w
-
-
 def test_other_writes_that_need_a_gradient_raise():
     w, constant = leaf([1, 2]), ol.zeros(2, "f8")
     h = w * 1
