@@ -9,21 +9,15 @@
 
 #include <onloan/network.h>
 
-typedef ol_status binary_operator(const ol_context *, const ol_tensor *, const ol_tensor *,
-                                  ol_tensor **);
 typedef ol_status axis_operator(const ol_context *, const ol_tensor *, int64_t, ol_tensor **);
 
-static PyObject *apply_binary(binary_operator *operate, PyObject *first, PyObject *second) {
+PyObject *ol_py_matmul(PyObject *first, PyObject *second, PyObject *out) {
   ol_tensor *a = ol_py_operand(first), *b = a ? ol_py_operand(second) : NULL, *made = NULL;
   const ol_context context = ol_py_context();
-  PyObject *result = b ? ol_py_result(operate(&context, a, b, &made), &made) : NULL;
+  PyObject *result = b ? ol_py_result(ol_matmul(&context, a, b, &made), &made) : NULL;
   ol_tensor_release(a);
   ol_tensor_release(b);
-  return result;
-}
-
-PyObject *ol_py_matmul(PyObject *a, PyObject *b, PyObject *out) {
-  return ol_py_deliver("matmul", apply_binary(ol_matmul, a, b), out);
+  return ol_py_deliver("matmul", result, out);
 }
 
 static PyObject *matmul(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -101,13 +95,37 @@ static PyObject *layer_norm(PyObject *self, PyObject *const *args, Py_ssize_t na
   return result;
 }
 
+static int parse_reduction(PyObject *value, ol_loss_reduction *reduction) {
+  static const char *const names[] = {
+      [OL_LOSS_MEAN] = "mean", [OL_LOSS_SUM] = "sum", [OL_LOSS_NONE] = "none"};
+  if (!value) return 0;
+  for (*reduction = 0; PyUnicode_Check(value) && *reduction < OL_COUNT_OF(names); ++*reduction)
+    if (PyUnicode_CompareWithASCIIString(value, names[*reduction]) == 0) return 0;
+  PyErr_Format(PyExc_ValueError, "cross_entropy: reduction must be 'mean', 'sum' or 'none', not %R",
+               value);
+  return -1;
+}
+
 static PyObject *cross_entropy(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                PyObject *kwnames) {
-  static ol_py_signature signatures[] = {{"cross_entropy", {"logits", "labels"}, 2, 2},
-                                         {"cross_entropy", {"labels"}, 1, 1}};
-  PyObject *values[2] = {0};
-  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0) return NULL;
-  return apply_binary(ol_cross_entropy, values[0], values[1]);
+  static ol_py_signature signatures[] = {
+      {"cross_entropy", {"logits", "labels", "reduction", "ignore_index"}, 2, 2},
+      {"cross_entropy", {"labels", "reduction", "ignore_index"}, 1, 1}};
+  PyObject *values[4] = {0}, *result = NULL;
+  ol_loss_options options = {0};
+  if (ol_py_parse_either(signatures, self, args, nargs, kwnames, values) < 0 ||
+      parse_reduction(values[2], &options.reduction) < 0 ||
+      ol_py_parse_integer(values[3], &options.ignore_index) < 0)
+    return NULL;
+  options.ignores = ol_py_is_given(values[3]);
+  ol_tensor *logits = ol_py_operand(values[0]), *labels = logits ? ol_py_operand(values[1]) : NULL,
+            *made = NULL;
+  const ol_context context = ol_py_context();
+  if (labels)
+    result = ol_py_result(ol_cross_entropy_with(&context, logits, labels, &options, &made), &made);
+  ol_tensor_release(logits);
+  ol_tensor_release(labels);
+  return result;
 }
 
 // X(name, the function's parameters, the method's, what it gives)
@@ -118,8 +136,11 @@ static PyObject *cross_entropy(PyObject *self, PyObject *const *args, Py_ssize_t
   X(log_softmax, "/, x, axis=-1", "/, axis=-1", "`x - log(sum(exp(x)))` along an axis.")           \
   X(layer_norm, "/, x, weight=None, bias=None, eps=1e-05", "/, weight=None, bias=None, eps=1e-05", \
     "`(x - mean) / sqrt(variance + eps) * weight + bias` along the last axis.")                    \
-  X(cross_entropy, "/, logits, labels", "/, labels",                                               \
-    "The mean loss of logits of shape (N, C) against integer labels of shape (N,) or (N, 1).")
+  X(cross_entropy, "/, logits, labels, *, reduction='mean', ignore_index=None",                    \
+    "/, labels, *, reduction='mean', ignore_index=None",                                           \
+    "The loss of logits of shape (N, C) against integer labels of shape (N,) or (N, 1).\n\n"       \
+    "reduction: 'mean' or 'sum' over the rows, or 'none' for each row's loss.\n"                   \
+    "ignore_index: a label whose rows have no loss and no gradient, and don't count in the mean.")
 
 #define FUNCTION(name, parameters, of_method, summary)                                             \
   {#name, OL_PY_FUNCTION(name), OL_PY_KEYWORDS, #name "($module, " parameters ")\n--\n\n" summary},

@@ -29,6 +29,23 @@ OL_CHECKED ol_status ol_layer_norm(const ol_context *context, const ol_tensor *x
 OL_CHECKED ol_status ol_cross_entropy(const ol_context *context, const ol_tensor *logits,
                                       const ol_tensor *labels, ol_tensor **result);
 
+typedef enum ol_loss_reduction {
+  OL_LOSS_MEAN, // over the rows that aren't ignored; NaN if there are none
+  OL_LOSS_SUM,
+  OL_LOSS_NONE, // each row's loss, in the shape of the labels
+} ol_loss_reduction;
+
+typedef struct ol_loss_options {
+  ol_loss_reduction reduction;
+  bool ignores; // rows whose label is `ignore_index` have no loss and no gradient
+  int64_t ignore_index;
+} ol_loss_options;
+
+// ol_cross_entropy, which is what NULL or zeroed options give.
+OL_CHECKED ol_status ol_cross_entropy_with(const ol_context *context, const ol_tensor *logits,
+                                           const ol_tensor *labels, const ol_loss_options *options,
+                                           ol_tensor **result);
+
 // NumPy's take. Negative indices count from the end, and all are checked.
 OL_CHECKED ol_status ol_take(const ol_context *context, const ol_tensor *x,
                              const ol_tensor *indices, int64_t axis, ol_tensor **result);

@@ -33,7 +33,7 @@ typedef enum ol_row_kind {
   OL_ROW_LAYER_NORM,           // y, x; with an ol_normalisation
   OL_ROW_LAYER_NORM_GRADIENT,  // dx, x, dy; likewise
   OL_ROW_LAYER_NORM_TERMS,     // the terms of the weight's gradient, x, dy; likewise
-  OL_ROW_LOSS,                 // logits, then one element each: the loss and an int64 label
+  OL_ROW_LOSS,                 // logits, then a float64 loss and an int64 label; -1 skips the row
   OL_ROW_LOSS_AND_GRADIENT,    // the gradient times a double parameter, and those three
   OL_ROW_KIND_COUNT,
 } ol_row_kind;

@@ -272,17 +272,23 @@ static void TYPED(layer_norm_terms)(char *const *rows, int64_t length, const voi
 
 static void TYPED(loss)(char *const *rows, int64_t length, const void *unused) {
   (void)unused;
+  const int64_t label = *(int64_t *)rows[2];
+  if (label < 0) return;
   row r = {NULL, (ELEMENT *)rows[0]};
   const ELEMENT offset = TYPED(log_of_sum)(&r, length);
-  *(ELEMENT *)rows[1] = offset - (r.x[*(int64_t *)rows[2]] - r.centre);
+  *(double *)rows[1] = offset - ((double)r.x[label] - r.centre);
 }
 
 static void TYPED(loss_and_gradient)(char *const *rows, int64_t length, const void *parameters) {
   const ELEMENT factor = (ELEMENT)(*(const double *)parameters);
   const int64_t label = *(int64_t *)rows[3];
   row r = {(ELEMENT *)rows[0], (ELEMENT *)rows[1]};
+  if (label < 0) {
+    memset(r.out, 0, (size_t)(length * ITEMSIZE));
+    return;
+  }
   const ELEMENT offset = LOG(TYPED(write_softmax)(&r, length, factor));
-  *(ELEMENT *)rows[2] = offset - (r.x[label] - r.centre);
+  *(double *)rows[2] = offset - ((double)r.x[label] - r.centre);
   r.out[label] -= factor;
 }
 

@@ -192,6 +192,28 @@ static void gradients_reach_a_table(void) {
   release_all(COUNT, t);
 }
 
+static void losses_skip_ignored_rows(void) {
+  enum { LOGITS, LABELS, EACH, SUM, MEAN, COUNT };
+  ol_tensor *t[COUNT] = {fenced_matrix(3, 5, false), integers(3, (int64_t[]){4, -100, 0})};
+  ol_loss_options options = {OL_LOSS_NONE, .ignores = true, .ignore_index = -100};
+  ASSERT_OK(ol_cross_entropy_with(NULL, t[LOGITS], t[LABELS], &options, &t[EACH]));
+  options.reduction = OL_LOSS_SUM;
+  ASSERT_OK(ol_cross_entropy_with(NULL, t[LOGITS], t[LABELS], &options, &t[SUM]));
+  options.reduction = OL_LOSS_MEAN;
+  ASSERT_OK(ol_cross_entropy_with(NULL, t[LOGITS], t[LABELS], &options, &t[MEAN]));
+  const double sum = element(t[EACH], 0) + element(t[EACH], 2);
+  CU_ASSERT(sum > 0 && element(t[EACH], 1) == 0);
+  CU_ASSERT_DOUBLE_EQUAL(element(t[SUM], 0), sum, 1e-5);
+  CU_ASSERT_DOUBLE_EQUAL(element(t[MEAN], 0), sum / 2, 1e-5);
+  ol_tensor *none = NULL;
+  ASSERT_FAILS(ol_cross_entropy_with(NULL, t[LOGITS], t[LABELS], NULL, &none), OL_ERROR_INDEX,
+               "-100");
+  options.reduction = OL_LOSS_NONE + 1;
+  ASSERT_FAILS(ol_cross_entropy_with(NULL, t[LOGITS], t[LABELS], &options, &none), OL_ERROR_VALUE,
+               "reduction");
+  release_all(COUNT, t);
+}
+
 static void selections_and_refusals(void) {
   ol_tensor *t[4] = {fenced_matrix(3, 5, false), integers(2, (int64_t[]){4, -5}),
                      integers(2, (int64_t[]){2, 1})};
@@ -219,8 +241,12 @@ static void selections_and_refusals(void) {
 }
 
 int main(void) {
-  CU_TestInfo tests[] = {TEST(threads_multiply_together), TEST(rows_of_every_length),
-                         TEST(products_of_every_shape),   TEST(gradients_reach_a_table),
-                         TEST(selections_and_refusals),   CU_TEST_INFO_NULL};
+  CU_TestInfo tests[] = {TEST(threads_multiply_together),
+                         TEST(rows_of_every_length),
+                         TEST(products_of_every_shape),
+                         TEST(gradients_reach_a_table),
+                         TEST(losses_skip_ignored_rows),
+                         TEST(selections_and_refusals),
+                         CU_TEST_INFO_NULL};
   return suite_run("operators", tests);
 }

@@ -108,6 +108,46 @@ def test_cross_entropy_of_confident_and_masked_logits():
     assert ol.cross_entropy(np.float32([[1e4, 0, -np.inf]]), [2]).item() == math.inf
 
 
+@pytest.mark.parametrize("ignore_index", [None, -100, 0])
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_cross_entropy_options_are_torch_s(reduction, ignore_index, random):
+    torch = need("torch")
+    theirs = {"reduction": reduction} | ({"ignore_index": 0} if ignore_index == 0 else {})
+    for rows, classes in (2, 2), (9, 3), (40, 70), (3000, 33):
+        labels = random.integers(1, classes, size=rows)
+        labels[1::3] = ignore_index or 0
+        check_gradients(
+            random,
+            lambda x, y=labels: x.cross_entropy(y, reduction=reduction, ignore_index=ignore_index),
+            lambda x, y=labels: torch.nn.functional.cross_entropy(x, torch.tensor(y), **theirs),
+            random.standard_normal((rows, classes)),
+        )
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_ignored_rows_count_for_nothing_whatever_they_hold(dtype):
+    x, labels = (
+        leaf(np.array([[0, 0], [np.nan, 1], [-np.inf] * 2], dtype)),
+        np.int8([[1], [9], [9]]),
+    )
+    assert_close(ol.cross_entropy(x.detach(), labels, ignore_index=9), math.log(2), dtype)
+    losses = ol.cross_entropy(x, labels, reduction="none", ignore_index=9)
+    assert_close(losses.detach(), [[math.log(2)], [0], [0]], dtype)
+    losses.backward(np.array([[2], [np.inf], [np.nan]]))
+    assert x.grad.tolist() == [[1, -1], [0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (2, 0), (0, 3)])
+def test_with_every_row_ignored(shape):
+    x, labels = leaf(np.ones(shape)), np.full(shape[0], -1)
+    assert x.cross_entropy(labels, reduction="sum", ignore_index=-1).item() == 0
+    assert x.cross_entropy(labels, reduction="none", ignore_index=-1).tolist() == [0] * shape[0]
+    mean = x.cross_entropy(labels, ignore_index=-1)
+    mean.backward()
+    assert math.isnan(mean.item())
+    assert not x.gradient().any()
+
+
 def test_other_dtypes_and_empty_inputs():
     assert_close(ol.softmax([1, 2, 3]), np.exp(log_softmax(np.arange(3))), "f8")
     assert ol.layer_norm(np.ones(3, "f2"), np.ones(3, "f4")).dtype == "f4"
@@ -142,6 +182,15 @@ def test_refusals():
     for label, dtype in (3, "i4"), (-1, "i8"), (2**64 - 1, "u8"):
         with pytest.raises(IndexError, match=f"label {label} of row 1 .* 3 classes"):
             x.cross_entropy(np.array([0, label], dtype))
+    with pytest.raises(IndexError, match=f"label {2**64 - 1}"):
+        x.cross_entropy(np.array([0, 2**64 - 1], "u8"), ignore_index=-1)
+    with pytest.raises(IndexError, match=r"label -100 .* ignore_index"):
+        x.cross_entropy([0, -100])
+    for reduction in "avg", None:
+        with pytest.raises(ValueError, match="'mean', 'sum' or 'none'"):
+            x.cross_entropy([0, 1], reduction=reduction)
+    with pytest.raises(TypeError):
+        x.cross_entropy([0, 1], ignore_index=0.5)
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
