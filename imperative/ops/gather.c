@@ -182,29 +182,45 @@ static void gather_plane(void *context, char *const *data, const ol_axis *run,
 SCATTER_LOOP(scatter_floats, float)
 SCATTER_LOOP(scatter_doubles, double)
 
+// The offsets that were saved are for C order.
+static ol_status restride_offsets(const ol_tensor *packed, const ol_tensor *sum,
+                                  ol_tensor **offsets) {
+  OL_TRY(ol_create_result(OL_INT64, packed->ndim, packed->shape, offsets));
+  for (int64_t i = 0; i < packed->size; i++) {
+    int64_t position = ((const int64_t *)packed->data)[i] / ol_itemsize(sum), offset = 0;
+    for (int axis = sum->ndim; axis-- > 0; position /= sum->shape[axis])
+      offset += position % sum->shape[axis] * ol_strides(sum)[axis];
+    ((int64_t *)(*offsets)->data)[i] = offset;
+  }
+  return OL_OK;
+}
+
 // Repeated indices add up: the sum doesn't move along their axes, so one thread does it all.
-static void scatter(const ol_gradient_request *request, const ol_tensor *sum,
-                    const ol_tensor *terms) {
-  if (terms->size == 0) return;
+static ol_status scatter(const ol_gradient_request *request, const ol_tensor *sum,
+                         const ol_tensor *terms) {
+  if (terms->size == 0) return OL_OK;
+  ol_tensor *restrided = NULL;
+  if (!ol_tensor_is_contiguous(sum)) OL_TRY(restride_offsets(request->saved[0], sum, &restrided));
   aligned both;
-  align(&both, request->parameters, sum, request->saved[0]);
+  align(&both, request->parameters, sum, restrided ? restrided : request->saved[0]);
   ol_iterate(3, (ol_strided[]){both.input, ol_elements(terms), both.offsets}, 3 * ol_itemsize(sum),
              sum->dtype == OL_FLOAT32 ? scatter_floats : scatter_doubles, NULL);
+  ol_tensor_release(restrided);
+  return OL_OK;
 }
 
 static ol_status gather_gradient(const ol_gradient_request *request, ol_tensor **gradient) {
   const ol_dtype working = ol_working_float(request->dtype);
   ol_tensor *sum = NULL, *widened = NULL;
   if (working == request->dtype) {
-    OL_TRY(ol_gradient_so_far(request, &sum));
+    OL_TRY(ol_strided_gradient_so_far(request, &sum));
     OL_TRY(ol_pass_operands(1, &request->gradient));
-    scatter(request, sum, request->gradient);
     *gradient = NULL;
-    return OL_OK;
+    return scatter(request, sum, request->gradient);
   }
   OL_TRY(ol_tensor_create_zeros(ol_cpu_place(), working, request->ndim, request->shape, &sum));
-  const ol_status status = ol_as_packed(request->gradient, working, false, &widened);
-  if (status == OL_OK) scatter(request, sum, widened);
+  ol_status status = ol_as_packed(request->gradient, working, false, &widened);
+  if (status == OL_OK) status = scatter(request, sum, widened);
   ol_tensor_release(widened);
   return ol_deliver(status, sum, gradient);
 }
