@@ -10,7 +10,6 @@ typedef enum ol_py_state {
   OL_PY_DEBUG_SCOPES,
   OL_PY_TRACES,
   OL_PY_FREEZES,
-  OL_PY_INJECTORS,
   OL_PY_GC_PROXIES,
   OL_PY_NAMES,
   OL_PY_PRODUCERS,

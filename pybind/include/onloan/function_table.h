@@ -217,7 +217,10 @@ enum { OL_ABI_VERSION = 1 };
   FUNCTION(ol_status, ol_tensor_stack_into, \
     (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d)) \
   FUNCTION(ol_status, ol_tensor_concat_into, \
-    (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d))
+    (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d)) \
+  FUNCTION(ol_status, ol_cross_entropy_with, \
+    (const ol_context *a, const ol_tensor *b, const ol_tensor *c, const ol_loss_options *d, \
+     ol_tensor **e), (a, b, c, d, e))
 // clang-format on
 
 typedef struct ol_function_table {
