@@ -1,4 +1,5 @@
-if(NOT ONLOAN_PYTHON)
+# Some CPythons come without a library to embed.
+if(NOT TARGET Python::Python)
   return()
 endif()
 

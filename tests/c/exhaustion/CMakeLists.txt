@@ -6,7 +6,7 @@ foreach(function malloc calloc realloc aligned_alloc posix_memalign strdup free 
 endforeach()
 
 onloan_add_suite(test_first_use scarce_heap allocator_fixtures)
-if(ONLOAN_PYTHON)
+if(TARGET onloan_embedding)
   onloan_add_embedded_suite(test_public_calls scarce_heap)
   target_compile_definitions(test_public_calls PRIVATE OL_HERE="${CMAKE_CURRENT_SOURCE_DIR}")
   onloan_add_embedded_suite(test_numpy_conformance onloan_conformance)
