@@ -8,6 +8,9 @@
 #include "imperative/engine/scratch.h"
 #include "imperative/ops/loops/lanes.h"
 
+#include <float.h>
+#include <math.h>
+
 enum {
   PARTIAL_BYTES = 4096,
   ARGMAX_WIDTH = PARTIAL_BYTES / 16, // values in one half and positions in the other
@@ -18,6 +21,8 @@ enum {
   CHUNK_WORK = 128 << 10,
   MAX_CHUNKS = 64,
 };
+
+static const double SHRINKING = 0x1p-40; // exact, and enough for any sum that ends in a day
 
 typedef struct plan {
   const ol_fold *fold;
@@ -37,6 +42,7 @@ typedef struct plan {
 typedef struct tile {
   const plan *plan;
   int64_t shift, width; // from the origin
+  bool shrinks;         // multiplies its elements by SHRINKING, since a sum has overflowed
 } tile;
 
 typedef struct partial_buffer {
@@ -45,6 +51,13 @@ typedef struct partial_buffer {
 
 static ol_partial partial_in(partial_buffer *buffer) {
   return (ol_partial){buffer->bytes, (int64_t *)(buffer->bytes + PARTIAL_BYTES / 2)};
+}
+
+static void scale(const plan *p, void *floats, int64_t count, double factor) {
+  if (p->fold->working == OL_FLOAT32)
+    for (int64_t j = 0; j < count; j++) ((float *)floats)[j] *= (float)factor;
+  else
+    for (int64_t j = 0; j < count; j++) ((double *)floats)[j] *= factor;
 }
 
 typedef struct leaf_walk {
@@ -71,6 +84,7 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
                                          .from_pitch = between,
                                          .rows = batch,
                                          .columns = length});
+    if (walk->tile->shrinks) scale(p, buffer, batch * length, SHRINKING);
     // Prefetches what follows a long run, while the buffer is folded.
     if (p->along && batch == 1 && within <= 4 * size)
       for (int64_t ahead = 0; ahead < length * within / 2; ahead += OL_LINE_BYTES)
@@ -107,6 +121,9 @@ static void fold_run(void *context, char *const *data, const int64_t *strides, i
                          walk->position};
   if (p->gathers) {
     fold_gathered(walk, block.data, block.stride, count);
+  } else if (walk->tile->shrinks) {
+    for (int64_t i = 0; i < count; i += GATHERED)
+      fold_gathered(walk, block.data + i * block.stride, block.stride, OL_MIN(count - i, GATHERED));
   } else if (p->bundles) {
     fold_bundled(walk, block);
   } else if (p->along) {
@@ -167,19 +184,12 @@ static void divide(const plan *p, void *sums, int64_t width) {
     for (int64_t j = 0; j < width; j++) ((double *)sums)[j] /= terms;
 }
 
-static void deliver(const tile *t, ol_partial partial, char *out) {
-  const plan *p = t->plan;
-  if (p->fold->averages) divide(p, partial.values, t->width);
-  const void *results = p->fold->kind == OL_FOLD_ARGMAX ? partial.positions : partial.values;
-  ol_convert_run(&p->out, out, p->columns.strides[1], results, p->out.from_size, t->width);
-}
-
 static int64_t work_of_tile(const plan *p) {
   return ol_work_of(p->reduced.size * p->width, p->cost);
 }
 
 // Spreads one tile over the threads.
-static void fold_tile_in_chunks(const tile *t, char *out) {
+static void fold_in_chunks(const tile *t, partial_buffer *result) {
   const plan *p = t->plan;
   const int64_t size = p->reduced.size, work = work_of_tile(p);
   const int64_t grain = p->along ? 256 : 8; // keeps whole vectors and groups of runs together
@@ -188,6 +198,7 @@ static void fold_tile_in_chunks(const tile *t, char *out) {
   chunking chunks = {
       t, length, aligned_alloc(_Alignof(partial_buffer), (size_t)count * sizeof(partial_buffer))};
   if (!chunks.buffers) {
+    p->loops->start(partial_in(result), t->width);
     *p->exhausted = true;
     return;
   }
@@ -196,14 +207,51 @@ static void fold_tile_in_chunks(const tile *t, char *out) {
     for (int64_t i = 0; i + gap < count; i += 2 * gap)
       p->loops->merge(partial_in(&chunks.buffers[i]), partial_in(&chunks.buffers[i + gap]),
                       t->width);
-  deliver(t, partial_in(chunks.buffers), out);
+  *result = *chunks.buffers;
   free(chunks.buffers);
 }
 
-static void fold_tile(const tile *t, char *out) {
-  OL_SCRATCH(partial_buffer, buffer, 1);
-  fold_range(t, partial_in(buffer), 0, t->plan->reduced.size);
-  deliver(t, partial_in(buffer), out);
+OL_INLINE void compute_tile(const tile *t, bool in_chunks, partial_buffer *result) {
+  if (in_chunks)
+    fold_in_chunks(t, result);
+  else
+    fold_range(t, partial_in(result), 0, t->plan->reduced.size);
+  if (t->plan->fold->averages) divide(t->plan, result->bytes, t->width);
+}
+
+OL_INLINE bool is_finite(ol_dtype dtype, const void *floats, int64_t j) {
+  return dtype == OL_FLOAT32 ? fabsf(((const float *)floats)[j]) <= FLT_MAX
+                             : fabs(((const double *)floats)[j]) <= DBL_MAX;
+}
+
+static bool are_finite(ol_dtype dtype, const void *floats, int64_t count) {
+  int all = 1;
+  for (int64_t j = 0; j < count; j++) all &= is_finite(dtype, floats, j);
+  return all;
+}
+
+// A partial sum may overflow where the result doesn't, so such results are computed again.
+static OL_COLD void redo_overflows(tile t, bool in_chunks, char *sums) {
+  OL_SCRATCH(partial_buffer, again, 1);
+  t.shrinks = true;
+  compute_tile(&t, in_chunks, again);
+  scale(t.plan, again->bytes, t.width, 1 / SHRINKING);
+  const int64_t size = t.plan->in.to_size;
+  for (int64_t j = 0; j < t.width; j++)
+    if (!is_finite(t.plan->fold->working, sums, j))
+      memcpy(sums + j * size, again->bytes + j * size, (size_t)size);
+}
+
+static void fold_tile(const tile *t, bool in_chunks, char *out) {
+  const plan *p = t->plan;
+  OL_SCRATCH(partial_buffer, result, 1);
+  compute_tile(t, in_chunks, result);
+  if (p->fold->kind == OL_FOLD_SUM && ol_is_inexact(p->fold->working) &&
+      !are_finite(p->fold->working, result->bytes, t->width))
+    redo_overflows(*t, in_chunks, result->bytes);
+  const ol_partial partial = partial_in(result);
+  const void *results = p->fold->kind == OL_FOLD_ARGMAX ? partial.positions : partial.values;
+  ol_convert_run(&p->out, out, p->columns.strides[1], results, p->out.from_size, t->width);
 }
 
 typedef struct tile_walk {
@@ -221,7 +269,7 @@ static void fold_rows(void *context, char *const *data, const int64_t *strides, 
       const tile t = {p, data[0] - p->origin + row * strides[0] + column * p->columns.strides[0],
                       OL_MIN(p->width, p->columns.length - column)};
       char *out = data[1] + row * strides[1] + column * p->columns.strides[1];
-      (walk->in_chunks ? fold_tile_in_chunks : fold_tile)(&t, out);
+      fold_tile(&t, walk->in_chunks, out);
     }
   }
 }

@@ -1,7 +1,7 @@
 // Elementwise operators that make a new tensor, and their gradients.
 #include "imperative/engine/converter.h"
+#include "imperative/ops/dtypes.h"
 #include "imperative/ops/elementwise/call.h"
-#include "imperative/ops/operator.h"
 
 static ol_status elementwise_gradient(const ol_gradient_request *request, ol_tensor **gradient) {
   const ol_definition *definition = *(const ol_definition *const *)request->parameters;
@@ -13,9 +13,13 @@ static ol_status elementwise_gradient(const ol_gradient_request *request, ol_ten
     const int value = formula->values[k];
     values[value] = value == OL_VALUE_GRADIENT ? incoming : request->saved[value];
   }
+  // Terms that backward will sum aren't rounded to a small float first.
+  const bool is_summed =
+      !ol_same_shape(incoming->ndim, incoming->shape, request->ndim, request->shape);
+  const ol_dtype dtype = is_summed ? ol_working_float(incoming->dtype) : incoming->dtype;
   ol_map map;
-  OL_TRY(ol_formula_map(definition, formula, values, incoming->dtype, &map));
-  return ol_map_to_new(&map, incoming->dtype, incoming->ndim, incoming->shape, gradient);
+  OL_TRY(ol_formula_map(definition, formula, values, dtype, &map));
+  return ol_map_to_new(&map, dtype, incoming->ndim, incoming->shape, gradient);
 }
 
 // A condition gets no gradient, whatever its dtype.

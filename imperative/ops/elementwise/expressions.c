@@ -25,6 +25,9 @@
 #define SIGNED(f, base, exponent)                                                                  \
   (IS_WHOLE(exponent) > IS_WHOLE((exponent) / 2) ? copysign(f, base) : (f))
 
+// `x * y / z`, in the order that overflows only if the result does.
+#define PRODUCT_OVER(x, y, z) ((fabs(z) < 1 ? (x) * (y) : (y)) / (z) * (fabs(z) < 1 ? 1 : (x)))
+
 // A NaN on either side wins.
 #define LARGER(x, y) ((((x) > (y)) | ((x) != (x))) ? (x) : (y))
 #define SMALLER(x, y) ((((x) < (y)) | ((x) != (x))) ? (x) : (y))
@@ -68,7 +71,7 @@
   LOOP(sigmoid_gradient, T, 2, a * (1 - b) * b)                                                    \
   LOOP(square_gradient, T, 2, a * (2 * b))                                                         \
   LOOP(cube_gradient, T, 2, a * (3 * b * b))                                                       \
-  LOOP(divisor_gradient, T, 3, -a *(b / c))                                                        \
+  LOOP(divisor_gradient, T, 3, -PRODUCT_OVER(a, b, c))                                             \
   LOOP(share_if_greater, T, 3, b < c ? 0 : b == c ? a / 2 : a)                                     \
   LOOP(pass_if_less, T, 3, b < c ? a : 0)                                                          \
   LOOP(pass_if_less_equal, T, 3, b <= c ? a : 0)                                                   \

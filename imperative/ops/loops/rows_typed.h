@@ -9,6 +9,7 @@ typedef struct row {
   ELEMENT *out;
   const ELEMENT *x, *dy, *weight, *bias;
   ELEMENT centre, scale, offset, slope;
+  ELEMENT dx_scale; // `scale` for the row as it was given, if it has been rescaled since
 } row;
 
 // Elements `i` on, of which there are `count`. Lanes beyond them must be 0 if they are summed.
@@ -219,9 +220,9 @@ static inline vector TYPED(squared_deviation)(const row *r, int64_t i, int64_t c
   return deviation * deviation;
 }
 
-// Where the mean outweighs the spread, its rounding error would show, so a second round corrects
-// it.
-OL_INLINE void TYPED(measure)(row *r, int64_t length, double epsilon) {
+// Sets the centre and gives the variance. Where the mean outweighs the spread, its rounding error
+// would show, so a second round corrects it.
+OL_INLINE double TYPED(find_variance)(row *r, int64_t length) {
   const double share = 1 / (double)length;
   double variance = 0;
   r->centre = 0;
@@ -230,7 +231,33 @@ OL_INLINE void TYPED(measure)(row *r, int64_t length, double epsilon) {
     variance = TYPED(sum_of)(TYPED(squared_deviation), r, length) * share;
     if (OL_LIKELY((double)r->centre * r->centre <= 16 * variance)) break;
   }
-  r->scale = (ELEMENT)(1 / sqrt(variance + epsilon));
+  return variance;
+}
+
+// For a row whose squares leave the dtype's range. A copy that is scaled by a power of two, and so
+// exactly, takes its place. It lies in the output, which each element overwrites last.
+static OL_COLD row TYPED(measure_rescaled)(row r, int64_t length, double epsilon) {
+  double largest = sqrt(epsilon);
+  for (int64_t i = 0; i < length; i++) largest = fmax(largest, fabs((double)r.x[i]));
+  int exponent = 0;
+  if (isfinite(largest)) (void)frexp(largest, &exponent);
+  for (int64_t i = 0; i < length; i++) r.out[i] = (ELEMENT)ldexp(r.x[i], -exponent);
+  r.x = r.out;
+  const double variance = TYPED(find_variance)(&r, length);
+  if (variance == 0 && exponent > 0)
+    exponent = 0; // or else epsilon, all that is left, could vanish
+  const double scale = 1 / sqrt(variance + ldexp(epsilon, -2 * exponent));
+  r.scale = (ELEMENT)scale;
+  r.dx_scale = (ELEMENT)ldexp(scale, -exponent);
+  return r;
+}
+
+OL_INLINE void TYPED(measure)(row *r, int64_t length, double epsilon) {
+  const double total = TYPED(find_variance)(r, length) + epsilon;
+  if (OL_LIKELY(total > (IS(float) ? 1e-30 : 1e-290) && total < INFINITY))
+    r->scale = r->dx_scale = (ELEMENT)(1 / sqrt(total));
+  else
+    *r = TYPED(measure_rescaled)(*r, length, epsilon);
 }
 
 static inline vector TYPED(normalised)(const row *r, int64_t i, int64_t count) {
@@ -252,7 +279,7 @@ static inline vector TYPED(correlation)(const row *r, int64_t i, int64_t count) 
 
 static inline vector TYPED(layer_norm_dx)(const row *r, int64_t i, int64_t count) {
   const vector normalised = TYPED(deviation)(r, i, count) * r->scale;
-  return (TYPED(incoming)(r, i, count) - r->offset - normalised * r->slope) * r->scale;
+  return (TYPED(incoming)(r, i, count) - r->offset - normalised * r->slope) * r->dx_scale;
 }
 
 static void TYPED(layer_norm_gradient)(char *const *rows, int64_t length, const void *parameters) {
