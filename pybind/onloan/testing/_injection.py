@@ -73,6 +73,10 @@ def _call_failing(function: Callable[[], object], n: int, place: _core.Place | N
         if not isinstance(error, MemoryError):
             message = f"{injection}, failed, and {error!r} was raised instead of MemoryError"
             raise AssertionError(message) from error
+    except BaseException as error:  # such as pytest's outcomes
+        if injection.has_failed:
+            error.add_note(f"Before this, {injection}, was made to fail.")
+        raise
     return injection
 
 

@@ -2,6 +2,7 @@ import ctypes
 import functools
 import sys
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -175,6 +176,17 @@ def test_another_exception_is_named_with_its_request():
         testing.each_allocation_failure(work)
     assert str(caught.value).startswith(f"request 1, for 24 bytes at {__file__}:{lines[0]}")
     assert isinstance(caught.value.__cause__, AttributeError)
+
+
+def test_a_failure_of_pytests_own_gets_a_note_with_the_request():
+    def work():
+        with pytest.warns(RuntimeWarning):
+            np.empty(3)
+            warnings.warn("expected", RuntimeWarning, stacklevel=1)
+
+    with pytest.raises(pytest.fail.Exception) as caught:
+        testing.each_allocation_failure(work)
+    assert "request 1, for 24 bytes" in caught.value.__notes__[0]
 
 
 def test_a_function_that_fails_by_itself_raises_its_own_error():
