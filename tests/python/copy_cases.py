@@ -132,12 +132,21 @@ def random_pair(random):
             return source, target
 
 
+def without_missing(source, target):
+    """copy_ refuses a NaN that would become an integer, so those become the 0 that astype gives."""
+    if target.kind in "iu" and source.dtype.kind not in "biu":
+        with np.errstate(all="ignore"):
+            nans = np.isnan(source.astype("f8"))
+        return ol.to_variable(source).astype(target) if nans.any() else source
+    return source
+
+
 def check_assignment(random, source, wanted, context):
     strides = random_strides(random, source.shape, wanted.itemsize, raw=False)
     destination, memory = fenced_array(random, source.shape, strides, wanted.dtype)
     memory[:] = GAP
     context += f" with strides {strides}"
-    ol.to_variable(destination, zero_copy=True).copy_(source)
+    ol.to_variable(destination, zero_copy=True).copy_(without_missing(source, wanted.dtype))
     assert_same_bits(destination, wanted, context)
     destination.view(f"V{wanted.itemsize}")[...] = bytes([GAP] * wanted.itemsize)
     assert (memory == GAP).all(), f"{context}: wrote between the elements"
@@ -151,7 +160,7 @@ def check_random_copy(random, nbytes):
     context = f"{source.dtype} {shape} with strides {source.strides} to {target}"
     ol.set_num_threads(int(random.choice([1, 2, 5])))
     if random.random() < 0.7:
-        copy = ol.to_variable(source, zero_copy=False, dtype=target)
+        copy = ol.to_variable(source, zero_copy=False, dtype=target, fill=0)
         assert_same_bits(copy.numpy(), wanted, context)
     else:
         check_assignment(random, source, wanted, context)
@@ -185,7 +194,7 @@ def check_streaming():
         # Rows with a gap between them, at an address that is no line's start.
         room = np.zeros([*shape[:-1], shape[-1] + (shape[-1] > 300)], target)
         for destination in (np.empty_like(wanted), room[tuple(slice(-n, None) for n in shape)]):
-            ol.to_variable(destination).copy_(source)
+            ol.to_variable(destination).copy_(without_missing(source, target))
             assert_same_bits(destination, wanted, f"{dtype} {shape} to {target}")
         destination[...] = 0
         assert not room.any()
