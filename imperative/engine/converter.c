@@ -1,5 +1,7 @@
 #include "imperative/engine/converter.h"
 
+#include "imperative/engine/scratch.h"
+
 #include <string.h>
 
 enum { BLOCK_BYTES = 4096 };
@@ -49,7 +51,8 @@ static bool is_dense(const ol_plane *plane, int64_t step, int64_t pitch, int64_t
 
 // Each stage leaves its result in the first-level cache for the next.
 static void convert_block(const ol_converter *converter, ol_plane block) {
-  _Alignas(OL_LINE_BYTES) char buffers[2][BLOCK_BYTES];
+  typedef char buffer[BLOCK_BYTES];
+  OL_SCRATCH(buffer, buffers, 2);
   const char *from = block.from;
   if (!is_dense(&block, block.from_step, block.from_pitch, converter->from_size)) {
     ol_pack_plane(block, converter->from_size, buffers[1]);

@@ -1,6 +1,7 @@
 // Chooses how to copy a layout.
 #include "imperative/engine/elements.h"
 #include "imperative/engine/plan.h"
+#include "imperative/engine/scratch.h"
 
 enum {
   SMALL_COPY = 1024, // don't repay the planning of vector loops
@@ -24,10 +25,10 @@ static void put_plane(void *writer, char *const *data, const ol_axis *run, const
 }
 
 static void copy_runs(const ol_copy_plan *plan, int64_t begin, int64_t end) {
-  ol_writer writer;
-  ol_writer_open(&writer, &plan->delivery);
-  ol_iterator_walk_planes(&plan->iterator, begin, end, put_plane, &writer);
-  ol_writer_close(&writer);
+  OL_SCRATCH(ol_writer, writer, 1);
+  ol_writer_open(writer, &plan->delivery);
+  ol_iterator_walk_planes(&plan->iterator, begin, end, put_plane, writer);
+  ol_writer_close(writer);
 }
 
 static void copy_grains(void *context, int64_t begin, int64_t end) {
@@ -88,10 +89,19 @@ static bool runs_reuse_lines(const ol_copy_plan *plan, int closest) {
          step % (FIRST_CACHE_BYTES / OL_LINE_BYTES) != 0;
 }
 
+// The fused loop reads an image once for each channel, so the image must stay in the cache.
+static bool has_fused_runs(const ol_copy_plan *plan, int closest) {
+  const ol_axis *axes = plan->iterator.axes;
+  int64_t bytes = llabs(axes[0].strides[OL_FROM]);
+  for (int axis = 0; axis < closest; axis++) bytes *= axes[axis].length;
+  return ol_delivery_fuses(&plan->delivery, axes[0].length, axes[0].strides[OL_FROM]) &&
+         bytes <= 2 * SECOND_CACHE_BYTES;
+}
+
 // Returns false if whole runs are the best way.
 static bool copy_by_tables(const ol_copy_plan *plan) {
   const int closest = ol_find_closest_axis(&plan->iterator);
-  if (has_plain_runs(plan, closest)) return false;
+  if (has_plain_runs(plan, closest) || has_fused_runs(plan, closest)) return false;
   const bool needs_scalars = !transposes_well(plan, closest);
   const int64_t small =
       SMALL_COPY * (needs_scalars ? OL_MIN(8, 2 * (int64_t)plan->delivery.converter.from_size) : 2);
@@ -121,7 +131,6 @@ static void copy_planned(ol_copy_plan *plan, int64_t whole_size) {
   const int64_t size = plan->iterator.size, cost = converter->to_size + converter->from_size;
   plan->work = ol_work_of(size, cost);
   plan->delivery.step = plan->iterator.axes[0].strides[OL_TO];
-  plan->delivery.streams = false;
   if (ol_iterator_revisits(&plan->iterator, converter->to_size)) {
     ol_parallel_for(1, plan->work, copy_everything, plan);
     return;
@@ -134,35 +143,33 @@ static void copy_planned(ol_copy_plan *plan, int64_t whole_size) {
 }
 
 static void copy_strided(const ol_strided *destination, const ol_strided *source,
-                         const ol_converter *converter, int64_t whole_size) {
-  ol_copy_plan plan;
-  const ol_iterator *iterator = &plan.iterator;
-  ol_iterator_init(&plan.iterator, 2, (const ol_strided[]){*destination, *source});
-  if (iterator->ndim <= 2 && iterator->size <= SMALL_COPY) {
+                         const ol_delivery *delivery, int64_t whole_size) {
+  OL_SCRATCH(ol_copy_plan, plan, 1);
+  const ol_iterator *iterator = &plan->iterator;
+  ol_iterator_init(&plan->iterator, 2, (const ol_strided[]){*destination, *source});
+  if (iterator->ndim <= 2 && iterator->size <= SMALL_COPY && !delivery->normalizer) {
     const ol_plane plane = plane_of(iterator->data, iterator->axes,
                                     iterator->ndim == 2 ? &iterator->axes[1] : &(ol_axis){1});
-    ol_convert_plane(converter, &plane);
+    ol_convert_plane(&delivery->converter, &plane);
     return;
   }
-  plan.delivery.converter = *converter;
-  copy_planned(&plan, whole_size);
+  plan->delivery = *delivery;
+  copy_planned(plan, whole_size);
 }
 
-void ol_copy_part(const ol_strided *destination, const ol_strided *source, int64_t whole_size) {
+void ol_copy_normalized(const ol_strided *destination, const ol_strided *source, int64_t whole_size,
+                        const ol_normalizer *normalizer) {
   int64_t size = 1;
   for (int axis = 0; axis < destination->ndim; axis++) size *= destination->shape[axis];
   if (size == 0) return;
-  ol_converter converter;
-  ol_converter_init(&converter, destination->dtype, source->dtype, source->swapped);
-  if (ol_work_of(size, converter.to_size + converter.from_size) < OL_WORK_PER_THREAD &&
-      ol_flat_stride(destination, size) == converter.to_size &&
-      ol_flat_stride(source, size) == converter.from_size)
-    ol_convert_run(&converter, destination->data, converter.to_size, source->data,
-                   converter.from_size, size);
+  ol_delivery delivery;
+  ol_delivery_init(&delivery, destination->dtype, source, normalizer);
+  const ol_converter *converter = &delivery.converter;
+  if (ol_work_of(size, converter->to_size + converter->from_size) < OL_WORK_PER_THREAD &&
+      !normalizer && ol_flat_stride(destination, size) == converter->to_size &&
+      ol_flat_stride(source, size) == converter->from_size)
+    ol_convert_run(converter, destination->data, converter->to_size, source->data,
+                   converter->from_size, size);
   else
-    copy_strided(destination, source, &converter, whole_size > size ? whole_size : size);
-}
-
-void ol_copy_elements(const ol_strided *destination, const ol_strided *source) {
-  ol_copy_part(destination, source, 0);
+    copy_strided(destination, source, &delivery, OL_MAX(whole_size, size));
 }

@@ -1,16 +1,31 @@
 #include "imperative/engine/parallel.h"
 
+#include "imperative/engine/scratch.h"
 #include "imperative/engine/workers.h"
 #include "memory/core/hooks.h"
+#include "memory/util/arithmetic.h"
+
+#include <stdlib.h>
 
 static _Atomic int chosen_threads; // 0 until the user chooses
+static _Atomic bool chosen_in_worker;
+static int environment_threads; // 0 if it names none
+
+// OpenMP's syntax has a number for each level of nesting, and the first is the outermost.
+OL_AT_LOAD void read_environment(void) {
+  const char *setting = getenv("OMP_NUM_THREADS");
+  const long count = setting ? strtol(setting, NULL, 10) : 0;
+  environment_threads = (int)OL_MIN(OL_MAX(count, 0), OL_MAX_THREADS);
+}
 
 static int count_threads(ol_processors *processors) {
-  const int chosen = ol_load_relaxed(&chosen_threads);
-  if (chosen == 1) return 1;
+  // A loader's workers have a processor each, whatever their parent chose for itself.
+  if (!chosen_in_worker && ol_hooks.is_loader_worker()) return 1;
+  const int chosen = ol_load_relaxed(&chosen_threads),
+            wanted = chosen ? chosen : environment_threads;
+  if (wanted == 1) return 1;
   const int found = ol_find_processors(processors);
-  if (chosen) return chosen;
-  return found < OL_MAX_THREADS ? found : OL_MAX_THREADS;
+  return wanted ? wanted : OL_MIN(found, OL_MAX_THREADS);
 }
 
 int ol_get_num_threads(void) {
@@ -23,6 +38,7 @@ ol_status ol_set_num_threads(int count) {
     return ol_fail(OL_ERROR_VALUE, "the number of threads must be from 1 to %d, not %d",
                    OL_MAX_THREADS, count);
   ol_store_relaxed(&chosen_threads, count);
+  chosen_in_worker = ol_hooks.is_loader_worker();
   return OL_OK;
 }
 
@@ -45,7 +61,7 @@ typedef struct share {
   int64_t end;
 } share;
 
-// Any further threads have no share of their own, which keeps the job small enough for any stack.
+// Any further threads have no share of their own, which keeps the job small.
 enum { MAX_SHARES = 64 };
 
 typedef struct job {
@@ -77,24 +93,24 @@ static void run_thread(void *context, int index) {
 
 static void run_in_parallel(const ol_team *team, int64_t count, int64_t work,
                             ol_parallel_body *body, void *context) {
-  job whole; // the shares are too many to clear
-  whole.body = body;
-  whole.context = context;
-  whole.share_count = team->width < MAX_SHARES ? team->width : MAX_SHARES;
-  whole.least = count / (work / (OL_WORK_PER_THREAD / 2)) + 1;
-  const int64_t each = count / whole.share_count, extra = count % whole.share_count;
-  for (int64_t index = 0, begin = 0; index < whole.share_count; index++) {
-    atomic_init(&whole.shares[index].next, begin);
-    whole.shares[index].end = begin += each + (index < extra);
+  OL_SCRATCH(job, whole, 1);
+  whole->body = body;
+  whole->context = context;
+  whole->share_count = team->width < MAX_SHARES ? team->width : MAX_SHARES;
+  whole->least = count / (work / (OL_WORK_PER_THREAD / 2)) + 1;
+  const int64_t each = count / whole->share_count, extra = count % whole->share_count;
+  for (int64_t index = 0, begin = 0; index < whole->share_count; index++) {
+    atomic_init(&whole->shares[index].next, begin);
+    whole->shares[index].end = begin += each + (index < extra);
   }
-  ol_run_as_team(team, run_thread, &whole);
+  ol_run_as_team(team, run_thread, whole);
 }
 
 void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context) {
   if (count <= 0) return;
-  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_hooks.enter_wait() : NULL;
   ol_team team;
   form_team(&team, count, work);
+  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_hooks.enter_wait() : NULL;
   if (team.width > 1)
     run_in_parallel(&team, count, work, body, context);
   else

@@ -1,6 +1,7 @@
 // Gathering by pattern. The destination's innermost axes visit the source in a short pattern that
 // repeats at a fixed step: BGR to RGB, planes to pixels, one channel of each pixel, a small step.
 #include "imperative/engine/plan.h"
+#include "imperative/engine/scratch.h"
 #include "imperative/engine/shuffle_masks.h"
 
 enum {
@@ -42,7 +43,7 @@ static void gather_edge(const pattern *plan, char *to, const char *from, int64_t
     gather_singly(plan, to, from, count);
     return;
   }
-  char scratch[MAX_MASKS * OL_WIDEST_VECTOR];
+  OL_SCRATCH(char, scratch, MAX_MASKS *OL_WIDEST_VECTOR);
   OL_PICK_LEVEL(ol_shuffles)->shuffle(&plan->shuffle, scratch, from, 1);
   memcpy(to, scratch, (size_t)(count * plan->size));
 }
@@ -106,16 +107,16 @@ static void copy_block(const pattern *plan, ol_cursor *at, bool is_last, ol_writ
 
 static void copy_blocks(void *context, int64_t begin, int64_t end) {
   const pattern *plan = context;
-  ol_open_line open_lines[MAX_ROWS];
+  OL_SCRATCH(ol_open_line, open_lines, MAX_ROWS);
   const int64_t open_count = plan->delivery.streams ? plan->blocks.rows.block : 0;
   memset(open_lines, 0, (size_t)open_count * sizeof *open_lines);
-  ol_writer writer;
-  ol_writer_open(&writer, &plan->delivery);
+  OL_SCRATCH(ol_writer, writer, 1);
+  ol_writer_open(writer, &plan->delivery);
   ol_cursor at;
   ol_cursor_seek(&plan->blocks.iterator, &at, begin);
   for (int64_t block = begin; block < end; block++)
-    copy_block(plan, &at, block == end - 1, &writer, open_lines);
-  ol_writer_close_with(&writer, open_lines, open_count);
+    copy_block(plan, &at, block == end - 1, writer, open_lines);
+  ol_writer_close_with(writer, open_lines, open_count);
 }
 
 static void set_repeat(pattern *plan, int64_t periods) {

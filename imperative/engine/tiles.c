@@ -1,6 +1,7 @@
 // Transposition. A tile is read along the source's lines and written along the destination's, so
 // each line is fetched once.
 #include "imperative/engine/plan.h"
+#include "imperative/engine/scratch.h"
 
 enum {
   MAX_SIDE = 512,
@@ -145,13 +146,13 @@ static void copy_tiles(void *context, int64_t begin, int64_t end) {
   }
   space->lanes.rows = space->lanes.count = 0;
   memset(space->open_lines, 0, (size_t)open_lines * sizeof(ol_open_line));
-  ol_writer writer;
-  ol_writer_open(&writer, &plan->delivery);
+  OL_SCRATCH(ol_writer, writer, 1);
+  ol_writer_open(writer, &plan->delivery);
   ol_cursor at;
   ol_cursor_seek(&plan->blocks.iterator, &at, begin);
   for (int64_t tile = begin; tile < end; tile++)
-    copy_tile(plan, &at, tile == end - 1, space, &writer);
-  ol_writer_close_with(&writer, space->open_lines, open_lines);
+    copy_tile(plan, &at, tile == end - 1, space, writer);
+  ol_writer_close_with(writer, space->open_lines, open_lines);
   free(space);
 }
 
@@ -189,8 +190,7 @@ static bool needs_staging(const tiling *plan, int64_t work) {
 
   const bool rows_collide =
       plan->blocks.rows.axes[0].strides[OL_TO] % COLLIDING_BYTES == 0 && work > CACHED_WORK;
-  return delivery->converter.step_count || delivery->step != plan->size || delivery->streams ||
-         rows_collide;
+  return !ol_delivery_is_direct(delivery) || rows_collide;
 }
 
 // Short rows lie back to back, to be converted together. Long ones take an odd number of lines,

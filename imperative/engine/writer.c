@@ -1,5 +1,7 @@
 #include "imperative/engine/writer.h"
 
+#include "imperative/engine/scratch.h"
+
 #include <string.h>
 
 enum {
@@ -12,8 +14,8 @@ enum {
 void ol_writer_open(ol_writer *writer, const ol_delivery *delivery) {
   const ol_converter *converter = &delivery->converter;
   writer->delivery = *delivery;
-  writer->is_direct =
-      converter->step_count == 0 && !delivery->streams && delivery->step == converter->to_size;
+  writer->is_direct = ol_delivery_is_direct(delivery);
+  writer->segment = (ol_segment){0};
   writer->capacity =
       writer->is_direct ? INT64_MAX : OL_BATCH_BYTES >> ol_size_class(converter->from_size);
   writer->batch_count = 0;
@@ -70,9 +72,35 @@ static void stream_converted(ol_writer *writer, char *to, const char *from, int6
   }
 }
 
+// One row, a segment at a time. Unless the delivery is fused, its source elements are adjacent.
+static void put_normalized(ol_writer *writer, ol_plane row) {
+  const ol_delivery *delivery = &writer->delivery;
+  const int64_t size = delivery->converter.to_size;
+  const int64_t most = row.to_step != size  ? 1
+                       : delivery->is_fused ? INT64_MAX
+                                            : OL_NORMALIZE_AT_ONCE;
+  OL_SCRATCH(char, stage, OL_NORMALIZE_AT_ONCE * sizeof(double));
+  for (int64_t left = row.columns; left; left -= row.columns) {
+    const ol_moments moments = ol_find_moments(delivery->normalizer, &writer->segment, row.to);
+    row.columns = OL_MIN(OL_MIN(left, most), (writer->segment.end - row.to) >> ol_size_class(size));
+    if (delivery->is_fused) {
+      OL_PICK_LEVEL(ol_normalizers)->bytes(&row, &moments, delivery->streams);
+    } else {
+      ol_normalize_run(delivery->normalizer, &moments, &delivery->converter,
+                       delivery->streams ? stage : row.to, row.from, row.columns);
+      if (delivery->streams) stream_bytes(writer, row.to, stage, row.columns * size);
+    }
+    row.to += row.columns * row.to_step;
+    row.from += row.columns * row.from_step;
+  }
+}
+
 void ol_writer_put(ol_writer *writer, char *to, const char *from, int64_t count) {
   const ol_converter *converter = &writer->delivery.converter;
-  if (!writer->delivery.streams)
+  if (writer->delivery.normalizer)
+    put_normalized(writer, (ol_plane){to, from, count, writer->delivery.step, converter->from_size,
+                                      .rows = 1});
+  else if (!writer->delivery.streams)
     ol_convert_run(converter, to, writer->delivery.step, from, converter->from_size, count);
   else if (converter->step_count)
     stream_converted(writer, to, from, count);
@@ -112,24 +140,44 @@ static void put_batches(ol_writer *writer, const ol_plane *plane) {
                   ol_writer_claim(writer, piece.to, piece.rows * piece.columns));
 }
 
+static void put_each_row(ol_writer *writer, const ol_plane *plane,
+                         void (*put)(ol_writer *, const ol_plane *)) {
+  ol_plane row = *plane;
+  row.rows = 1;
+  for (int64_t i = 0; i < plane->rows; i++) {
+    row.to = plane->to + i * plane->to_pitch;
+    row.from = plane->from + i * plane->from_pitch;
+    put(writer, &row);
+  }
+}
+
+static void put_fused(ol_writer *writer, const ol_plane *plane) {
+  const ol_moments moments =
+      ol_find_moments(writer->delivery.normalizer, &writer->segment, plane->to);
+  const char *last_row = plane->to + (plane->rows - 1) * plane->to_pitch;
+  if (plane->rows == 1)
+    put_normalized(writer, *plane);
+  else if (!moments.per_element && last_row >= plane->to &&
+           last_row + plane->columns * plane->to_step <= writer->segment.end)
+    OL_PICK_LEVEL(ol_normalizers)->bytes(plane, &moments, writer->delivery.streams);
+  else
+    put_each_row(writer, plane, put_fused);
+}
+
 void ol_writer_put_plane(ol_writer *writer, const ol_plane *plane) {
   const ol_converter *converter = &writer->delivery.converter;
   const bool is_one_step = converter->step_count == 1 && !writer->delivery.streams;
   const bool is_long = plane->columns >= (is_one_step ? LONG_RUN_FOR_ONE_STEP : LONG_RUN_ELEMENTS);
   if (writer->is_direct) {
     ol_move_plane(plane, converter->to_size);
+  } else if (ol_delivery_fuses(&writer->delivery, plane->columns, plane->from_step)) {
+    put_fused(writer, plane);
   } else if (is_long && plane->from_step == converter->from_size) {
     put_rows(writer, plane);
   } else if (plane->rows == 1 || plane->to_pitch == plane->columns * plane->to_step) {
     put_batches(writer, plane);
-  } else if (is_long && writer->delivery.streams) {
-    ol_plane row = *plane;
-    row.rows = 1;
-    for (int64_t i = 0; i < plane->rows; i++) {
-      row.to = plane->to + i * plane->to_pitch;
-      row.from = plane->from + i * plane->from_pitch;
-      put_batches(writer, &row);
-    }
+  } else if ((is_long && writer->delivery.streams) || writer->delivery.normalizer) {
+    put_each_row(writer, plane, put_batches);
   } else {
     ol_convert_plane(converter, plane);
   }

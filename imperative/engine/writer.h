@@ -1,9 +1,10 @@
-// The last stage of a copy. It takes source elements in the destination's order, converts them in
-// batches, and stores them, around the cache if the copy is large. Each thread has its own.
+// The last stage of a copy. It takes source elements in the destination's order, converts and
+// normalises them in batches, and stores them, around the cache if the copy is large. Each thread
+// has its own.
 #ifndef OL_IMPERATIVE_ENGINE_WRITER_H
 #define OL_IMPERATIVE_ENGINE_WRITER_H
 
-#include "imperative/engine/converter.h"
+#include "imperative/engine/normalizer.h"
 #include "memory/util/compiler.h"
 
 enum { OL_BATCH_BYTES = 4096 };
@@ -14,9 +15,35 @@ static inline bool ol_should_stream(int64_t bytes) { return bytes >= 24 << 20; }
 // How elements reach the destination.
 typedef struct ol_delivery {
   ol_converter converter;
-  int64_t step; // between the destination's elements
-  bool streams; // only with adjacent elements
+  int64_t step;                    // between the destination's elements
+  bool streams;                    // only with adjacent elements
+  const ol_normalizer *normalizer; // usually NULL
+  bool is_fused;                   // one loop takes uint8 at a pixel's step to normalised float32
 } ol_delivery;
+
+// For adjacent elements, with ordinary stores. `normalizer` may be NULL.
+static inline void ol_delivery_init(ol_delivery *delivery, ol_dtype to, const ol_strided *from,
+                                    const ol_normalizer *normalizer) {
+  ol_converter_init(&delivery->converter, to, from->dtype, from->swapped);
+  delivery->step = delivery->converter.to_size;
+  delivery->streams = false;
+  delivery->normalizer = normalizer;
+  delivery->is_fused = normalizer && from->dtype == OL_UINT8 && to == OL_FLOAT32 &&
+                       normalizer->compute == OL_FLOAT32 && OL_PICK_LEVEL(ol_normalizers)->bytes;
+}
+
+// Whether the source's bytes can be stored as they are, side by side.
+static inline bool ol_delivery_is_direct(const ol_delivery *delivery) {
+  return delivery->converter.step_count == 0 && !delivery->normalizer && !delivery->streams &&
+         delivery->step == delivery->converter.to_size;
+}
+
+// Whether runs of this length and source step go straight through the fused loop.
+static inline bool ol_delivery_fuses(const ol_delivery *delivery, int64_t length,
+                                     int64_t from_step) {
+  return delivery->is_fused && length >= 16 && ol_is_pixel_step(from_step) &&
+         delivery->step == sizeof(float);
+}
 
 // The part of a cache line that waits for its rest, so that it can be streamed whole.
 typedef struct ol_open_line {
@@ -32,6 +59,7 @@ typedef struct ol_writer {
   int64_t batch_count;
   ol_open_line *line; // `own_line`, unless the caller fills rows in turns and keeps one for each
   ol_open_line own_line;
+  ol_segment segment; // of the normaliser
   _Alignas(OL_LINE_BYTES) char batch[OL_BATCH_BYTES];
 } ol_writer;
 

@@ -8,8 +8,9 @@ OL_EXTERN_C_BEGIN
 
 enum { OL_MAX_THREADS = 256 };
 
-// The most threads that one call uses, the caller included. Unless it was set, this is the number
-// of processors that the process may run on.
+// The most threads that one call uses, the caller included. Unless it was set, this is
+// OMP_NUM_THREADS, or else the processors that the process may run on, within its container's CPU
+// quota. In the worker of a DataLoader it is 1 until it is set there.
 int ol_get_num_threads(void);
 
 // From 1 to OL_MAX_THREADS. Calls that are running keep the threads they have.

@@ -1,0 +1,56 @@
+// The stage of a copy that computes `(x - mean) / std`. An element's address in the destination
+// picks its mean and std, so the stage works behind every way of reading the source.
+#ifndef OL_IMPERATIVE_ENGINE_NORMALIZER_H
+#define OL_IMPERATIVE_ENGINE_NORMALIZER_H
+
+#include "imperative/engine/converter.h"
+#include "imperative/engine/loops/normalize.h"
+#include "imperative/tensor/shape.h"
+
+// Any number of threads may use one at once.
+typedef struct ol_normalizer {
+  const char *origin; // the destination's lowest address, which the caller sets
+  int64_t run;        // adjacent elements of the destination that share an entry of the tables
+  int64_t period;     // entries, after which they repeat
+  char *mean, *scale; // the tables, of `compute`
+  ol_dtype dtype, compute;
+  ol_converter widen, narrow; // between those two
+} ol_normalizer;
+
+// `mean` and `std` are host elements in the shape of the destination, or of a part that repeats in
+// it, with the axes in the order of its memory. `dtype` is the destination's, a real float. Refuses
+// a std of zero, and what isn't finite.
+OL_CHECKED ol_status ol_normalizer_init(ol_normalizer *normalizer, ol_dtype dtype,
+                                        const ol_strided *mean, const ol_strided *std);
+void ol_normalizer_destroy(const ol_normalizer *normalizer);
+
+// A stretch of the destination along which the tables are read in one way.
+typedef struct ol_segment {
+  const char *begin, *end;
+  int64_t entry; // at `begin`
+} ol_segment;
+
+// The moments at `to`. Moves `segment` there if need be; it may be zeroed at first.
+static inline ol_moments ol_find_moments(const ol_normalizer *normalizer, ol_segment *segment,
+                                         const char *to) {
+  const int shift = ol_size_class(normalizer->narrow.to_size);
+  const bool per_element = normalizer->run == 1;
+  if (to < segment->begin || to >= segment->end) {
+    const int64_t bytes = (per_element ? normalizer->period : normalizer->run) << shift;
+    const int64_t index = (to - normalizer->origin) / bytes;
+    segment->begin = normalizer->origin + index * bytes;
+    segment->end = segment->begin + bytes;
+    segment->entry = per_element ? 0 : index % normalizer->period;
+  }
+  const int64_t entry = per_element ? (to - segment->begin) >> shift : segment->entry;
+  const int64_t offset = entry * normalizer->narrow.from_size;
+  return (ol_moments){normalizer->mean + offset, normalizer->scale + offset, per_element};
+}
+
+enum { OL_NORMALIZE_AT_ONCE = 256 };
+
+// Converts and normalises at most OL_NORMALIZE_AT_ONCE adjacent elements of one segment.
+void ol_normalize_run(const ol_normalizer *normalizer, const ol_moments *moments,
+                      const ol_converter *converter, char *to, const char *from, int64_t count);
+
+#endif
