@@ -1,0 +1,183 @@
+// Writes a batch: each sample through the copy engine, then its padding and its row of the mask.
+#include "imperative/data/batch.h"
+
+#include "imperative/engine/elements.h"
+#include "imperative/engine/missing.h"
+#include "imperative/engine/parallel.h"
+#include "imperative/engine/scratch.h"
+#include "imperative/engine/writer.h"
+
+#include <inttypes.h>
+
+enum { SAMPLES_AHEAD = 4, PREFETCHED_BYTES = 256 };
+
+typedef struct filling {
+  const ol_batch *batch;
+  _Atomic int64_t unfilled; // a sample with a NaN that nothing replaces, or -1
+} filling;
+
+// How one thread copies samples of one layout.
+typedef struct copier {
+  bool is_flat; // a sample is one run on both sides, and goes straight to `writer`
+  bool finds_nans;
+  int64_t size;
+  ol_writer writer;
+} copier;
+
+static ol_strided sample_at(const ol_samples *samples, int64_t index) {
+  if (!samples->offsets) return samples->layouts[index];
+  ol_strided sample = samples->layouts[0];
+  sample.data = (char *)((uintptr_t)sample.data + (uintptr_t)samples->offsets[index]);
+  return sample;
+}
+
+static const ol_normalizer *normalizer_of(const ol_batch *batch) {
+  return batch->normalizes ? &batch->normalizer : NULL;
+}
+
+static void open_writer(copier *self, const ol_batch *batch, const ol_strided *sample) {
+  ol_delivery delivery;
+  ol_delivery_init(&delivery, batch->dtype, sample, normalizer_of(batch));
+  const int64_t cost = delivery.converter.to_size + delivery.converter.from_size;
+  delivery.streams = ol_should_stream(ol_work_of(batch->values->size, cost));
+  ol_writer_open(&self->writer, &delivery);
+  self->finds_nans = ol_nan_is_missing(batch->dtype, sample->dtype);
+}
+
+static inline void classify(copier *self, const ol_batch *batch, const ol_strided *sample) {
+  const ol_converter *converter = &self->writer.delivery.converter;
+  bool is_flat = true;
+  int64_t size = sample->ndim == batch->ndim;
+  for (int at = batch->ndim; size && at-- > 0;) {
+    const int axis = batch->order[at];
+    is_flat &= sample->shape[axis] == 1 || (sample->strides[axis] == size * converter->from_size &&
+                                            batch->strides[axis] == size * converter->to_size);
+    size *= sample->shape[axis];
+  }
+  self->size = size;
+  // The engine splits a larger one over threads.
+  self->is_flat = is_flat && size * converter->to_size < OL_WORK_PER_THREAD && !self->finds_nans;
+}
+
+static void copy_strided(filling *job, const copier *self, int64_t index, char *to,
+                         const ol_strided *sample) {
+  const ol_batch *batch = job->batch;
+  const ol_strided place = {to, batch->dtype, false, batch->ndim, sample->shape, batch->strides};
+  if (!self->finds_nans)
+    ol_copy_normalized(&place, sample, batch->values->size, normalizer_of(batch));
+  else if (ol_copy_filling(&place, sample, NULL, batch->has_fill ? batch->fill.bytes : NULL) &&
+           !batch->has_fill)
+    job->unfilled = index;
+}
+
+static void repeat_item(char *to, const void *item, int64_t size, int64_t count) {
+  if (count) ol_move_plane(&(ol_plane){to, item, count, size, .rows = 1}, size);
+}
+
+// Fills what lies beyond the sample along each axis in turn, from the outermost in, so that no
+// element is written twice.
+static void pad_sample(const ol_batch *batch, char *to, const ol_strided *sample, bool is_empty) {
+  static const int64_t no_strides[OL_MAX_RANK];
+  const int64_t size = ol_dtypes[batch->dtype].size;
+  const int outermost = batch->order[0];
+  const int64_t filled = is_empty ? 0 : sample->shape[outermost] * batch->strides[outermost];
+  repeat_item(to + filled, batch->pad.bytes, size,
+              batch->sample_size - (filled >> ol_size_class(size)));
+  if (is_empty || batch->ndim == 1) return;
+  int64_t shape[OL_MAX_RANK];
+  for (int axis = 0; axis < batch->ndim; axis++) shape[axis] = batch->shape[axis];
+  shape[outermost] = sample->shape[outermost];
+  for (int at = 1; at < batch->ndim; at++) {
+    const int axis = batch->order[at];
+    shape[axis] -= sample->shape[axis];
+    ol_copy_elements(&(ol_strided){to + sample->shape[axis] * batch->strides[axis], batch->dtype,
+                                   false, batch->ndim, shape, batch->strides},
+                     &(ol_strided){(char *)batch->pad.bytes, batch->dtype, false, batch->ndim,
+                                   shape, no_strides});
+    shape[axis] = sample->shape[axis];
+  }
+}
+
+static void write_mask(const ol_batch *batch, int64_t index, const ol_strided *sample) {
+  const int64_t length = batch->mask->shape[1], size = sizeof(int64_t);
+  const int64_t ones = sample->ndim == batch->ndim ? sample->shape[batch->axes[0]] : 0;
+  char *row = batch->mask->data + index * length * size;
+  repeat_item(row, &(int64_t){1}, size, ones);
+  repeat_item(row + ones * size, &(int64_t){0}, size, length - ones);
+}
+
+// Labels and columns: samples of one element.
+static void gather_elements(copier *self, const ol_batch *batch, int64_t begin, int64_t end) {
+  const ol_converter *converter = &self->writer.delivery.converter;
+  for (int64_t count = 0; begin < end; begin += count) {
+    count = OL_MIN(end - begin, self->writer.capacity);
+    char *to =
+        ol_writer_claim(&self->writer, batch->values->data + begin * converter->to_size, count);
+    OL_PICK_LEVEL(ol_moves)->gather[ol_size_class(converter->from_size)](
+        to, batch->samples.layouts->data, batch->samples.offsets + begin, count);
+  }
+}
+
+// The processor finds the rest of a row by itself, but not where the next row starts.
+static void prefetch_row(const ol_samples *samples, int64_t index, int64_t bytes) {
+  const char *data = sample_at(samples, index).data;
+  for (int64_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += OL_LINE_BYTES)
+    __builtin_prefetch(data + at);
+}
+
+static void fill_samples(void *context, int64_t begin, int64_t end) {
+  filling *job = context;
+  const ol_batch *batch = job->batch;
+  const ol_samples *samples = &batch->samples;
+  const int64_t sample_bytes = batch->sample_size * ol_dtypes[batch->dtype].size;
+  OL_SCRATCH(copier, self, 1);
+  ol_strided opened = sample_at(samples, begin);
+  open_writer(self, batch, &opened);
+  classify(self, batch, &opened);
+  if (samples->offsets && self->is_flat && self->size == 1 && batch->sample_size == 1 &&
+      !batch->mask) {
+    gather_elements(self, batch, begin, end);
+    begin = end;
+  }
+  for (int64_t index = begin; index < end; index++) {
+    const ol_strided sample = sample_at(samples, index);
+    char *to = batch->values->data + index * sample_bytes;
+    if (sample.dtype != opened.dtype || sample.swapped != opened.swapped) {
+      ol_writer_close(&self->writer);
+      opened = sample;
+      open_writer(self, batch, &opened);
+    }
+    if (!samples->offsets) classify(self, batch, &sample);
+    if (samples->row_stride && index + SAMPLES_AHEAD < end)
+      prefetch_row(samples, index + SAMPLES_AHEAD,
+                   self->size * self->writer.delivery.converter.from_size);
+    if (self->size && self->is_flat)
+      ol_writer_put(&self->writer, to, sample.data, self->size);
+    else if (self->size)
+      copy_strided(job, self, index, to, &sample);
+    if (self->size < batch->sample_size) pad_sample(batch, to, &sample, self->size == 0);
+    if (batch->mask) write_mask(batch, index, &sample);
+  }
+  ol_writer_close(&self->writer);
+}
+
+static OL_COLD ol_status refuse_nans(const ol_batch *batch, int64_t index) {
+  const ol_samples *samples = &batch->samples;
+  const ol_strided sample = sample_at(samples, index);
+  const ol_status status = ol_refuse_missing(ol_count_nans(&sample), batch->dtype);
+  return ol_fail(status, "sample %" PRId64 ": %s",
+                 samples->row_stride ? samples->offsets[index] / samples->row_stride : index,
+                 ol_last_error());
+}
+
+ol_status ol_batch_fill_on_host(const ol_batch *batch) {
+  filling job = {batch, -1};
+  const int64_t count = batch->samples.count;
+  // A few large samples are each split over the threads instead.
+  if (batch->work / count < 4 * (int64_t)OL_WORK_PER_THREAD ||
+      count >= 4 * (int64_t)ol_parallel_width(batch->work))
+    ol_parallel_for(count, batch->work, fill_samples, &job);
+  else
+    fill_samples(&job, 0, count);
+  return job.unfilled < 0 ? OL_OK : refuse_nans(batch, job.unfilled);
+}

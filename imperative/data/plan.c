@@ -1,0 +1,222 @@
+// The rules of a batch: its shape, dtype and layout, and what is refused.
+#include "imperative/data/batch.h"
+
+#include "imperative/engine/missing.h"
+#include "imperative/engine/parallel.h"
+#include "imperative/tensor/promotion.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static ol_status check_parameter(const char *name, const ol_tensor *value, bool is_one_element) {
+  if (!value) return OL_OK;
+  if (!ol_place_is_host(ol_tensor_place(value)))
+    return ol_fail(OL_ERROR_VALUE, "%s must be on a host place, not on %s", name,
+                   ol_place_name(ol_tensor_place(value)));
+  if (is_one_element && value->size != 1)
+    return ol_fail(OL_ERROR_VALUE, "%s must be one number, not of shape %s", name,
+                   ol_shape_text(value->ndim, value->shape).text);
+  return ol_tensor_pass(value, OL_READ);
+}
+
+ol_status ol_field_check(const ol_field *field) {
+  if (field->dtype != OL_DTYPE_ANY) OL_TRY(ol_dtype_check(field->dtype));
+  if (field->length < 0)
+    return ol_fail(OL_ERROR_VALUE, "length must not be negative, but is %" PRId64, field->length);
+  OL_TRY(check_parameter("mean", field->mean, false));
+  OL_TRY(check_parameter("std", field->std, false));
+  OL_TRY(check_parameter("pad", field->pad, true));
+  return check_parameter("fill", field->fill, true);
+}
+
+static int64_t count_layouts(const ol_batch *self) {
+  return self->samples.offsets ? 1 : self->samples.count;
+}
+
+// The first sample that says what rank the others have.
+static const ol_strided *find_model(const ol_batch *self, const ol_field *field) {
+  const ol_strided *layouts = self->samples.layouts;
+  for (int64_t i = 0; field->pad && i < count_layouts(self); i++)
+    if (!ol_is_empty_list(&layouts[i])) return &layouts[i];
+  return layouts;
+}
+
+static OL_COLD ol_status refuse_shape(const ol_batch *self, const ol_strided *sample,
+                                      const ol_strided *model) {
+  return ol_fail(OL_ERROR_VALUE, "sample %td has shape %s, but sample %td has shape %s%s",
+                 sample - self->samples.layouts, ol_shape_text(sample->ndim, sample->shape).text,
+                 model - self->samples.layouts, ol_shape_text(model->ndim, model->shape).text,
+                 sample->ndim == model->ndim ? "; give the field a `pad`" : "");
+}
+
+// Sets the shape to the largest lengths and the dtype to the common one.
+static ol_status measure_samples(ol_batch *self, const ol_field *field, const ol_strided *model) {
+  ol_dtype_set present = 0;
+  memcpy(self->shape, model->shape, (size_t)self->ndim * sizeof(int64_t));
+  for (int64_t i = 0; i < count_layouts(self); i++) {
+    const ol_strided *sample = &self->samples.layouts[i];
+    if (!ol_same_shape(sample->ndim, sample->shape, model->ndim, model->shape)) {
+      self->is_ragged = true;
+      if (field->pad && ol_is_empty_list(sample)) continue;
+      if (!field->pad || sample->ndim != model->ndim) return refuse_shape(self, sample, model);
+      for (int axis = 0; axis < self->ndim; axis++)
+        self->shape[axis] = OL_MAX(self->shape[axis], sample->shape[axis]);
+    }
+    present |= ol_dtype_bit(sample->dtype);
+  }
+  self->dtype = ol_promote_all(present | ol_dtype_bit(model->dtype));
+  self->sample_dtype = self->dtype;
+  return OL_OK;
+}
+
+static ol_status choose_dtype(ol_batch *self, const ol_field *field) {
+  if (field->dtype != OL_DTYPE_ANY)
+    self->dtype = field->dtype;
+  else if (field->mean || field->std)
+    self->dtype = OL_FLOAT32;
+  if ((field->mean || field->std) && ol_dtypes[self->dtype].kind != OL_KIND_FLOAT)
+    return ol_fail(OL_ERROR_TYPE, "mean and std need a float dtype, not %s",
+                   ol_dtypes[self->dtype].name);
+  return ol_conversion_check(self->dtype, self->sample_dtype);
+}
+
+static ol_status order_axes(ol_batch *self, const ol_field *field, const ol_strided *model) {
+  uint64_t seen = 0;
+  if (field->axes && field->axis_count != self->ndim)
+    return ol_fail(OL_ERROR_VALUE, "%d axes don't match sample %td, of shape %s", field->axis_count,
+                   model - self->samples.layouts, ol_shape_text(model->ndim, model->shape).text);
+  if (field->axes && ol_resolve_axes("axes", self->ndim, field->axes, self->ndim, &seen) != OL_OK)
+    return OL_ERROR_VALUE;
+  for (int at = 0; at < self->ndim; at++) {
+    self->axes[at] = (uint8_t)(field->axes ? (field->axes[at] + self->ndim) % self->ndim : at);
+    self->order[at] = field->keeps_order ? (uint8_t)at : self->axes[at];
+  }
+  // An axis that is never stepped along says nothing about the order, and stays where it is.
+  for (int next = 1; field->keeps_order && next < self->ndim; next++) {
+    int at = next;
+    for (int earlier = next; model->shape[next] > 1 && model->strides[next] && earlier-- > 0;) {
+      const int other = self->order[earlier];
+      if (model->shape[other] < 2 || !model->strides[other]) continue;
+      if (llabs(model->strides[other]) >= llabs(model->strides[next])) break;
+      at = earlier;
+    }
+    memmove(self->order + at + 1, self->order + at, (size_t)(next - at));
+    self->order[at] = (uint8_t)next;
+  }
+  return OL_OK;
+}
+
+static ol_status apply_length(ol_batch *self, const ol_field *field) {
+  if (self->ndim == 0)
+    return ol_fail(OL_ERROR_VALUE, "length needs an axis, and sample 0 has none");
+  const int axis = self->axes[0];
+  for (int64_t i = 0; i < count_layouts(self); i++) {
+    const ol_strided *sample = &self->samples.layouts[i];
+    const int64_t own = sample->ndim == self->ndim ? sample->shape[axis] : 0;
+    if (own > field->length || (own < field->length && !field->pad))
+      return ol_fail(OL_ERROR_VALUE,
+                     "sample %" PRId64 " has length %" PRId64 ", and the field's length is %" PRId64
+                     "%s",
+                     i, own, field->length, own < field->length ? "; give the field a `pad`" : "");
+  }
+  self->is_ragged |= self->shape[axis] != field->length;
+  self->shape[axis] = field->length;
+  return OL_OK;
+}
+
+static ol_status lay_out(ol_batch *self) {
+  if (self->ndim == OL_MAX_RANK)
+    return ol_fail(OL_ERROR_VALUE, "the batch's rank would exceed %d", OL_MAX_RANK);
+  int64_t shape[OL_MAX_RANK], size = 0, stride = ol_dtypes[self->dtype].size;
+  shape[0] = self->samples.count;
+  memcpy(shape + 1, self->shape, (size_t)self->ndim * sizeof(int64_t));
+  OL_TRY(ol_shape_check(self->dtype, self->ndim + 1, shape, &size));
+  self->sample_size = 1;
+  for (int at = self->ndim; at-- > 0;) {
+    const int64_t length = self->shape[self->order[at]];
+    self->strides[self->order[at]] = stride;
+    stride *= length ? length : 1;
+    self->sample_size *= length;
+  }
+  // Finding a sample costs about as much as moving a few cache lines.
+  const int64_t cost =
+      OL_MIN(ol_work_of(self->sample_size, 2 * ol_dtypes[self->dtype].size), INT64_MAX / 2);
+  self->work = ol_work_of(self->samples.count, cost + 4 * OL_LINE_BYTES);
+  return OL_OK;
+}
+
+// A value that the dtype can't hold would silently become another one.
+static ol_status read_item(const char *name, const ol_tensor *value, ol_dtype dtype,
+                           ol_item *item) {
+  if (ol_convert_fill((ol_fill){value->dtype, value->data}, dtype, item->bytes) == OL_OK)
+    return OL_OK;
+  return ol_fail(OL_ERROR_VALUE, "%s must be a value that %s holds exactly", name,
+                 ol_dtypes[dtype].name);
+}
+
+// `value`, or else `neutral`, repeated to the shape of a sample with its axes in memory order.
+static ol_status broadcast_moment(const ol_batch *self, const char *name, const ol_tensor *value,
+                                  const double *neutral, int64_t *strides, ol_strided *moment) {
+  *moment = value ? ol_elements(value) : (ol_strided){(char *)neutral, OL_FLOAT64};
+  OL_TRY(ol_conversion_check(self->dtype, moment->dtype));
+  int64_t given[OL_MAX_RANK];
+  for (int64_t i = 0; i < count_layouts(self); i++) {
+    const ol_strided *sample = &self->samples.layouts[i];
+    if (sample->ndim == self->ndim &&
+        !ol_broadcast_strides(moment, sample->ndim, sample->shape, given))
+      return ol_fail(OL_ERROR_VALUE,
+                     "%s has shape %s, which doesn't broadcast to sample %" PRId64 ", of shape %s",
+                     name, ol_shape_text(moment->ndim, moment->shape).text, i,
+                     ol_shape_text(sample->ndim, sample->shape).text);
+  }
+  if (!ol_broadcast_strides(moment, self->ndim, self->shape, given))
+    return ol_fail(OL_ERROR_VALUE, "%s varies along the axis that `length` pads", name);
+  for (int at = 0; at < self->ndim; at++) strides[at] = given[self->order[at]];
+  moment->ndim = self->ndim;
+  moment->strides = strides;
+  return OL_OK;
+}
+
+// The engine's quickest way from bytes to floats is the normaliser's, which is exact for 0 and 1.
+static bool gains_from_normalizer(const ol_batch *self, const ol_strided *model) {
+  return model->dtype == OL_UINT8 && self->dtype == OL_FLOAT32 && self->ndim > 1 &&
+         ol_is_pixel_step(model->strides[self->order[self->ndim - 1]]) &&
+         model->strides[self->order[self->ndim - 1]] != 1;
+}
+
+static ol_status plan_normalizer(ol_batch *self, const ol_field *field) {
+  int64_t shape[OL_MAX_RANK], mean_strides[OL_MAX_RANK], std_strides[OL_MAX_RANK];
+  const double zero = 0, one = 1;
+  ol_strided mean, std;
+  OL_TRY(broadcast_moment(self, "mean", field->mean, &zero, mean_strides, &mean));
+  OL_TRY(broadcast_moment(self, "std", field->std, &one, std_strides, &std));
+  for (int at = 0; at < self->ndim; at++) shape[at] = self->shape[self->order[at]];
+  mean.shape = std.shape = shape;
+  if (self->sample_size == 0) return OL_OK;
+  OL_TRY(ol_normalizer_init(&self->normalizer, self->dtype, &mean, &std));
+  self->normalizes = true;
+  return OL_OK;
+}
+
+ol_status ol_batch_plan(ol_batch *self, const ol_samples *samples, const ol_field *field,
+                        ol_place place) {
+  if (samples->count < 1) return ol_fail(OL_ERROR_VALUE, "a batch needs at least one sample");
+  self->samples = *samples;
+  self->place = place;
+  self->values = self->mask = self->moments[0] = self->moments[1] = NULL;
+  self->is_ragged = self->normalizes = false;
+  const ol_strided *model = find_model(self, field);
+  self->ndim = model->ndim;
+  OL_TRY(measure_samples(self, field, model));
+  OL_TRY(choose_dtype(self, field));
+  OL_TRY(order_axes(self, field, model));
+  if (field->length) OL_TRY(apply_length(self, field));
+  OL_TRY(lay_out(self));
+  if (field->pad) OL_TRY(read_item("pad", field->pad, self->dtype, &self->pad));
+  self->has_fill = field->fill;
+  if (field->fill) OL_TRY(read_item("fill", field->fill, self->dtype, &self->fill));
+  if (field->mean || field->std || gains_from_normalizer(self, model))
+    OL_TRY(plan_normalizer(self, field));
+  const ol_status status = ol_place_is_host(place) ? OL_OK : ol_batch_plan_upload(self, field);
+  return status == OL_OK ? OL_OK : ol_batch_finish(self, status, NULL, NULL);
+}
