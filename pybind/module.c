@@ -9,7 +9,7 @@
 #define PARTS(X) \
   /* support */ X(errors) X(dtypes) X(places) \
   /* runtime */ X(hooks) X(deferred_release) X(scope) X(threads) \
-  /* numpy_allocator */ X(pins) X(freeze) \
+  /* numpy_allocator */ X(pins) \
   /* variable */ X(gc_proxy) X(exports) \
   /* methods */ X(type) X(values) X(pickle) \
   /* dlpack */ X(dlpack_capsule) X(dlpack_producers) X(dlpack_import) \
@@ -18,6 +18,7 @@
   /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
   /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
     X(tracemalloc) X(numpy_handler) X(shared) \
+  /* data */ X(field) X(collate) X(batches) \
   /* capi */ X(function_table)
 // clang-format on
 #define DECLARE(name) extern const ol_py_part ol_py_##name##_part;

@@ -4,9 +4,13 @@
 as anything uses it, and gives it back from any thread.
 """
 
+import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from . import _core
+# Before _core, whose fork handler must run before that of NumPy's BLAS.
+import numpy as _numpy  # noqa: F401
+
+from . import _core, _threadpoolctl
 from . import dygraph as dygraph
 from . import memory as memory
 from ._core import *  # noqa: F403
@@ -16,7 +20,18 @@ from ._paths import get_include as get_include
 from .dygraph import guard as guard
 from .dygraph import no_grad as no_grad
 
-if not TYPE_CHECKING:  # type checkers can't follow this, and go by the imports
+_threadpoolctl.register()
+
+if TYPE_CHECKING:
+    from . import data as data
+    from . import testing as testing
+else:  # type checkers can't follow this, and go by the imports
+
+    def __getattr__(name: str) -> object:
+        if name in ("data", "testing"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
     __all__ = [
         *_core.__all__,
         "dygraph",

@@ -1,0 +1,203 @@
+// collate's walk over the samples. What is decided once for a whole batch, such as how an unusual
+// container is rebuilt, is left to onloan.data._structure.
+#include "pybind/data/leaves.h"
+#include "pybind/runtime/scope.h"
+#include "pybind/support/cpython_compat.h"
+#include "pybind/support/places.h"
+#include "pybind/variable/variable.h"
+
+enum { MAX_DEPTH = 32 };
+
+// How a container's children are reached. The numbers are those of _structure.Kind.
+typedef enum kind { LEAF, TEXT, BY_POSITION, BY_KEY, BY_ATTRIBUTE } kind;
+
+typedef struct walk {
+  ol_py_destination destination;
+  PyObject *structure; // the module
+  int depth;
+  bool is_blamed; // the pending exception names its place already
+  PyObject *path[MAX_DEPTH];
+} walk;
+
+// Puts the path, and the sample unless that is negative, into the pending exception.
+static OL_COLD PyObject *blame(walk *self, Py_ssize_t sample) {
+  if (self->is_blamed || !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+  self->is_blamed = true;
+  PyObject *type = NULL, *error = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  PyObject *path = PyTuple_New(self->depth);
+  for (int i = 0; path && i < self->depth; i++) PyTuple_SET_ITEM(path, i, Py_NewRef(self->path[i]));
+  Py_XDECREF(PyObject_CallMethod(self->structure, "blame", "ONn", error, path, sample));
+  PyErr_Restore(type, error, traceback);
+  return NULL;
+}
+
+// Returns the kind, or -1. Sets `keys` to a new tuple for a container.
+static int classify(const walk *self, PyObject *first, PyObject *fields, PyObject **keys) {
+  if (PyArray_CheckExact(first) || PyLong_Check(first) || PyFloat_Check(first) ||
+      ol_py_is_variable(first))
+    return LEAF;
+  if (fields == Py_None && PyUnicode_Check(first)) return TEXT;
+  if (PyDict_CheckExact(first)) return (*keys = PySequence_Tuple(first)) ? BY_KEY : -1;
+  int found = -1;
+  PyObject *answer = PyObject_CallMethod(self->structure, "classify", "OO", first, fields);
+  if (answer && PyArg_ParseTuple(answer, "iO!", &found, &PyTuple_Type, keys)) Py_INCREF(*keys);
+  Py_XDECREF(answer);
+  return found;
+}
+
+static inline void set_child(PyObject *columns, Py_ssize_t key, Py_ssize_t sample,
+                             PyObject *child) {
+  Py_XSETREF(PyTuple_GET_ITEM(PyTuple_GET_ITEM(columns, key), sample), child);
+}
+
+// The usual sample: a dict with the very same keys in the same order, a list or a tuple.
+static inline bool split_quickly(PyObject *sample, kind by, PyObject *keys, PyObject *columns,
+                                 Py_ssize_t index) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(keys);
+  Py_ssize_t done = 0;
+  Py_BEGIN_CRITICAL_SECTION(sample);
+  if (by == BY_KEY && PyDict_CheckExact(sample) && PyDict_GET_SIZE(sample) == count) {
+    PyObject *key = NULL, *child = NULL;
+    for (Py_ssize_t at = 0; done < count && PyDict_Next(sample, &at, &key, &child) &&
+                            key == PyTuple_GET_ITEM(keys, done);
+         done++)
+      set_child(columns, done, index, Py_NewRef(child));
+  } else if (by == BY_POSITION && (PyTuple_Check(sample) || PyList_CheckExact(sample)) &&
+             Py_SIZE(sample) == count) {
+    for (; done < count; done++)
+      set_child(columns, done, index, Py_NewRef(PySequence_Fast_GET_ITEM(sample, done)));
+  }
+  Py_END_CRITICAL_SECTION();
+  return done == count && count > 0;
+}
+
+static bool split_by_lookup(PyObject *sample, PyObject *first, kind by, PyObject *keys,
+                            PyObject *columns, Py_ssize_t index) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(keys);
+  if (Py_TYPE(sample) != Py_TYPE(first) || (by != BY_ATTRIBUTE && PyObject_Size(sample) != count))
+    return false;
+  for (Py_ssize_t at = 0; at < count; at++) {
+    PyObject *child = (by == BY_ATTRIBUTE ? PyObject_GetAttr
+                                          : PyObject_GetItem)(sample, PyTuple_GET_ITEM(keys, at));
+    if (!child) return false;
+    set_child(columns, at, index, child);
+  }
+  return true;
+}
+
+// For a sample that differs from the first. _structure says how, or finds its children after all.
+static OL_COLD bool split_slowly(const walk *self, PyObject *sample, kind by, PyObject *keys,
+                                 PyObject *columns, Py_ssize_t index) {
+  if (PyErr_Occurred() &&
+      (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)))
+    return false;
+  PyErr_Clear();
+  PyObject *children = PyObject_CallMethod(self->structure, "children", "OiO", sample, by, keys);
+  for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++)
+    set_child(columns, at, index, Py_NewRef(PyTuple_GET_ITEM(children, at)));
+  Py_XDECREF(children);
+  return children;
+}
+
+// A tuple with, for each key, the tuple of the samples' children.
+static PyObject *split(walk *self, PyObject *samples, kind by, PyObject *keys) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(samples);
+  PyObject *columns = PyTuple_New(PyTuple_GET_SIZE(keys)), *first = PyTuple_GET_ITEM(samples, 0);
+  for (Py_ssize_t at = 0; columns && at < PyTuple_GET_SIZE(keys); at++) {
+    PyTuple_SET_ITEM(columns, at, PyTuple_New(count));
+    if (!PyTuple_GET_ITEM(columns, at)) Py_CLEAR(columns);
+  }
+  for (Py_ssize_t i = 0; columns && i < count; i++) {
+    PyObject *sample = PyTuple_GET_ITEM(samples, i);
+    if (split_quickly(sample, by, keys, columns, i) ||
+        split_by_lookup(sample, first, by, keys, columns, i) ||
+        split_slowly(self, sample, by, keys, columns, i))
+      continue;
+    blame(self, i);
+    Py_CLEAR(columns);
+  }
+  return columns;
+}
+
+static PyObject *rebuild(const walk *self, PyObject *first, PyObject *keys, PyObject *children,
+                         PyObject *fields) {
+  if (PyList_CheckExact(first) || PyTuple_CheckExact(first)) return Py_NewRef(children);
+  if (!PyDict_CheckExact(first) || fields)
+    return PyObject_CallMethod(self->structure, "rebuild", "OOOO", first, keys, children,
+                               fields ? fields : Py_None);
+  PyObject *dict = PyDict_New();
+  for (Py_ssize_t at = 0; dict && at < PyTuple_GET_SIZE(keys); at++)
+    if (PyDict_SetItem(dict, PyTuple_GET_ITEM(keys, at), PyList_GET_ITEM(children, at)) < 0)
+      Py_CLEAR(dict);
+  return dict;
+}
+
+static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, kind parent);
+
+static PyObject *collate_children(walk *self, PyObject *samples, PyObject *fields, kind by,
+                                  PyObject *keys) {
+  if (self->depth == MAX_DEPTH) {
+    self->depth = 3; // enough of the path to show where it begins
+    PyErr_Format(PyExc_ValueError, "it holds itself, or is more than %d levels deep", MAX_DEPTH);
+    return blame(self, 0);
+  }
+  PyObject *first = PyTuple_GET_ITEM(samples, 0), *parts = NULL, *result = NULL;
+  if (fields != Py_None && !(parts = PyObject_CallMethod(self->structure, "split_fields", "OOiO",
+                                                         fields, first, by, keys)))
+    return NULL;
+  PyObject *columns = split(self, samples, by, keys);
+  PyObject *children = columns ? PyList_New(0) : NULL;
+  for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++) {
+    self->path[self->depth++] = PyTuple_GET_ITEM(keys, at);
+    PyObject *child = collate_node(self, PyTuple_GET_ITEM(columns, at),
+                                   parts ? PyTuple_GET_ITEM(parts, at) : Py_None, by);
+    self->depth--;
+    if (!child || PyList_Append(children, child) < 0) Py_CLEAR(children);
+    Py_XDECREF(child);
+  }
+  if (children) result = rebuild(self, first, keys, children, parts);
+  Py_XDECREF(children);
+  Py_XDECREF(columns);
+  Py_XDECREF(parts);
+  return result;
+}
+
+static PyObject *collate_leaves(walk *self, PyObject *samples, PyObject *field) {
+  Py_ssize_t culprit = -1;
+  PyObject *result = ol_py_stack_leaves(samples, field, &self->destination, &culprit);
+  return result ? result : blame(self, culprit);
+}
+
+static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, kind parent) {
+  PyObject *keys = NULL, *result = NULL;
+  const int by = classify(self, PyTuple_GET_ITEM(samples, 0), fields, &keys);
+  if (by == LEAF)
+    result = collate_leaves(self, samples, fields);
+  else if (by == TEXT) // in the container that torch leaves them in
+    result = parent == BY_POSITION ? Py_NewRef(samples) : PySequence_List(samples);
+  else if (by > TEXT)
+    result = collate_children(self, samples, fields, by, keys);
+  Py_XDECREF(keys);
+  return result ? result : blame(self, -1);
+}
+
+static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *samples = NULL, *fields = NULL, *place = NULL;
+  walk self = {.destination.place = ol_py_context().place};
+  if (!PyArg_ParseTuple(args, "O!OOOO:collate", &PyTuple_Type, &samples, &fields, &place,
+                        &self.destination.output, &self.structure) ||
+      ol_py_parse_place(place, &self.destination.place) < 0)
+    return NULL;
+  self.destination.place_is_default = place == Py_None;
+  if (PyTuple_GET_SIZE(samples)) return collate_node(&self, samples, fields, BY_KEY);
+  return PyErr_Format(PyExc_ValueError, "collate needs at least one sample, and the list is empty");
+}
+
+static PyMethodDef functions[] = {{"collate", collate, METH_VARARGS,
+                                   "collate($module, samples, fields, place, output, structure, "
+                                   "/)\n--\n\nThe walk behind onloan.data.collate."},
+                                  {0}};
+
+const ol_py_part ol_py_collate_part = {.inner_functions = functions};

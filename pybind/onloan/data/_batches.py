@@ -1,0 +1,158 @@
+"""Epochs of batches over data that is already arrays."""
+
+import itertools
+import operator
+import secrets
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import _core
+from . import _structure
+from ._columns import Column, find_columns
+from ._outputs import Function, Output, output_function
+from ._workers import worker_destination
+
+
+def _integer(name: str, value: int, least: int, end: int = 2**63) -> int:
+    if not least <= (number := operator.index(value)) < end:
+        bounds = f"at least {least}" if number < least else f"below {end}"
+        raise ValueError(f"{name} must be {bounds}, not {number}")
+    return number
+
+
+def _common_size(columns: list[Column]) -> int:
+    if not columns:
+        raise ValueError("the data holds no array")
+    for column in columns:
+        if column.size != columns[0].size:
+            first = _structure.describe_path(columns[0].path)
+            raise ValueError(
+                f"{_structure.describe_path(column.path)} has {column.size} samples, "
+                f"but {first} has {columns[0].size}"
+            )
+    return columns[0].size
+
+
+def _deliver(leaf: Any, function: Function | None) -> Any:
+    if type(leaf) is tuple:
+        return _deliver(leaf[0], function), _deliver(leaf[1], function)
+    leaf.wait_to_read()
+    return function(leaf) if function else leaf
+
+
+class batches:
+    """Batches along the first axis of an array, a memory map, a table, or a dict or tuple of those.
+
+    It has a `len`, and each iteration is a new epoch. A batch that is kept is never overwritten,
+    and an unshuffled slice that needs no conversion is a view of the data.
+
+    fields: one `Field`, or a structure of them that mirrors part of the data's.
+    shuffle, seed: an epoch's order depends only on `seed` and its number; see `set_epoch`.
+    drop_last: leave out a last batch that isn't full.
+    rank, world_size: give this process its share. Ranks get equally many batches, disjoint but for
+        the rows that are repeated to even them out.
+    prefetch: how many batches onloan's threads gather ahead, without the GIL.
+    place, output: as in `collate`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        batch_size: int,
+        fields: Any = None,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_last: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        prefetch: int = 2,
+        place: _core.Place | None = None,
+        output: Output = "variable",
+    ) -> None:
+        self._batch_size = _integer("batch_size", batch_size, 1)
+        self._world_size = _integer("world_size", world_size, 1, 2**31)
+        self._rank = _integer("rank", rank, 0, self._world_size)
+        self._prefetch = _integer("prefetch", prefetch, 0)
+        if seed is None:  # ranks that drew seeds of their own would overlap
+            seed = secrets.randbits(64) if world_size == 1 else 0
+        self._seed = _integer("seed", seed, 0, 2**64)
+        self._shuffle, self._place, self._output, self._epoch = shuffle, place, output, 0
+        output_function(output)  # refuses an unknown one
+        if not isinstance(place, _core.Place | None):
+            raise TypeError(f"expected a place such as onloan.CPUPlace(), not {place!r}")
+
+        self._columns: list[Column] = []
+        self._assemble = find_columns(data, fields, self._columns)
+        if self._assemble is next:
+            _structure.check_mask(fields)
+        self._size = _common_size(self._columns)
+        self._rows = -(-self._size // self._world_size)  # of this rank
+        if drop_last:
+            self._rows -= self._rows % self._batch_size
+
+    def __len__(self) -> int:
+        return -(-self._rows // self._batch_size)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Give the next iteration this number. They count from 0, and on from here."""
+        self._epoch = _integer("epoch", epoch, 0)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._epoch += 1
+        return self._run_epoch(self._epoch - 1)
+
+    def _start_batch(
+        self, sources: list[Any], epoch: int, first_row: int, place: _core.Place | None
+    ) -> list[Any]:
+        """The columns' batches, which may still be pending."""
+        count, step = min(self._batch_size, self._rows - first_row), self._world_size
+        first = self._rank + first_row * step
+        end = first + (count - 1) * step + 1
+        indices, leaves = None, []
+        for column, (source, variable) in zip(self._columns, sources, strict=True):
+            if variable is not None and end <= self._size:
+                view = variable[first:end:step]
+                if column.field is None or column.field.order == "K" or view.is_contiguous():
+                    leaves.append(view)
+                    continue
+            indices = indices or _core.batch_indices(
+                self._size, first, step, count, self._shuffle, self._seed, epoch
+            )
+            try:
+                leaves.append(
+                    _core.gather_batch(source, indices, column.field, place, self._prefetch > 0)
+                )
+            except Exception as error:
+                _structure.blame(error, column.path, -1)
+                raise
+        return leaves
+
+    def _open(self, column: Column, place: _core.Place | None) -> tuple[Any, Any]:
+        source, variable = column.open(place)
+        # torch ignores the read-only flag, and a write to a read-only map is a crash.
+        heeds_flag = self._output in ("variable", "numpy")
+        if self._shuffle or (variable is not None and variable.readonly and not heeds_flag):
+            variable = None
+        return source, variable
+
+    def _run_epoch(self, epoch: int) -> Iterator[Any]:
+        place, function = self._place, output_function(self._output)
+        if _core.is_loader_worker():
+            place, function = worker_destination(place, self._output, False)
+        sources = [self._open(column, place) for column in self._columns]
+        starts = iter(range(0, self._rows, self._batch_size))
+        ahead: deque[list[Any]] = deque()
+        try:
+            for _ in range(len(self)):
+                for first_row in itertools.islice(starts, self._prefetch + 1 - len(ahead)):
+                    ahead.append(self._start_batch(sources, epoch, first_row, place))
+                yield self._assemble(iter([_deliver(leaf, function) for leaf in ahead.popleft()]))
+        finally:
+            # A traceback may keep this frame, and with it whatever these still hold.
+            sources.clear()
+            while ahead:
+                with suppress(RuntimeError, MemoryError):  # nobody will read these batches
+                    [_deliver(leaf, None) for leaf in ahead.pop()]

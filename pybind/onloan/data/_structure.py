@@ -1,0 +1,173 @@
+"""The containers in a sample: which they are, which field goes with each child, how to rebuild one.
+
+The compiled walk calls these once for a batch, not for each sample.
+"""
+
+import copy
+import dataclasses
+import enum
+import numbers
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ._field import Field
+
+Keys = tuple[Any, ...]
+
+
+class Kind(enum.IntEnum):
+    """The numbers are those of pybind/data/collate.c."""
+
+    LEAF = 0
+    TEXT = 1
+    BY_POSITION = 2
+    BY_KEY = 3
+    BY_ATTRIBUTE = 4
+
+
+def _is_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _is_one_array(value: Sequence[Any]) -> bool:
+    """Whether a Field describes the sequence itself. A tuple such as (image, label) is a record."""
+    if _is_named_tuple(value):
+        return False
+    return not isinstance(value, tuple) or all(
+        isinstance(item, numbers.Number | list | tuple) for item in value
+    )
+
+
+def classify(value: Any, fields: Any) -> tuple[Kind, Keys]:
+    if isinstance(value, str | bytes):
+        return Kind.TEXT if fields is None else Kind.LEAF, ()
+    if isinstance(value, Mapping):
+        return Kind.BY_KEY, tuple(value)
+    if dataclasses.is_dataclass(type(value)):
+        return Kind.BY_ATTRIBUTE, tuple(entry.name for entry in dataclasses.fields(value))
+    if isinstance(value, Sequence) and not (isinstance(fields, Field) and _is_one_array(value)):
+        return Kind.BY_POSITION, tuple(range(len(value)))
+    return Kind.LEAF, ()
+
+
+def children(sample: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
+    """Those of a sample that isn't just like the first, whose `kind` and `keys` these are."""
+    name = type(sample).__name__
+    if kind == Kind.BY_ATTRIBUTE:
+        return tuple(getattr(sample, key) for key in keys)
+    if kind == Kind.BY_KEY:
+        if not isinstance(sample, Mapping):
+            raise TypeError(f"it is a {name}, but sample 0 is a mapping")
+        if missing := [key for key in keys if key not in sample]:
+            raise KeyError(f"it lacks the key {missing[0]!r}, which sample 0 has")
+        if extra := [key for key in sample if key not in keys]:
+            raise KeyError(f"it has the key {extra[0]!r}, which sample 0 lacks")
+        return tuple(sample[key] for key in keys)
+    if isinstance(sample, str | bytes | Mapping) or not hasattr(sample, "__len__"):
+        raise TypeError(f"it is a {name}, but sample 0 is a sequence")
+    if len(sample) != len(keys):
+        raise ValueError(
+            f"it has {len(sample)} items, but sample 0 has {len(keys)}; "
+            "to pad a list, give it a Field with a `pad`"
+        )
+    return tuple(sample[key] for key in keys)
+
+
+def _names_its_mask(field: Any) -> bool:
+    return isinstance(field, Field) and isinstance(field.mask, str)
+
+
+def check_mask(field: Any) -> None:
+    """For a leaf that is in no mapping."""
+    if _names_its_mask(field):
+        raise ValueError(f"there is no dict to hold the mask {field.mask!r}; use mask=True")
+
+
+def _fields_by_key(fields: Any, first: Any, kind: int, keys: Keys) -> Mapping[Any, Any]:
+    if isinstance(fields, Field):
+        pairs = zip(keys, children(first, kind, keys), strict=True)
+        return {key: fields for key, child in pairs if not isinstance(child, str | bytes)}
+    own_kind, own_keys = classify(fields, None)
+    if own_kind < Kind.BY_POSITION:
+        raise TypeError(f"expected a Field, or a dict or tuple of them, not {fields!r}")
+    values = children(fields, own_kind, own_keys)
+    if own_kind == Kind.BY_POSITION and kind == Kind.BY_ATTRIBUTE:
+        own_keys = keys[: len(own_keys)] + own_keys[len(keys) :]
+    elif _is_named_tuple(fields) and kind == Kind.BY_KEY:
+        own_keys = fields._fields
+    elif _is_named_tuple(first):
+        own_keys = tuple(first._fields.index(k) if k in first._fields else k for k in own_keys)
+    return dict(zip(own_keys, values, strict=True))
+
+
+def split_fields(fields: Any, first: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
+    """The part of `fields` that goes with each key, or None."""
+    by_key = fields if type(fields) is dict and kind == Kind.BY_KEY else None
+    by_key = by_key or _fields_by_key(fields, first, kind, keys)
+    masks = []
+    for key, field in by_key.items():
+        if key not in keys:
+            raise KeyError(f"`fields` names {key!r}, but there are only {list(keys)}")
+        if kind != Kind.BY_KEY:
+            check_mask(field)
+        elif _names_its_mask(field):
+            if field.mask in keys or field.mask in masks:
+                raise ValueError(
+                    f"the mask of {key!r} would replace the entry {field.mask!r}; "
+                    "pad that entry with a Field of its own, or choose another name"
+                )
+            masks.append(field.mask)
+    return tuple(map(by_key.get, keys))
+
+
+def _rebuild_mapping(first: Any, entries: dict[Any, Any]) -> Any:
+    if type(first) is dict:
+        return entries
+    with suppress(TypeError):
+        if not isinstance(first, MutableMapping):
+            return type(first)(entries)
+        clone = copy.copy(first)  # which keeps what a subclass adds
+        clone.update(entries)
+        return clone
+    return entries
+
+
+def rebuild(first: Any, keys: Keys, values: list[Any], fields: tuple[Any, ...] | None) -> Any:
+    """A container like `first` that holds `values`, as torch's default_collate would make it."""
+    if isinstance(first, Mapping):
+        entries = dict(zip(keys, values, strict=True))
+        for key, field in zip(keys, fields or (), strict=False):
+            if _names_its_mask(field) and type(entries[key]) is tuple:
+                entries[key], entries[field.mask] = entries[key]
+        return _rebuild_mapping(first, entries)
+    if dataclasses.is_dataclass(first):
+        clone = copy.copy(first)  # __init__ may check for the values of one sample
+        for key, value in zip(keys, values, strict=True):
+            object.__setattr__(clone, key, value)
+        return clone
+    if _is_named_tuple(first):
+        return type(first)(*values)
+    with suppress(TypeError):
+        if isinstance(first, MutableSequence):
+            sequence = copy.copy(first)
+            for index, value in enumerate(values):
+                sequence[index] = value
+            return sequence
+        if not isinstance(first, tuple):
+            return type(first)(values)
+    return values
+
+
+def describe_path(path: Keys) -> str:
+    return f"field {''.join(f'[{key!r}]' for key in path)}"
+
+
+def blame(error: Exception, path: Keys, sample: int) -> None:
+    """Puts the field's path, and the sample's index unless that is negative, into the message."""
+    where = [describe_path(path)] if path else []
+    where += [f"sample {sample}"] if sample >= 0 else []
+    if where and len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (f"{', '.join(where)}: {error.args[0]}",)
+    if where and where[0] not in str(error):
+        error.add_note(f"in {', '.join(where)}")

@@ -1,0 +1,112 @@
+"""Random samples and fields, and the batch that NumPy makes of them."""
+
+import numpy as np
+from copy_cases import fenced_array, fill_with_noise
+from support import random_layout, random_values
+
+import onloan as ol
+from onloan.data import Field, batches, collate
+
+
+def reference(samples, field):
+    """The batch and its mask, one step at a time."""
+    normalizes = field.mean is not None or field.std is not None
+    dtype = field.dtype or np.dtype("f4" if normalizes else np.result_type(*samples))
+    samples = [np.asarray(sample).astype(dtype) for sample in samples]
+    if field.mean is not None:
+        samples = [sample - field.mean.astype(dtype) for sample in samples]
+    if field.std is not None:
+        samples = [sample / field.std.astype(dtype) for sample in samples]
+    if field.axes is not None:
+        samples = [sample.transpose(field.axes) for sample in samples]
+    shape = [max(lengths) for lengths in zip(*(sample.shape for sample in samples), strict=True)]
+    shape[:1] = [field.length] if field.length else shape[:1]
+    batch = np.full((len(samples), *shape), field.pad or 0, dtype)
+    mask = np.zeros(batch.shape[:2], "i8")
+    for index, sample in enumerate(samples):
+        batch[(index, *map(slice, sample.shape))] = sample
+        mask[(index, *map(slice, sample.shape[:1]))] = 1
+    return batch, mask
+
+
+def assert_batch(actual, samples, field):
+    wanted, mask = reference(samples, field)
+    if field.mask:
+        np.testing.assert_array_equal(actual[1].numpy(), mask, strict=True)
+        actual = actual[0]
+    assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype), field
+    assert field.order == "K" or actual.is_contiguous(), field
+    if field.std is None:
+        np.testing.assert_array_equal(actual.numpy(), wanted, str(field))
+    else:
+        np.testing.assert_array_max_ulp(actual.numpy(), wanted, 2)
+
+
+def random_moment(random, shape, ragged):
+    keeps = [random.random() < 0.4 and not varies for varies in ragged]
+    full = [length if keep else 1 for length, keep in zip(shape, keeps, strict=True)]
+    return random.uniform(0.5, 60, full[random.integers(len(shape) + 1) :])
+
+
+def random_field(random, shape, ragged):
+    options = {"order": str(random.choice(["C", "K"]))}
+    dtype = random.choice([None, "f2", "f4", "f4", "f8", "i8", "u1"])
+    if dtype not in ("i8", "u1"):
+        for name in ("mean", "std"):
+            if random.random() < 0.6:
+                options[name] = random_moment(random, shape, ragged)
+    if random.random() < 0.6:
+        options["axes"] = random.permutation(len(shape)) - len(shape) * random.integers(2)
+    if any(ragged):
+        options["pad"] = int(random.integers(0, 100))
+        first = options.get("axes", [0])[0]
+        if ragged[first] and random.random() < 0.5:
+            options["length"] = shape[first] + int(random.integers(1, 3))
+    options["mask"] = bool(shape) and bool(random.integers(2))
+    return Field(dtype, **options)
+
+
+def check_random_batch(random, largest):
+    ndim = int(random.integers(0, 5))
+    shape = [int(random.integers(1, 2 + largest ** (1 / ndim))) for _ in range(ndim)]
+    ragged = random.random(ndim) < random.choice([0, 0.5])
+    field, count = random_field(random, shape, ragged), int(random.integers(1, 12))
+    dtypes = random.choice(["u1", "u1", "i2", ">i4", "f2", "f4", ">f8"], random.choice([1, 1, 2]))
+    samples = []
+    for _ in range(count):
+        own = [
+            random.integers(n + 1) if varies else n for n, varies in zip(shape, ragged, strict=True)
+        ]
+        values = random_values(random, own, random.choice(dtypes))
+        samples.append(random_layout(random, values) if random.random() < 0.5 else values)
+    ol.set_num_threads(int(random.choice([1, 2, 5])))
+    assert_batch(collate(samples, field), samples, field)
+    if not any(ragged):
+        data = random_layout(random, np.stack(samples).astype(dtypes[0]))
+        loader = batches({"x": data, "i": np.arange(count)}, 7, {"x": field}, shuffle=True)
+        for batch in loader:
+            assert_batch(batch["x"], [data[index, ...] for index in batch["i"].tolist()], field)
+
+
+def check_random_batches(seed, count, largest):
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        check_random_batch(random, largest)
+
+
+def check_images(height, width, count):
+    """Pixels that border on inaccessible pages, at every step that the fused loop takes."""
+    random = np.random.default_rng(width)
+    for channels in (1, 3, 4):
+        strides = [width * channels, channels, 1]
+        images = []
+        for number in range(count):
+            image, memory = fenced_array(random, [height, width, channels], strides, np.dtype("u1"))
+            fill_with_noise(random, memory)
+            images.append(
+                image[:, ::-1] if number % 2 else image[..., ::-1] if number % 3 else image
+            )
+        moments = {name: random.uniform(1, 200, channels) for name in ("mean", "std")}
+        for options in ({}, moments, moments | {"order": "K"}):
+            field = Field("f4", axes=(2, 0, 1), **options)
+            assert_batch(collate(images, field), images, field)

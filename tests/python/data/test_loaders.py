@@ -1,0 +1,43 @@
+"""collate in torch's DataLoader, and how many threads onloan takes where loaders run."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from extensions import run
+from support import need, run_python
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_in_a_data_loader(method):
+    need("torch")
+    run(sys.executable, Path(__file__).with_name("loaders.py"), method, timeout=300)
+
+
+@pytest.mark.parametrize(("setting", "wanted"), [("1", 1), ("3", 3), ("5,2", 5), ("9999", 256)])
+def test_omp_num_threads_is_the_default(setting, wanted):
+    code = "print(ol.get_num_threads()); ol.set_num_threads(2); print(ol.get_num_threads())"
+    assert run_python(code, env={"OMP_NUM_THREADS": setting}).split() == [str(wanted), "2"]
+
+
+def test_a_setting_that_is_no_count_is_ignored():
+    counts = {
+        run_python("print(ol.get_num_threads())", env={"OMP_NUM_THREADS": setting})
+        for setting in ("", "-2", "many")
+    }
+    assert len(counts) == 1
+
+
+@pytest.mark.parametrize("imports", ["threadpoolctl, onloan", "onloan, threadpoolctl"])
+def test_threadpoolctl_limits_the_threads(imports):
+    need("threadpoolctl")
+    code = f"""
+import {imports}
+onloan.set_num_threads(3)
+found = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "onloan"]
+assert [pool["num_threads"] for pool in found] == [3], found
+with threadpoolctl.threadpool_limits(1):
+    assert onloan.get_num_threads() == 1
+assert onloan.get_num_threads() == 3
+"""
+    run(sys.executable, "-c", code)
