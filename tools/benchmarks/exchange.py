@@ -43,7 +43,7 @@ def build_keepers() -> dict[str, Any]:
     ):
         subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
     sys.path.append(str(folder))
-    libraries = "onloan", "nanobind", "pybind11"
+    libraries = "onloan", "nanobind", "pybind11", "nanobind_caster", "pybind11_caster"
     return {name: importlib.import_module(f"keep_{name}") for name in libraries}
 
 
@@ -87,18 +87,24 @@ def export_rows(small: Any, large: Any) -> Iterator[Row]:
 def extension_rows(small: Any) -> Iterator[Row]:
     modules = build_keepers()
 
-    def all_kept_the_array(*_: Any) -> None:
-        np.testing.assert_equal(modules["onloan"].address(), small.ctypes.data)
-        np.testing.assert_equal(modules["nanobind"].address(), small.ctypes.data)
-
     names = {name: module.keep for name, module in modules.items()}
-    peers = {"nanobind": "nanobind(x)", "pybind11": "pybind11(x)"}
-    for title, value, targets in [
-        ("an ndarray", small, {"nanobind": 2.0}),
-        ("a torch tensor", torch.from_numpy(small), {}),
-    ]:
-        given = names | {"x": value}
-        yield Row(f"C keeps {title}", "onloan(x)", peers, given, targets, all_kept_the_array)
+    tensor = torch.from_numpy(small)
+
+    def row(title: str, value: Any, ours: str, peers: list[str], targets: dict[str, float]) -> Row:
+        def kept_the_array(*_: Any) -> None:
+            np.testing.assert_equal(modules[ours].address(), small.ctypes.data)
+            np.testing.assert_equal(modules[peers[0]].address(), small.ctypes.data)
+
+        calls = {peer: f"{peer}(x)" for peer in peers}
+        return Row(title, f"{ours}(x)", calls, names | {"x": value}, targets, kept_the_array)
+
+    both = ["nanobind", "pybind11"]
+    yield row("C keeps an ndarray", small, "onloan", both, {"nanobind": 2})
+    yield row("C keeps a torch tensor", tensor, "onloan", both, {})
+    for kind, value in {"an ndarray": small, "a torch tensor": tensor}.items():
+        title = f"the nanobind caster keeps {kind}"
+        yield row(title, value, "nanobind_caster", ["nanobind"], {"nanobind": 1.5})
+    yield row("the pybind11 caster keeps an ndarray", small, "pybind11_caster", ["pybind11"], {})
 
 
 def queue_rows() -> Iterator[Row]:

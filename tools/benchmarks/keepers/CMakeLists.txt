@@ -1,9 +1,10 @@
-# One function in three extensions. A project of its own, which exchange.py builds when it runs.
+# One function in five extensions. A project of its own, which exchange.py builds when it runs.
 cmake_minimum_required(VERSION 3.26)
 if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   return()
 endif()
 project(keepers LANGUAGES C CXX)
+set(CMAKE_CXX_STANDARD 17)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(onloan REQUIRED)
@@ -14,3 +15,7 @@ Python_add_library(keep_onloan MODULE WITH_SOABI keep_onloan.c)
 target_link_libraries(keep_onloan PRIVATE onloan::extension)
 nanobind_add_module(keep_nanobind NOMINSIZE keep_nanobind.cpp)
 pybind11_add_module(keep_pybind11 keep_pybind11.cpp)
+nanobind_add_module(keep_nanobind_caster NOMINSIZE keep_nanobind_caster.cpp)
+target_link_libraries(keep_nanobind_caster PRIVATE onloan::extension)
+pybind11_add_module(keep_pybind11_caster keep_pybind11_caster.cpp)
+target_link_libraries(keep_pybind11_caster PRIVATE onloan::extension)
