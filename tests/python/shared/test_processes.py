@@ -95,6 +95,14 @@ def test_data_loader(scenario, method, tmp_path):
     run(command_for(f"data_loader:{scenario}", method), tmp_path)
 
 
+def test_a_cgroup_limit(tmp_path):
+    script = 'mount -t tmpfs none /sys/fs/cgroup && exec "$@"'
+    in_private_mounts = ["env", "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*in_private_mounts, "true"], capture_output=True).returncode:
+        pytest.skip("this user can't make a mount namespace")
+    run([*in_private_mounts, *command_for("sharing:a_cgroup_limit_raises", "fork")], tmp_path)
+
+
 def users_of(store):
     users = set()
     for process in Path("/proc").glob("[0-9]*"):

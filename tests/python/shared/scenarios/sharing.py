@@ -7,6 +7,7 @@ import pickle
 import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 
 import numpy as np
 from common import (
@@ -268,6 +269,22 @@ def a_full_store_raises():
     assert "is full" in message
     assert len(held) >= 15
     assert all(holds_only(block, 1) for block in held)
+
+
+def a_cgroup_limit_raises():
+    """Runs with an empty folder in place of the cgroup file system."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers in ("", "memory"):
+            folder = Path("/sys/fs/cgroup", controllers, path.lstrip("/"))
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ("memory.limit_in_bytes" if controllers else "memory.max")).write_text(
+                str(100 * MIB)
+            )
+            break
+    held, message = fill_until_refused(90 * MIB)
+    assert not held and "cgroup" in message
+    assert holds_only(shared(20 * MIB, 1), 1)
 
 
 def offsets_are_reused_under_a_file_size_limit():
