@@ -127,6 +127,7 @@ static ol_status run_step(ol_backward_state *state, const ol_step *step,
   for (int i = 0; status == OL_OK && i < step->input_count; i++)
     status = send_to_input(&current, i);
   for (int i = 0; i < step->saved_count; i++) ol_tensor_release(current.saved[i]);
+  state->request.saved = NULL;
   return status;
 }
 
