@@ -59,14 +59,3 @@ ol_status ol_strided_gradient_so_far(const ol_gradient_request *request, ol_tens
   *sum = state->sum;
   return OL_OK;
 }
-
-ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum) {
-  ol_backward_state *state = (ol_backward_state *)request;
-  OL_TRY(ol_strided_gradient_so_far(request, sum));
-  if (ol_tensor_is_contiguous(*sum)) return OL_OK;
-  ol_tensor_release(state->sum);
-  state->sum = NULL;
-  OL_TRY(own_sum(&state->frontier, state->input, &state->sum));
-  *sum = state->sum;
-  return OL_OK;
-}

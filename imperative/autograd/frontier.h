@@ -18,7 +18,7 @@ typedef struct ol_backward_state {
   ol_gradient_request request;
   ol_interval *frontier; // of ol_reached
   ol_node *input;
-  ol_tensor *sum; // owned; what ol_gradient_so_far gave the function, or NULL
+  ol_tensor *sum; // owned; the gradient so far, if the function asked for it; or NULL
 } ol_backward_state;
 
 // The node's entry, which is added if need be. NULL if memory is exhausted.

@@ -40,12 +40,9 @@ void ol_tensor_take_node(ol_tensor *target, ol_tensor *from);
 ol_gradient_function ol_pass_gradient;
 
 // For a gradient that touches few of its input's elements: the input's gradient so far, at first
-// zeros. It is in C order, of the input's shape and dtype, and past the gate; it belongs to
+// zeros. It has the input's shape and dtype and any strides, is past the gate, and belongs to
 // backward. Add to it, and give NULL as the gradient. A function that does so is never called
 // again, so it should save only values that nobody else can write.
-OL_CHECKED ol_status ol_gradient_so_far(const ol_gradient_request *request, ol_tensor **sum);
-
-// The same with any strides, which lets a view's gradient be added straight to that of its base.
 OL_CHECKED ol_status ol_strided_gradient_so_far(const ol_gradient_request *request,
                                                 ol_tensor **sum);
 

@@ -103,9 +103,20 @@ static PyObject *buffer_of(const ol_tensor *tensor, int *order) {
   return buffer;
 }
 
+// An element is pickled as `rank_0[()]`, so that it hashes by value again.
+static PyObject *reduce_element(PyObject *self) {
+  PyObject *rank_0 = PyObject_GetItem(self, Py_Ellipsis);
+  return rank_0 ? Py_BuildValue("N(N())", ol_py_import("operator", "getitem"), rank_0) : NULL;
+}
+
+static bool is_constant_element(PyObject *self) {
+  return ol_py_is_element(self) && !ol_needs_gradient(ol_py_tensor(self));
+}
+
 PyObject *ol_py_variable_reduce(PyObject *self, PyObject *argument) {
   const long protocol = PyLong_AsLong(argument);
   if (protocol == -1 && PyErr_Occurred()) return NULL;
+  if (is_constant_element(self)) return reduce_element(self);
   const ol_tensor *tensor = ol_py_tensor(self);
   PyObject *traits = ol_py_traits_of(self);
   if (!traits) return NULL;
@@ -189,6 +200,7 @@ static PyObject *unpickle_variable(PyObject *Py_UNUSED(module), PyObject *args) 
 }
 
 PyObject *ol_py_variable_copy_as_leaf(PyObject *self, PyObject *Py_UNUSED(memo)) {
+  if (is_constant_element(self)) return Py_NewRef(self);
   const ol_tensor *tensor = ol_py_tensor(self);
   PyObject *traits = ol_py_traits_of(self), *copy = NULL;
   ol_tensor *values = NULL;

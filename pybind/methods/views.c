@@ -1,4 +1,5 @@
 // A Variable's views other than by indexing.
+#include "pybind/methods/elements.h"
 #include "pybind/ops/operands.h"
 #include "pybind/support/arguments.h"
 #include "pybind/variable/methods.h"
@@ -90,5 +91,6 @@ PyObject *ol_py_variable_unsqueeze(PyObject *self, PyObject *const *args, Py_ssi
 
 PyObject *ol_py_variable_detach(PyObject *self, PyObject *Py_UNUSED(ignored)) {
   ol_tensor *view = NULL;
-  return ol_py_result(ol_tensor_detach(ol_py_tensor(self), &view), &view);
+  if (ol_py_check(ol_tensor_detach(ol_py_tensor(self), &view)) < 0) return NULL;
+  return ol_py_is_element(self) ? ol_py_element_steal(view) : ol_py_variable_steal(view);
 }

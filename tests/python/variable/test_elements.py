@@ -1,6 +1,8 @@
 """Single elements, and assignment through masks and index arrays."""
 
+import copy
 import operator
+import pickle
 import random as python_random
 from collections import Counter
 
@@ -58,6 +60,13 @@ def test_elements_count_as_their_values(dtype, random):
     counts = Counter(to_variable(labels))
     assert {key.item(): count for key, count in counts.items()} == Counter(labels.tolist())
     assert counts[1] == np.sum(labels == 1)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, ol.Variable.detach, lambda e: pickle.loads(pickle.dumps(e))]
+)
+def test_an_element_stays_one(duplicate):
+    assert {duplicate(to_variable([7])[0]): "found"}[7] == "found"
 
 
 def test_a_nan_keeps_its_hash():
