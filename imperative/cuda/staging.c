@@ -6,7 +6,8 @@
 
 // The first piece's filling and the last one's crossing overlap with nothing, so a transfer is cut
 // into several, as long as each repays its calls to the driver.
-enum { WANTED_PIECES = 8, SMALLEST_SLOT = 1 << 20, LARGEST_SLOT = OL_RING_SIZE / OL_RING_DEPTH };
+enum { UPLOAD_PIECES = 32, DOWNLOAD_PIECES = 8 };
+enum { SMALLEST_SLOT = 1 << 20, LARGEST_SLOT = OL_RING_SIZE / OL_RING_DEPTH };
 
 enum { FEWEST_FOR_KERNEL = 1 << 16 }; // elements; the host converts fewer before a kernel starts
 
@@ -32,7 +33,8 @@ static ol_status begin(staging *self, ol_stream_context *context, const ol_strid
   const int64_t size = ol_count_elements(device) * ol_dtypes[dtype].size;
   self->context = context;
   self->slot_size = SMALLEST_SLOT;
-  while (self->slot_size < LARGEST_SLOT && self->slot_size * WANTED_PIECES < size)
+  while (self->slot_size < LARGEST_SLOT &&
+         self->slot_size * (uploads ? UPLOAD_PIECES : DOWNLOAD_PIECES) < size)
     self->slot_size *= 2;
   ol_pieces_init(&self->pieces, device, host, dtype, self->slot_size);
   self->first_slot = (context->cursor + self->slot_size - 1) / self->slot_size;

@@ -3,13 +3,12 @@
 
 #include "imperative/cuda/move.h"
 #include "imperative/cuda/pieces.h"
+#include "imperative/cuda/scratch.h"
 #include "imperative/cuda/staging.h"
+#include "imperative/engine/elements.h"
 #include "imperative/tensor/overlap.h"
 #include "memory/core/hooks.h"
 #include "memory/core/source.h"
-#include "memory/cuda/quarantine.h"
-
-#include <onloan/facade.h>
 
 enum {
   RELAY_SIZE = 32 << 20,
@@ -20,18 +19,6 @@ typedef struct side {
   ol_place place;
   const ol_strided *elements;
 } side;
-
-// Memory that lasts for one transfer. It comes from beneath the place's limit and statistics.
-typedef struct scratch {
-  ol_allocator *allocator;
-  ol_block block;
-} scratch;
-
-static ol_status create_scratch(ol_place place, int64_t size, scratch *self) {
-  OL_TRY(ol_place_default(place, &self->allocator));
-  const ol_request request = {(size_t)size, OL_DEFAULT_ALIGNMENT, .no_finalizers = true};
-  return ol_allocate(self->allocator, &request, &self->block);
-}
 
 static bool goes_direct(side host, side to, side from) {
   ol_byte_run run;
@@ -65,8 +52,8 @@ static ol_status copy_to_peer(int to, int from, const ol_byte_run *run) {
 static ol_status relay(side to, side from) {
   const ol_place pinned = ol_place_of(OL_PLACE_CUDA_PINNED, 0);
   const int64_t size = ol_count_elements(from.elements) * ol_dtypes[from.elements->dtype].size;
-  scratch buffer;
-  OL_TRY(create_scratch(pinned, size < RELAY_SIZE ? size : RELAY_SIZE, &buffer));
+  ol_scratch buffer;
+  OL_TRY(ol_scratch_create(pinned, size < RELAY_SIZE ? size : RELAY_SIZE, &buffer));
   ol_pieces pieces;
   ol_pieces_init(&pieces, from.elements, to.elements, from.elements->dtype,
                  (int64_t)buffer.block.size);
@@ -78,7 +65,7 @@ static ol_status relay(side to, side from) {
     status = use_stream(between, (side){from.place, &piece.parts[0]});
     if (status == OL_OK) status = use_stream((side){to.place, &piece.parts[1]}, between);
   }
-  ol_free_idle(buffer.allocator, &buffer.block);
+  ol_scratch_destroy(&buffer);
   return status;
 }
 
@@ -99,8 +86,9 @@ static ol_status copy_apart(side to, side from) {
 // Brings each distinct element to the destination's device once, and spreads them out from there.
 static ol_status copy_by_snapshot(side to, ol_place source_place, const ol_strided *distinct) {
   const ol_dtype dtype = to.elements->dtype;
-  scratch snapshot;
-  OL_TRY(create_scratch(to.place, ol_count_elements(distinct) * ol_dtypes[dtype].size, &snapshot));
+  ol_scratch snapshot;
+  OL_TRY(
+      ol_scratch_create(to.place, ol_count_elements(distinct) * ol_dtypes[dtype].size, &snapshot));
   int64_t packed_strides[OL_MAX_RANK], strides[OL_MAX_RANK];
   const int ndim = distinct->ndim;
   ol_c_strides(ol_dtypes[dtype].size, ndim, distinct->shape, packed_strides);
@@ -110,8 +98,24 @@ static ol_status copy_by_snapshot(side to, ol_place source_place, const ol_strid
   ol_broadcast_strides(&packed, ndim, repeated.shape, strides);
   ol_status status = copy_apart((side){to.place, &packed}, (side){source_place, distinct});
   if (status == OL_OK) status = use_stream(to, (side){to.place, &repeated});
-  ol_free_idle(snapshot.allocator, &snapshot.block);
+  ol_scratch_destroy(&snapshot);
   return status;
+}
+
+// Returns false unless the driver can repeat the host's one element by itself.
+static bool try_to_fill(side to, const ol_strided *element, ol_status *status) {
+  _Alignas(OL_MAX_ITEM_SIZE) char item[OL_MAX_ITEM_SIZE];
+  ol_strided converted = *element;
+  converted.data = item;
+  converted.dtype = to.elements->dtype;
+  converted.swapped = false;
+  ol_copy_elements(&converted, element);
+  if (!ol_can_fill(to.elements, item)) return false;
+  ol_stream_context *context = NULL;
+  *status = ol_stream_context_take(to.place.device, &context);
+  if (*status == OL_OK)
+    *status = ol_stream_context_finish(context, ol_fill(context, to.elements, item));
+  return true;
 }
 
 static ol_status transfer(side to, side from) {
@@ -121,6 +125,10 @@ static ol_status transfer(side to, side from) {
   distinct.shape = shape;
   for (int axis = 0; axis < distinct.ndim; axis++)
     shape[axis] = distinct.strides[axis] ? to.elements->shape[axis] : 1;
+  ol_status status = OL_OK;
+  if (ol_place_is_host(from.place) && ol_count_elements(&distinct) == 1 &&
+      try_to_fill(to, &distinct, &status))
+    return status;
   const int64_t repeats = ol_count_elements(to.elements) - ol_count_elements(&distinct);
   const bool overlaps =
       ol_place_equal(to.place, from.place) && ol_may_overlap(to.elements, from.elements);

@@ -1,6 +1,5 @@
 #include "imperative/dlpack/types.h"
 
-#include "imperative/cuda/exchange.h"
 #include "memory/cuda/driver.h"
 
 static OL_COLD ol_status refuse_dtype(DLDataType type) {
@@ -50,7 +49,6 @@ static OL_COLD ol_status refuse_device(int32_t type, int32_t id, const char *rea
 }
 
 ol_status ol_place_from_dlpack(int32_t device_type, int32_t device_id, ol_place *place) {
-  void *stream = NULL;
   int devices = 0;
   switch (device_type) {
   case kDLCPU:
@@ -62,7 +60,7 @@ ol_status ol_place_from_dlpack(int32_t device_type, int32_t device_id, ol_place 
     return OL_OK;
   case kDLCUDA:
     *place = ol_place_of(OL_PLACE_CUDA, device_id);
-    if (ol_place_check(*place) == OL_OK && ol_device_stream(*place, &stream) == OL_OK) return OL_OK;
+    if (ol_place_check(*place) == OL_OK && ol_cuda_open(device_id) == OL_OK) return OL_OK;
     return refuse_device(device_type, device_id, ol_last_error());
   default:
     return refuse_device(device_type, device_id, "onloan has no place for it");

@@ -18,14 +18,17 @@ static inline ol_status pass_for_export(ol_allocation *allocation, ol_access_mod
   if (OL_LIKELY(!ol_place_has_device(allocation->place))) return ol_gate_pass(allocation, mode);
   OL_TRY(orders_streams ? ol_work_wait(allocation, mode) : ol_allocation_wait(allocation, mode));
   OL_TRY(ol_gate_protect(allocation, mode));
-  allocation->flags |= OL_ALLOCATION_STREAMED;
+  if (!orders_streams) ol_allocation_add_streams(allocation, OL_UNKNOWN_STREAM);
   return OL_OK;
 }
 
 ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode) {
   if (!ol_allocation_has(allocation, OL_ALLOCATION_ESCAPED))
     allocation->flags |= OL_ALLOCATION_ESCAPED;
-  return pass_for_export(allocation, mode, true);
+  OL_TRY(pass_for_export(allocation, mode, true));
+  if (ol_place_has_device(allocation->place))
+    ol_allocation_add_streams(allocation, OL_UNKNOWN_STREAM);
+  return OL_OK;
 }
 
 static uint64_t share_of(ol_access_mode mode) {

@@ -3,7 +3,6 @@
 #include "memory/async/gate.h"
 #include "memory/async/queue.h"
 #include "memory/core/borrow.h"
-#include "memory/core/device.h"
 #include "memory/os/fork.h"
 
 #include <string.h>

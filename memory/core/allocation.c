@@ -1,6 +1,5 @@
 #include "memory/core/allocation.h"
 
-#include "memory/core/device.h"
 #include "memory/core/hooks.h"
 #include "memory/os/wait.h"
 

@@ -3,6 +3,10 @@
 #define OL_MEMORY_CORE_DEVICE_H
 
 #include <onloan/allocation.h>
+#include <stdint.h>
+
+// In an allocation's `streams`: any stream at all. The other bits are the device's to assign.
+#define OL_UNKNOWN_STREAM (UINT64_C(1) << 63)
 
 typedef struct ol_device_hooks {
   // Waits for the device work that other libraries have pending on a STREAMED allocation, as

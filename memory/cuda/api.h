@@ -22,6 +22,8 @@ typedef struct CUfunc_st *ol_cu_function;
   X(CUDA_ERROR_NOT_READY, 600)                                                                     \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                     \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                             \
+  X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                              \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                        \
   X(CU_EVENT_DISABLE_TIMING, 2)                                                                    \
   X(CU_MEMHOSTALLOC_PORTABLE, 1)                                                                   \
   X(CU_MEMHOSTREGISTER_PORTABLE, 1)
@@ -53,8 +55,14 @@ enum {
   X(cuMemcpyPeerAsync, "", ol_cu_address to, ol_cu_context to_context, ol_cu_address from,         \
     ol_cu_context from_context, size_t size, ol_cu_stream stream)                                  \
   X(cuMemsetD8Async, "", ol_cu_address to, unsigned char value, size_t size, ol_cu_stream stream)  \
+  X(cuMemsetD16Async, "", ol_cu_address to, unsigned short value, size_t count,                    \
+    ol_cu_stream stream)                                                                           \
+  X(cuMemsetD32Async, "", ol_cu_address to, unsigned value, size_t count, ol_cu_stream stream)     \
+  X(cuPointerGetAttribute, "", void *value, unsigned attribute, ol_cu_address address)             \
   X(cuStreamCreate, "", ol_cu_stream *stream, unsigned flags)                                      \
   X(cuStreamDestroy, "_v2", ol_cu_stream stream)                                                   \
+  X(cuStreamGetFlags, "", ol_cu_stream stream, unsigned *flags)                                    \
+  X(cuStreamIsCapturing, "", ol_cu_stream stream, unsigned *status)                                \
   X(cuStreamSynchronize, "", ol_cu_stream stream)                                                  \
   X(cuStreamWaitEvent, "", ol_cu_stream stream, ol_cu_event event, unsigned flags)                 \
   X(cuEventCreate, "", ol_cu_event *event, unsigned flags)                                         \

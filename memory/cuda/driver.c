@@ -3,13 +3,13 @@
 #include "memory/async/queue.h"
 #include "memory/core/hooks.h"
 #include "memory/os/fork.h"
+#include "memory/os/wait.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-enum { EXIT_PATIENCE_MILLISECONDS = 2000 };
+enum { EXIT_PATIENCE_NANOSECONDS = 2000000000 };
 
 typedef enum phase { UNLOADED, RUNNING, FORKED, EXITING } phase;
 
@@ -47,8 +47,8 @@ static void close_at_exit(void) {
   current_phase = EXITING;
   ol_cuda_open_devices = 0;
   ol_queue_resume();
-  for (int waited = 0; live_scopes && waited < EXIT_PATIENCE_MILLISECONDS; waited++)
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+  for (int64_t start = 0; live_scopes && ol_back_off(&start) < EXIT_PATIENCE_NANOSECONDS;) {
+  }
 }
 
 static ol_status find_functions(void *library) {
@@ -130,6 +130,14 @@ bool ol_cuda_is_active(int device) {
   unsigned flags = 0;
   return ol_cu.cuDeviceGet(&handle, device) == OL_CUDA_SUCCESS &&
          ol_cu.cuDevicePrimaryCtxGetState(handle, &flags, &active) == OL_CUDA_SUCCESS && active;
+}
+
+ol_status ol_cuda_find_active_device(int *device) {
+  int count = 0, found = 0;
+  OL_TRY(ol_cuda_count_devices(&count));
+  while (found < count && !ol_cuda_is_active(found)) found++;
+  *device = found < count ? found : 0;
+  return OL_OK;
 }
 
 ol_cu_context ol_cuda_context(int device) { return contexts[device]; }

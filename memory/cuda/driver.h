@@ -19,6 +19,10 @@ OL_CHECKED ol_status ol_cuda_count_devices(int *count);
 // Whether any library in the process has started the device's primary context.
 bool ol_cuda_is_active(int device);
 
+// The first such device, or 0: so a process that works on another GPU starts no context on the
+// first.
+OL_CHECKED ol_status ol_cuda_find_active_device(int *device);
+
 OL_CHECKED ol_status ol_cuda_open_slowly(int device);
 
 // Fails, saying why, if the device can't be used. May release the GIL.

@@ -4,13 +4,17 @@
 #include "memory/cuda/fence.h"
 #include "memory/cuda/quarantine.h"
 
-static ol_status wait(ol_allocation *allocation) { return ol_fence_wait(allocation->place, true); }
+// A consumer may have gone on to another stream. If so, the caller is most likely inside its scope.
+static ol_status wait(ol_allocation *allocation) {
+  const int device = allocation->place.device;
+  uint64_t streams = allocation->streams;
+  if (!ol_allocation_has(allocation, OL_ALLOCATION_BORROWED))
+    streams |= ol_stream_bit(device, ol_current_stream(device));
+  return ol_fence_wait(device, streams, true);
+}
 
 static void free_block(const ol_allocation *allocation) {
-  if (ol_allocation_has(allocation, OL_ALLOCATION_STREAMED))
-    ol_free(allocation->allocator, &allocation->block);
-  else
-    ol_free_idle(allocation->allocator, &allocation->block);
+  ol_free_after(allocation->allocator, &allocation->block, allocation->streams);
 }
 
 const ol_device_hooks ol_cuda_hooks = {wait, free_block}, ol_pinned_hooks = {.free = free_block};

@@ -86,12 +86,10 @@ static void free_block(ol_allocator *self, const ol_block *block) {
   free(region);
 }
 
-// Prefers a device that is in use, so that a process on another GPU starts no context on the first.
 static OL_COLD ol_status choose_home(void) {
-  int count = 0, device = 0, none = -1;
-  OL_TRY(ol_cuda_count_devices(&count));
-  while (device < count && !ol_cuda_is_active(device)) device++;
-  atomic_compare_exchange_strong(&home, &none, device < count ? device : 0);
+  int device = 0, none = -1;
+  OL_TRY(ol_cuda_find_active_device(&device));
+  atomic_compare_exchange_strong(&home, &none, device);
   return OL_OK;
 }
 

@@ -7,6 +7,7 @@
 #include "memory/facade/facade.h"
 
 #include "memory/allocators/counting.h"
+#include "memory/allocators/debug.h"
 #include "memory/allocators/pool/pool.h"
 #include "memory/core/allocation.h"
 #include "memory/core/source.h"
@@ -82,7 +83,8 @@ static ol_status build_chain(ol_place place, ol_allocator *source, place_state *
   ol_allocator *base = state->pool ? state->pool : source;
   if (ol_place_has_device(place)) base = ol_quarantine_of(place, base);
   if (wants_debug(place))
-    OL_TRY(ol_guard_create(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
+    OL_TRY(
+        ol_debug_create_for_place(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
   state->standard.top =
       (base == state->pool ? ol_fast_path_of : ol_limit_of)(ol_place_account(place), base);
   state->current = &state->standard;

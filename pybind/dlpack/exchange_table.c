@@ -1,10 +1,14 @@
 // Variable's exchange table, through which C consumers skip the capsule.
+#include "pybind/cuda/streams.h"
 #include "pybind/dlpack/dlpack.h"
 #include "pybind/dlpack/producers.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/cuda/exchange.h"
 #include "imperative/dlpack/export.h"
+
+static const ol_dlpack_request on_current_stream = {.copy = OL_COPY_NEVER,
+                                                    .stream = OL_CURRENT_STREAM};
 
 static ol_status create_like(const DLTensor *prototype, DLManagedTensorVersioned **managed) {
   ol_place place;
@@ -14,7 +18,7 @@ static ol_status create_like(const DLTensor *prototype, DLManagedTensorVersioned
                               &place));
   OL_TRY(ol_dtype_from_dlpack(prototype->dtype, &dtype));
   OL_TRY(ol_tensor_create(place, dtype, prototype->ndim, prototype->shape, &tensor));
-  const ol_status status = ol_tensor_to_dlpack(tensor, NULL, managed);
+  const ol_status status = ol_tensor_to_dlpack(tensor, &on_current_stream, managed);
   ol_tensor_release(tensor);
   return status;
 }
@@ -30,22 +34,16 @@ static int allocate(DLTensor *prototype, DLManagedTensorVersioned **managed, voi
   return -1;
 }
 
-static ol_status current_stream(ol_place place, void **stream) {
-  *stream = NULL;
-  return ol_place_is_host(place) ? OL_OK : ol_device_stream(place, stream);
-}
-
-static ol_status export_tensor(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
-  void *stream = NULL;
-  OL_TRY(ol_dlpack_refuse_reversed(tensor));
-  OL_TRY(current_stream(tensor->allocation->place, &stream));
-  const ol_dlpack_request request = {.copy = OL_COPY_NEVER, .stream = (intptr_t)stream};
-  return ol_tensor_to_dlpack(tensor, &request, managed);
+static int export_tensor(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
+  const ol_place place = tensor->allocation->place;
+  if (ol_py_check(ol_dlpack_refuse_reversed(tensor)) < 0 ||
+      (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_track_streams(place) < 0))
+    return -1;
+  return ol_py_check(ol_tensor_to_dlpack(tensor, &on_current_stream, managed));
 }
 
 static int from_object(void *object, DLManagedTensorVersioned **managed) {
-  if (OL_LIKELY(ol_py_is_variable(object)))
-    return ol_py_check(export_tensor(ol_py_tensor(object), managed));
+  if (OL_LIKELY(ol_py_is_variable(object))) return export_tensor(ol_py_tensor(object), managed);
   PyErr_Format(PyExc_TypeError, "expected a Variable, not a %s", Py_TYPE(object)->tp_name);
   return -1;
 }
@@ -56,10 +54,16 @@ static int to_object(DLManagedTensorVersioned *managed, void **object) {
   return *object ? 0 : -1;
 }
 
+// A consumer runs a whole call on the stream of its first tensor. onloan computes on none, so it
+// reports the one on which the other arguments are most likely to be ready.
 static int work_stream(DLDeviceType device_type, int32_t device_id, void **stream) {
   ol_place place;
-  if (ol_py_check(ol_place_from_dlpack((int32_t)device_type, device_id, &place)) < 0) return -1;
-  return ol_py_check(current_stream(place, stream));
+  if (ol_py_check(ol_place_from_dlpack((int32_t)device_type, device_id, &place)) < 0 ||
+      ol_py_track_streams(place) < 0)
+    return -1;
+  ol_cu_stream current = ol_place_is_host(place) ? NULL : ol_current_stream(place.device);
+  *stream = current == OL_LEGACY_HANDLE ? NULL : current; // as torch reports it
+  return 0;
 }
 
 // The non-owning entry is optional, and is left out: it can't say read-only, and the gate would

@@ -1,4 +1,5 @@
 // A Variable as a DLPack producer, through capsules.
+#include "pybind/cuda/streams.h"
 #include "pybind/dlpack/capsule.h"
 #include "pybind/runtime/deferred_release.h"
 #include "pybind/variable/methods.h"
@@ -55,13 +56,7 @@ static inline int parse_stream(PyObject *value, ol_place from, ol_place to, intp
       return -1;
     }
     if (ol_py_parse_integer(value, &number) < 0) return -1;
-    if (number == 0 || number < OL_NO_STREAM) {
-      PyErr_Format(PyExc_ValueError,
-                   "stream %R is not allowed on CUDA: pass None or 1 for the legacy default "
-                   "stream, 2 for the per-thread one, -1 for no ordering, or a stream's handle",
-                   value);
-      return -1;
-    }
+    if (ol_py_check(ol_stream_check((intptr_t)number)) < 0) return -1;
   }
   *stream = (intptr_t)number;
   return 0;
@@ -70,6 +65,8 @@ static inline int parse_stream(PyObject *value, ol_place from, ol_place to, intp
 static inline PyObject *export_capsule(PyObject *self, const ol_dlpack_request *request,
                                        bool legacy) {
   ol_dlpack managed;
+  const ol_place place = request->place ? *request->place : ol_py_tensor(self)->allocation->place;
+  if (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_track_streams(place) < 0) return NULL;
   if (ol_py_check(ol_dlpack_export(ol_py_tensor(self), request, legacy, &managed)) < 0) return NULL;
   if (OL_UNLIKELY(ol_py_has_deferred_releases())) ol_py_drain_deferred_releases();
   return ol_py_create_capsule(managed);

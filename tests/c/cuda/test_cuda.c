@@ -1,4 +1,6 @@
 // The CUDA places through the C API, on whichever libcuda.so.1 the loader finds.
+#include "imperative/cuda/transfer.h"
+#include "imperative/tensor/tensor.h"
 #include "memory/core/source.h"
 #include "memory/cuda/driver.h"
 #include "tests/support/suite.h"
@@ -150,14 +152,15 @@ static bool round_trip(uint8_t value, ol_place host_place) {
   return right;
 }
 
-static void *transfer_repeatedly(void *seat) {
+static void *transfer_repeatedly(void *number) {
   bool right = true;
   for (int turn = 0; turn < 6; turn++)
-    right &= round_trip((uint8_t)(10 * (intptr_t)seat + turn), turn % 2 ? pinned : ol_cpu_place());
-  return right ? seat : NULL;
+    right &=
+        round_trip((uint8_t)(10 * (intptr_t)number + turn), turn % 2 ? pinned : ol_cpu_place());
+  return right ? number : NULL;
 }
 
-static void more_threads_than_lanes_transfer_at_once(void) {
+static void more_threads_than_stream_contexts_transfer_at_once(void) {
   pthread_t threads[7];
   ol_stats stats;
   for (size_t i = 0; i < OL_COUNT_OF(threads); i++)
@@ -170,6 +173,51 @@ static void more_threads_than_lanes_transfer_at_once(void) {
   ASSERT_OK(ol_place_empty_cache(gpu));
   ASSERT_OK(ol_stats_read(gpu, &stats));
   CU_ASSERT(stats.allocated == 0 && stats.reserved == 0);
+}
+
+enum { IMAGES = 3, PIXELS = 10, CHANNELS = 3, VALUES = IMAGES * PIXELS * CHANNELS };
+
+static const int64_t batch_shape[] = {IMAGES, CHANNELS, PIXELS};
+
+static int count_wrong_values(const ol_tensor *device, const float *expected) {
+  ol_tensor *host = NULL;
+  if (!suite_is_ok(ol_tensor_convert(device, OL_FLOAT32, ol_cpu_place(), &host))) return VALUES;
+  int wrong = 0;
+  for (int i = 0; i < VALUES; i++) wrong += ((float *)host->data)[i] != expected[i];
+  ol_tensor_release(host);
+  return wrong;
+}
+
+static void an_upload_is_transposed_and_normalised_on_the_device(void) {
+  uint8_t pixels[VALUES];
+  for (int i = 0; i < VALUES; i++) pixels[i] = (uint8_t)(i * 37);
+  double means[CHANNELS] = {100.5, 7, 200};
+  float stds[IMAGES] = {3, 0.7F, 58}, expected[VALUES];
+  const ol_strided mean = {(char *)means,    OL_FLOAT64, false, 2, (int64_t[]){CHANNELS, 1},
+                           (int64_t[]){8, 8}};
+  const ol_strided std = {(char *)stds,        OL_FLOAT32, false, 3, (int64_t[]){IMAGES, 1, 1},
+                          (int64_t[]){4, 4, 4}};
+  const int64_t channels_last[] = {(int64_t)PIXELS * CHANNELS, 1, CHANNELS};
+  const ol_strided source = {(char *)pixels, OL_UINT8, false, 3, batch_shape, channels_last};
+  ol_tensor *device = NULL;
+  ASSERT_OK(ol_tensor_create(gpu, OL_FLOAT32, 3, batch_shape, &device));
+  const ol_strided destination = ol_elements(device);
+  for (int given = 0; given < 4; given++) {
+    for (int i = 0; i < VALUES; i++) {
+      const int image = i / (CHANNELS * PIXELS), channel = i / PIXELS % CHANNELS;
+      const float pixel = pixels[(image * PIXELS + i % PIXELS) * CHANNELS + channel];
+      expected[i] =
+          (pixel - (given & 1 ? (float)means[channel] : 0)) / (given & 2 ? stds[image] : 1);
+    }
+    ASSERT_OK(ol_upload_normalized(gpu, &destination, &source, given & 1 ? &mean : NULL,
+                                   given & 2 ? &std : NULL));
+    CU_ASSERT_EQUAL(count_wrong_values(device, expected), 0);
+  }
+  const ol_strided misfit = {(char *)stds, OL_FLOAT32, false, 1, (int64_t[]){2}, (int64_t[]){4}};
+  ASSERT_FAILS(ol_upload_normalized(gpu, &destination, &source, &misfit, NULL), OL_ERROR_VALUE,
+               "broadcast a mean");
+  ASSERT_FAILS(ol_upload_normalized(gpu, &source, &source, &mean, NULL), OL_ERROR_TYPE, "to uint8");
+  ol_tensor_release(device);
 }
 
 static ol_status register_subjects(void) {
@@ -195,7 +243,8 @@ int main(int argument_count, char **arguments) {
                          TEST(an_access_may_end_in_a_driver_callback),
                          TEST(an_idle_block_is_reused_through_installed_decorators),
                          TEST(the_pinned_source_knows_its_bounds),
-                         TEST(more_threads_than_lanes_transfer_at_once),
+                         TEST(more_threads_than_stream_contexts_transfer_at_once),
+                         TEST(an_upload_is_transposed_and_normalised_on_the_device),
                          CU_TEST_INFO_NULL};
   return suite_run("cuda", tests);
 }

@@ -17,7 +17,7 @@ static OL_THREAD_LOCAL unsigned capture_mode;
 static struct {
   const char *name;
   long count;
-} calls[64];
+} calls[80];
 
 static struct {
   char prefix[64];
@@ -71,6 +71,10 @@ ol_cu_result begin_call(const char *name, bool needs_context) {
 }
 
 ol_cu_context current_context(void) { return depth ? stack[depth - 1] : NULL; }
+
+unsigned current_capture_mode(void) { return capture_mode; }
+
+int ordinal_of(ol_cu_context context) { return (int)(context - contexts); }
 
 ol_cu_result cuInit(unsigned flags) {
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");

@@ -17,6 +17,11 @@ enum {
   ERROR_INVALID_HANDLE = 400,
   ERROR_NOT_FOUND = 500,
   ERROR_ALREADY_REGISTERED = 712,
+  ERROR_CAPTURE_UNSUPPORTED = 900,
+  ERROR_CAPTURE_INVALIDATED = 901,
+  ERROR_CAPTURE_ISOLATION = 905,
+  ERROR_CAPTURE_IMPLICIT = 906,
+  ERROR_CAPTURED_EVENT = 907,
 };
 
 struct CUctx_st {
@@ -31,9 +36,11 @@ typedef struct task {
   char *to;
   const char *from;
   size_t size;
-  int value;
+  uint32_t value;
+  size_t unit;
   void (*callback)(void *argument);
-  ol_kernel_plan plan;
+  const char *program;
+  ol_kernel_plan plan; // with the addresses where the bytes really are
 } task;
 
 // Covers all the double's state.
@@ -51,6 +58,27 @@ _Noreturn void violation(const char *what);
 
 // The calling thread's, or NULL.
 ol_cu_context current_context(void);
+
+enum { CAPTURE_MODE_GLOBAL = 0 };
+unsigned current_capture_mode(void);
+
+// For a call that the driver calls potentially unsafe. Unless the thread's mode is relaxed, it
+// fails during a capture, and invalidates that.
+ol_cu_result check_unsafe_call(void);
+#define BEGIN_UNSAFE(needs_context)                                                                \
+  do {                                                                                             \
+    BEGIN(needs_context);                                                                          \
+    if (check_unsafe_call()) return ERROR_CAPTURE_UNSUPPORTED;                                     \
+  } while (0)
+
+// Waits for all that the current context has been given, and leaves captures alone.
+void drain_context(void);
+
+// Where the bytes at `address` really are. They must lie in pinned memory, or in one allocation of
+// `device`; any device will do if that is NULL.
+char *resolve(ol_cu_address address, size_t size, ol_cu_context device);
+
+int ordinal_of(ol_cu_context context);
 
 ol_cu_result submit(ol_cu_stream stream, const task *work);
 

@@ -1,7 +1,5 @@
-// Device and pinned memory, copies, and onloan's kernel.
+// Device and pinned memory, copies and fills.
 #include "tests/cuda/double/double.h"
-
-#include "imperative/engine/floats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +17,6 @@ typedef struct region {
 } region;
 
 static region *regions;
-static char *last_program;
 
 static void add_region(region added) {
   region *record = malloc(sizeof *record);
@@ -48,9 +45,7 @@ static region take_region(ol_cu_address start, ol_cu_context device) {
   return taken;
 }
 
-// Where the bytes at `address` really are. They must lie in pinned memory, or in one allocation of
-// `device`; any device will do if that is NULL.
-static char *resolve(ol_cu_address address, size_t size, ol_cu_context device) {
+char *resolve(ol_cu_address address, size_t size, ol_cu_context device) {
   pthread_mutex_lock(&double_lock);
   const region *found = *find_region(address);
   if (!found) violation("an asynchronous use of memory that is neither a device's nor pinned");
@@ -70,7 +65,7 @@ size_t double_device_bytes(void) {
 }
 
 ol_cu_result cuMemAlloc_v2(ol_cu_address *address, size_t size) {
-  BEGIN(true);
+  BEGIN_UNSAFE(true);
   if (!size) return ERROR_INVALID_VALUE;
   ol_cu_context device = current_context();
   pthread_mutex_lock(&double_lock);
@@ -87,9 +82,11 @@ ol_cu_result cuMemAlloc_v2(ol_cu_address *address, size_t size) {
   return fits ? OL_CUDA_SUCCESS : OL_CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-// The real one may wait for the device, but doesn't promise to.
+// It waits for the device, as the real one does, but nobody may rely on that for this very block.
 ol_cu_result cuMemFree_v2(ol_cu_address address) {
   const region taken = take_region(address, current_context());
+  check_unsafe_call();
+  drain_context();
   munmap((void *)(uintptr_t)address, taken.size);
   free(taken.bytes);
   return OL_CUDA_SUCCESS;
@@ -104,14 +101,14 @@ static ol_cu_result pin(char *data, size_t size) {
 }
 
 ol_cu_result cuMemHostAlloc(void **data, size_t size, unsigned flags) {
-  BEGIN(true);
+  BEGIN_UNSAFE(true);
   if (flags != OL_CU_MEMHOSTALLOC_PORTABLE) return ERROR_INVALID_VALUE;
   *data = malloc(size);
   return *data ? pin(*data, size) : OL_CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 ol_cu_result cuMemHostRegister_v2(void *data, size_t size, unsigned flags) {
-  BEGIN(true);
+  BEGIN_UNSAFE(true);
   if (!size || flags != OL_CU_MEMHOSTREGISTER_PORTABLE) return ERROR_INVALID_VALUE;
   return size <= DEVICE_CAPACITY ? pin(data, size) : OL_CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -141,121 +138,43 @@ ol_cu_result cuMemcpyPeerAsync(ol_cu_address to, ol_cu_context to_context, ol_cu
                                 resolve(from, size, from_context), size});
 }
 
-static void fill(const task *self) { memset(self->to, self->value, self->size); }
+static void fill(const task *self) {
+  for (size_t done = 0; self->unit > 1 && done < self->size; done += self->unit)
+    memcpy(self->to + done, &self->value, self->unit);
+  if (self->unit == 1) memset(self->to, (int)self->value, self->size);
+}
 
-ol_cu_result cuMemsetD8Async(ol_cu_address to, unsigned char value, size_t size,
+static ol_cu_result submit_fill(ol_cu_address to, uint32_t value, size_t unit, size_t count,
+                                ol_cu_stream stream) {
+  if (to % unit) return ERROR_INVALID_VALUE;
+  const size_t size = unit * count;
+  return submit(stream,
+                &(task){fill, resolve(to, size, current_context()), NULL, size, value, unit});
+}
+
+ol_cu_result cuMemsetD8Async(ol_cu_address to, unsigned char value, size_t count,
                              ol_cu_stream stream) {
   BEGIN(true);
-  return submit(stream, &(task){fill, resolve(to, size, current_context()), NULL, size, value});
+  return submit_fill(to, value, 1, count, stream);
 }
 
-// The text of the last module, for a test to assemble.
-const char *double_program(void) { return last_program; }
-
-ol_cu_result cuModuleLoadData(ol_cu_module *module, const void *image) {
+ol_cu_result cuMemsetD16Async(ol_cu_address to, unsigned short value, size_t count,
+                              ol_cu_stream stream) {
   BEGIN(true);
-  *module = (ol_cu_module)current_context();
-  last_program = (char *)image;
-  return OL_CUDA_SUCCESS;
+  return submit_fill(to, value, 2, count, stream);
 }
 
-ol_cu_result cuModuleGetFunction(ol_cu_function *function, ol_cu_module module, const char *name) {
+ol_cu_result cuMemsetD32Async(ol_cu_address to, unsigned value, size_t count, ol_cu_stream stream) {
   BEGIN(true);
-  *function = (ol_cu_function)module;
-  return strstr(last_program, name) ? OL_CUDA_SUCCESS : ERROR_NOT_FOUND;
+  return submit_fill(to, value, 4, count, stream);
 }
 
-typedef union unit {
-  int8_t int8;
-  uint8_t uint8;
-  int16_t int16;
-  uint16_t uint16;
-  float single;
-  double twice;
-  char bytes[16];
-} unit;
-
-static float widen(unit value, int dtype) {
-  switch (dtype) {
-  case OL_INT8:
-    return value.int8;
-  case OL_UINT8:
-    return value.uint8;
-  case OL_INT16:
-    return value.int16;
-  case OL_UINT16:
-    return value.uint16;
-  case OL_FLOAT16:
-    return ol_half_to_float(value.uint16);
-  case OL_BFLOAT16:
-    return ol_bfloat_to_float(value.uint16);
-  case OL_FLOAT32:
-    return value.single;
-  case OL_FLOAT64:
-    return (float)value.twice;
-  default:
-    violation("a dtype that the kernel can't read");
-  }
-}
-
-static unit narrow(float value, int dtype) {
-  switch (dtype) {
-  case OL_FLOAT16:
-    return (unit){.uint16 = ol_half_from_float(value)};
-  case OL_BFLOAT16:
-    return (unit){.uint16 = ol_bfloat_from_float(value)};
-  case OL_FLOAT32:
-    return (unit){.single = value};
-  case OL_FLOAT64:
-    return (unit){.twice = value};
-  default:
-    violation("a dtype that the kernel can't write");
-  }
-}
-
-// Backwards, since a kernel promises no order.
-static void run_kernel(const task *self) {
-  const ol_kernel_plan *plan = &self->plan;
-  for (int64_t index = plan->count; index-- > 0;) {
-    int64_t rest = index, to = 0, from = 0;
-    for (const ol_kernel_axis *axis = plan->axes; axis < plan->axes + plan->ndim; axis++) {
-      to += rest % axis->length * axis->to_stride;
-      from += rest % axis->length * axis->from_stride;
-      rest /= axis->length;
-    }
-    unit value = {.bytes = {0}};
-    memcpy(&value, self->from + from, plan->from_unit);
-    if (plan->to_dtype != plan->from_dtype)
-      value = narrow(widen(value, plan->from_dtype), plan->to_dtype);
-    memcpy(self->to + to, &value, plan->to_unit);
-  }
-}
-
-static char *resolve_side(const ol_kernel_plan *plan, bool is_source) {
-  const ol_cu_address start = is_source ? plan->from : plan->to;
-  const int64_t width = is_source ? plan->from_unit : plan->to_unit;
-  int64_t low = 0, high = width, count = 1, fractions = (int64_t)start;
-  for (const ol_kernel_axis *axis = plan->axes; axis < plan->axes + plan->ndim; axis++) {
-    const int64_t stride = is_source ? axis->from_stride : axis->to_stride;
-    *(stride < 0 ? &low : &high) += (axis->length - 1) * stride;
-    count *= axis->length;
-    fractions |= stride;
-  }
-  if (plan->ndim < 1 || count != plan->count || 16 % width) violation("a malformed plan");
-  if (fractions % width) violation("a misaligned access in a kernel");
-  return resolve(start + (ol_cu_address)low, (size_t)(high - low), current_context()) - low;
-}
-
-ol_cu_result cuLaunchKernel(ol_cu_function function, unsigned grid_x, unsigned grid_y,
-                            unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                            unsigned shared_bytes, ol_cu_stream stream, void **parameters,
-                            void **extra) {
+ol_cu_result cuPointerGetAttribute(void *value, unsigned attribute, ol_cu_address address) {
   BEGIN(true);
-  if ((ol_cu_context)function != current_context()) return ERROR_INVALID_HANDLE;
-  if (!grid_x || !block_x || block_x > 1024 || grid_y * grid_z * block_y * block_z != 1 ||
-      shared_bytes || extra)
-    return ERROR_INVALID_VALUE;
-  const ol_kernel_plan *plan = parameters[0];
-  return submit(stream, &(task){run_kernel, resolve_side(plan, false), resolve_side(plan, true),
-                                .plan = *plan});
+  pthread_mutex_lock(&double_lock);
+  const region *found = *find_region(address);
+  const bool is_known = found && attribute == OL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+  if (is_known) *(int *)value = found->device ? ordinal_of(found->device) : 0;
+  pthread_mutex_unlock(&double_lock);
+  return is_known ? OL_CUDA_SUCCESS : ERROR_INVALID_VALUE;
 }

@@ -90,19 +90,15 @@ def test_the_prototypes_agree_with_nvidias_header(tmp_path):
     run(tmp_path / "check")
 
 
-def test_nvidias_assembler_takes_the_kernel(double, tmp_path):
-    program = run_python(
-        """
-        import ctypes
-        ol.empty((2, 3), place=ol.CUDAPlace(0)).T.contiguous()
-        last_program = ctypes.CDLL("libcuda.so.1").double_program
-        last_program.restype = ctypes.c_char_p
-        print(last_program().decode())
-        """,
-        env=double,
-    )
-    (tmp_path / "kernel.ptx").write_text(program)
-    run(from_nvidia("bin/ptxas"), "-arch=sm_90", tmp_path / "kernel.ptx", "-o", tmp_path / "cubin")
+def test_nvidias_assembler_takes_every_kernel(tmp_path):
+    sources = ROOT / "tests/cuda/print_kernels.c", ROOT / "imperative/cuda/ptx.c"
+    compile_c(*sources, "-o", tmp_path / "print")
+    modules = run(tmp_path / "print").split("\f")[:-1]
+    entries = [text[text.index(".visible") :] for text in modules]
+    header = modules[0].removesuffix(entries[0])
+    renamed = [entry.replace(" copy(", f" copy{i}(") for i, entry in enumerate(entries)]
+    (tmp_path / "all.ptx").write_text(header + "".join(renamed))
+    run(from_nvidia("bin/ptxas"), "-arch=sm_90", tmp_path / "all.ptx", "-o", tmp_path / "cubin")
 
 
 def test_import_and_places_load_no_driver(double):

@@ -40,9 +40,23 @@ def test_a_cached_allocation_and_an_export_call_no_driver():
     assert calls_during(lambda: ol.empty(1000, place=GPU).__dlpack__(), b"cu") == [0]
 
 
-def test_a_fill_sends_one_element():
-    device = ol.empty(8 * MIB, "u1", place=GPU)
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("u1", 7), ("f2", 1), ("f4", 1), ("i8", -1), ("c16", 0)]
+)
+def test_the_driver_fills_by_itself(dtype, value):
+    device = ol.empty(MIB, dtype, place=GPU)
+    assert calls_during(lambda: device.copy_(value), b"cuMemset", b"cuMemcpy", b"cuLaunch") == [
+        1,
+        0,
+        0,
+    ]
+    assert (fetch(device) == value).all()
+
+
+def test_any_other_fill_sends_one_element():
+    device = ol.empty(MIB, "f8", place=GPU)
     assert calls_during(lambda: device.copy_(7), b"cuMemcpy", b"cuLaunch") == [1, 1]
+    assert (fetch(device) == 7).all()
 
 
 def test_a_full_device_waits_for_consumers_and_empties_its_cache():

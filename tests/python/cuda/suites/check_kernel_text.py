@@ -3,18 +3,20 @@
 import ctypes
 import operator
 import re
-import struct
 
 import numpy as np
 import pytest
-from other_library import GPU, driver
-from support import address, need, random_layout
+from other_library import GPU, driver, fetch
+from support import need
 
 import onloan as ol
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-DTYPE_NUMBERS = {"i1": 1, "i2": 2, "u1": 5, "u2": 6, "f2": 9, "f4": 10, "f8": 11, "bfloat16": 14}
+Interpreter = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)
+
+FLOATS = ["f2", "bfloat16", "f4", "f8"]
+FLOAT_ARITHMETIC = {"sub": operator.sub, "div": operator.truediv}
 ARITHMETIC = {
     "mov": lambda a: a,
     "add": operator.add,
@@ -34,9 +36,13 @@ def typed(bits, kind):
     return np.frombuffer(bits.to_bytes(8, "little"), f"{kind[0].replace('s', 'i')}{size}")[0]
 
 
+def bits_of(scalar):
+    return int.from_bytes(scalar.tobytes(), "little")
+
+
 class Thread:
     def __init__(self, plan, registers):
-        self.registers = registers | {"plan": ctypes.addressof(plan)}
+        self.registers = registers | {"plan": plan}
 
     def value(self, operand):
         if operand[0].isdigit():
@@ -52,8 +58,10 @@ class Thread:
             assert options == ["notanumber"]
             return bool(np.isnan(typed(sources[0], kind)))
         if name == "cvt":
-            result = typed(sources[0], kind).astype(typed(0, options[-1]).dtype)
-            return int.from_bytes(result.tobytes(), "little")
+            return bits_of(typed(sources[0], kind).astype(typed(0, options[-1]).dtype))
+        if kind[0] == "f":
+            assert options == ["rn"]
+            return bits_of(FLOAT_ARITHMETIC[name](*(typed(source, kind) for source in sources)))
         return ARITHMETIC[name](*sources) % (1 << int(kind[1:]) * (2 if "wide" in options else 1))
 
     def execute(self, opcode, operands):
@@ -62,7 +70,8 @@ class Thread:
         if name == "ld":
             for i, register in enumerate(operands[:-1]):
                 data = ctypes.string_at(self.value(operands[-1]) + i * size, size)
-                self.registers[register] = int.from_bytes(data, "little")
+                value = int.from_bytes(data, "little", signed=kind[0] == "s")
+                self.registers[register] = value % (1 << 64)
         elif name == "st":
             for i, register in enumerate(operands[1:]):
                 data = self.value(register).to_bytes(8, "little")
@@ -88,47 +97,71 @@ class Thread:
                 self.execute(opcode, operands)
 
 
-@pytest.fixture(scope="module")
-def program():
-    ol.empty((2, 3), place=GPU).T.contiguous()
-    driver.double_program.restype = ctypes.c_char_p
-    body = driver.double_program().decode().split("{", 1)[1]
+def parse(text):
+    body = text.split("{", 1)[1]
     statements = [re.findall(r"[^\s,{}]+", line) for line in re.split(r";|(?<=:)", body)]
     return [words for words in statements if words and words[0] != ".reg"]
 
 
-def launch(program, target, source, numbers):
-    """On two blocks of three threads, with the fields of ol_kernel_plan."""
-    sizes = target.size, target.ndim, target.itemsize, source.itemsize
-    plan = struct.pack("QQqi4B", address(target), address(source), *sizes, *numbers)
-    for axis in zip(target.shape, target.strides, source.strides, strict=True):
-        plan += struct.pack("3q", *axis)
-    plan = ctypes.create_string_buffer(plan)
-    for block, thread in np.ndindex(2, 3):
-        place = {"%ctaid.x": block, "%nctaid.x": 2, "%tid.x": thread, "%ntid.x": 3}
-        Thread(plan, place).run(program)
+@pytest.fixture(autouse=True)
+def texts():
+    """Runs each kernel's text on two blocks of three threads, and lists the texts."""
+    seen, errors = [], []
 
+    @Interpreter
+    def interpret(text, plan, size):
+        seen.append(text.decode())
+        try:
+            assert f"plan[{size}]" in seen[-1]
+            for block, thread in np.ndindex(2, 3):
+                place = {"%ctaid.x": block, "%nctaid.x": 2, "%tid.x": thread, "%ntid.x": 3}
+                Thread(plan, place).run(parse(seen[-1]))
+        except Exception as error:
+            errors.append(error)
 
-@pytest.mark.parametrize("unit", [1, 2, 4, 8, 16])
-@pytest.mark.parametrize("shape", [(1,), (13,), (3, 2, 5)])
-def test_layouts(program, random, unit, shape):
-    values = np.frombuffer(random.bytes(unit * np.prod(shape)), f"V{unit}").reshape(shape)
-    source, target = random_layout(random, values), random_layout(random, np.zeros_like(values))
-    launch(program, target, source, (0, 0))
-    assert target.tobytes() == values.tobytes()
-    target[...] = bytes(unit)
-    assert not any(target.base.tobytes())
-
-
-@pytest.mark.parametrize("name", DTYPE_NUMBERS)
-def test_conversions(program, random, name):
     need("ml_dtypes")
+    driver.double_interpret(interpret)
+    yield seen
+    driver.double_interpret(None)
+    assert seen and not errors
+
+
+VIEWS = [
+    lambda x: x.transpose((2, 0, 1)),
+    lambda x: x[:, ::-1],
+    lambda x: x[1:, :, 1:],
+    lambda x: x[:, ::2, :4],
+]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8", "c16"])
+@pytest.mark.parametrize("view", VIEWS)
+def test_layouts(random, dtype, view):
+    values = np.frombuffer(random.bytes(np.dtype(dtype).itemsize * 72), dtype).reshape(3, 3, 8)
+    source, target = ol.to_variable(values, place=GPU), ol.zeros(values.shape, dtype, place=GPU)
+    view(target).copy_(view(source).clone())
+    expected = np.zeros_like(values)
+    view(expected)[...] = view(values)
+    assert fetch(target).tobytes() == expected.tobytes()
+
+
+def hard_values(random, name, count):
     ties = [1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 1 + 3 * 2**-11]
-    source = np.frombuffer(random.bytes(64 * np.dtype(name).itemsize), name).copy()
-    if name[0] not in "iu":
-        source[:9] = [*ties, np.inf, -np.inf, np.nan, -0.0, 1e-40]
-    for wanted in ["f4"] if name == "f8" else ["f2", "bfloat16", "f4", "f8"]:
-        target = np.zeros(source.size, wanted)
-        launch(program, target, source, (DTYPE_NUMBERS[wanted], DTYPE_NUMBERS[name]))
-        expected = source.astype("f4").astype(wanted)
-        np.testing.assert_array_equal(target.astype("f8"), expected.astype("f8"))
+    values = np.frombuffer(random.bytes(count * np.dtype(name).itemsize), name).copy()
+    if name in FLOATS:
+        values[:9] = [*ties, np.inf, -np.inf, np.nan, -0.0, 1e-40]
+    return values
+
+
+def assert_same(variable, expected):
+    np.testing.assert_array_equal(fetch(variable).astype("f8"), expected.astype("f8"))
+
+
+@pytest.mark.parametrize("name", ["i1", "i2", "u1", "u2", *FLOATS])
+def test_conversions(texts, random, name):
+    values = hard_values(random, name, 35)
+    source = ol.to_variable(values, place=GPU)
+    for wanted in ["f4"] if name == "f8" else FLOATS:
+        for view in slice(None), slice(1, None), slice(None, None, -2):
+            assert_same(source[view].astype(wanted), values[view].astype("f4").astype(wanted))
+    assert any("ld.v" in text for text in texts) and any("st.v" in text for text in texts)

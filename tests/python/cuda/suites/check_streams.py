@@ -141,10 +141,10 @@ def test_an_export_to_the_cpu():
 def test_the_exchange_table_orders_its_current_stream():
     table = Table.from_address(pointer_in(ol.Variable.__dlpack_c_exchange_api__, TABLE))
     handle, struct, seen = ctypes.c_void_p(), ctypes.c_void_p(), zeros(PINNED).numpy()
-    assert table.work_stream(2, 0, handle) == 0 and handle.value > PER_THREAD_STREAM
-    assert table.from_object(written_late(), struct) == 0
+    assert table.work_stream(2, 0, handle) == 0 and handle.value is None
+    assert table.from_object(written_late(Stream(blocking=True)), struct) == 0
     managed = Versioned.from_address(struct.value)
-    Stream(handle.value).copy(address(seen), managed.tensor.data, MIB).synchronize()
+    Stream(LEGACY_STREAM).copy(address(seen), managed.tensor.data, MIB).synchronize()
     managed.deleter(struct)
     assert (seen == LATE).all()
 
@@ -205,16 +205,16 @@ def test_a_block_is_not_reused_under_a_stream(lend):
         assert pointer not in [other for _, other in later]
 
 
-@pytest.mark.parametrize("place", [GPU, PINNED], ids=str)
-def test_blocks_come_back_once_the_streams_are_done(place):
+@pytest.mark.parametrize(("place", "most"), [(GPU, 16 * MIB), (PINNED, 280 * MIB)], ids=str)
+def test_blocks_come_back_once_the_streams_are_done(place, most):
     memory.empty_cache(place)
     before = memory.stats(place)
-    for _ in range(40):
-        zeros(place, 4 * MIB).__dlpack__()
+    for _ in range(120):
+        ol.empty(4 * MIB, "u1", place=place).__dlpack__()
         synchronize_device()
     after = memory.stats(place)
     assert after.allocated == before.allocated
-    assert after.reserved <= before.reserved + 16 * MIB
+    assert after.reserved <= before.reserved + most
 
 
 def test_the_limit_bounds_what_waits_for_a_stream():

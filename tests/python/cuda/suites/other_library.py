@@ -44,12 +44,12 @@ def context(ordinal=0):
 
 
 class Stream:
-    """A new stream that doesn't wait for the legacy one, or the stream with the given number."""
+    """A new stream of the other library's, or the stream with the given number."""
 
-    def __init__(self, handle=None, device=0):
+    def __init__(self, handle=None, device=0, blocking=False):
         self.device = device
         with context(device):
-            self.handle = handle or output_of("cuStreamCreate", 1)
+            self.handle = handle or output_of("cuStreamCreate", 0 if blocking else 1)
 
     def submit(self, name, *arguments):
         with context(self.device):
@@ -73,6 +73,15 @@ class Stream:
 
     def destroy(self):
         return self.submit("cuStreamDestroy_v2", c_void_p(self.handle))
+
+    @contextlib.contextmanager
+    def capturing(self):
+        """Captures a graph in the strictest mode, and fails if the block invalidated it."""
+        self.submit("cuStreamBeginCapture_v2", c_void_p(self.handle), 0)
+        try:
+            yield self
+        finally:
+            self.submit("cuStreamEndCapture", c_void_p(self.handle), byref(c_void_p()))
 
     @contextlib.contextmanager
     def held(self, patience=10):

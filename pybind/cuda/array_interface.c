@@ -1,0 +1,170 @@
+#include "pybind/cuda/array_interface.h"
+
+#include "pybind/cuda/streams.h"
+#include "pybind/support/cpython_compat.h"
+#include "pybind/support/dtypes.h"
+#include "pybind/variable/exports.h"
+#include "pybind/variable/variable.h"
+
+#include "imperative/cuda/exchange.h"
+
+enum { VERSION = 3 };
+
+static int check_export(PyObject *variable) {
+  const ol_tensor *tensor = ol_py_tensor(variable);
+  const ol_place place = tensor->allocation->place;
+  if (ol_place_is_host(place))
+    PyErr_Format(PyExc_AttributeError, "a Variable on %s has no __cuda_array_interface__",
+                 ol_place_name(place));
+  else if (!ol_numpy_has(tensor->dtype))
+    PyErr_Format(PyExc_TypeError, "__cuda_array_interface__ can't describe %s; use DLPack",
+                 ol_dtypes[tensor->dtype].name);
+  else if (ol_py_check_implicit_export(variable, PyExc_TypeError) == 0)
+    return ol_py_track_streams(place);
+  return -1;
+}
+
+PyObject *ol_py_variable_cuda_array_interface(PyObject *self, void *Py_UNUSED(closure)) {
+  const ol_tensor *tensor = ol_py_tensor(self);
+  intptr_t stream = OL_NO_STREAM;
+  if (check_export(self) < 0 || ol_py_check(ol_device_escape(tensor, &stream)) < 0) return NULL;
+  PyObject *descr = (PyObject *)ol_py_descr_of(tensor->dtype);
+  PyObject *typestr = descr ? PyObject_GetAttrString(descr, "str") : NULL;
+  if (!typestr) return NULL;
+  PyObject *strides = ol_tensor_is_contiguous(tensor)
+                          ? Py_NewRef(Py_None)
+                          : PyArray_IntTupleFromIntp(tensor->ndim, ol_strides(tensor));
+  return Py_BuildValue("{sN sN sN s(NO) sN si}", "typestr", typestr, "strides", strides, "shape",
+                       PyArray_IntTupleFromIntp(tensor->ndim, tensor->shape), "data",
+                       PyLong_FromVoidPtr(tensor->size ? tensor->data : NULL),
+                       tensor->readonly ? Py_True : Py_False, "stream",
+                       stream == OL_NO_STREAM ? Py_NewRef(Py_None) : PyLong_FromSsize_t(stream),
+                       "version", VERSION);
+}
+
+typedef struct description {
+  ol_strided elements;
+  int64_t shape[OL_MAX_RANK], strides[OL_MAX_RANK];
+  int readonly;
+  Py_ssize_t stream; // OL_NO_STREAM if the producer doesn't say
+} description;
+
+// A borrowed reference, or NULL with no exception if the entry is missing or None.
+static PyObject *find_entry(PyObject *interface, const char *key) {
+  PyObject *value = PyDict_GetItemString(interface, key);
+  return value == Py_None ? NULL : value;
+}
+
+static int refuse(const char *reason) {
+  PyErr_Format(PyExc_BufferError, "can't use this __cuda_array_interface__: %s", reason);
+  return -1;
+}
+
+// Returns how many they are.
+static int read_integers(PyObject *tuple, int64_t *integers) {
+  if (!PySequence_Check(tuple)) return refuse("its shape and strides must be tuples");
+  const int count = PyArray_IntpFromSequence(tuple, integers, OL_MAX_RANK);
+  return count > OL_MAX_RANK ? refuse("it has too many axes") : count;
+}
+
+static int read_dtype(PyObject *typestr, ol_dtype *dtype) {
+  PyArray_Descr *descr = NULL;
+  if (!PyArray_DescrConverter(typestr, &descr)) return -1;
+  const bool is_native = PyArray_ISNBO(descr->byteorder);
+  *dtype = ol_py_dtype_of(descr);
+  Py_DECREF(descr);
+  if (*dtype == OL_DTYPE_ANY) return -1;
+  return is_native ? 0 : refuse("its bytes are swapped");
+}
+
+static int read_layout(PyObject *interface, description *out) {
+  PyObject *shape = find_entry(interface, "shape"), *strides = find_entry(interface, "strides");
+  PyObject *typestr = find_entry(interface, "typestr"), *data = find_entry(interface, "data");
+  if (!shape || !typestr || !data) return refuse("it lacks its shape, typestr or data");
+  ol_dtype dtype = OL_DTYPE_ANY;
+  Py_ssize_t address = 0;
+  int64_t size = 0;
+  const int ndim = read_integers(shape, out->shape);
+  if (ndim < 0 || read_dtype(typestr, &dtype) < 0 ||
+      !PyArg_Parse(data, "(np);its data must be an address and a flag", &address, &out->readonly))
+    return -1;
+  if (ol_shape_check(dtype, ndim, out->shape, &size) != OL_OK) return refuse(ol_last_error());
+  if (size && address <= 0) return refuse("it has elements and no address");
+  out->elements =
+      (ol_strided){size ? (char *)address : NULL, dtype, false, ndim, out->shape, out->strides};
+  ol_c_strides(ol_dtypes[dtype].size, ndim, out->shape, out->strides);
+  const int count = strides && size ? read_integers(strides, out->strides) : ndim;
+  if (count < 0) return -1;
+  if (count != ndim) return refuse("its shape and strides differ in length");
+  return ol_find_fractional_stride(&out->elements) < 0
+             ? 0
+             : refuse("a stride is not a whole number of elements");
+}
+
+// Before version 3 there is no promise about pending work. From then on None means that there is
+// none, which Numba also says of work on the legacy stream.
+static int read_stream(PyObject *interface, Py_ssize_t *stream) {
+  PyObject *number = find_entry(interface, "stream"), *version = find_entry(interface, "version");
+  int edition = 0;
+  if (version && !PyArg_Parse(version, "i", &edition)) return -1;
+  *stream = edition < VERSION ? OL_NO_STREAM : OL_LEGACY_STREAM;
+  if (!number) return 0;
+  if (!PyArg_Parse(number, "n", stream)) return -1;
+  return *stream > 0 ? 0 : refuse("its stream must be None, 1, 2 or a stream's handle");
+}
+
+static void release_owner(void *owner) { Py_DECREF((PyObject *)owner); }
+
+static ol_status borrow(PyObject *owner, const description *found, ol_tensor **tensor) {
+  const ol_strided *elements = &found->elements;
+  ol_extent extent;
+  if (!ol_measure_extent(ol_dtypes[elements->dtype].size, elements->ndim, elements->shape,
+                         elements->strides, &extent) ||
+      (uintptr_t)elements->data < (uintptr_t)-extent.low)
+    return ol_fail(OL_ERROR_BUFFER, "this __cuda_array_interface__ reaches outside memory");
+  ol_place place;
+  ol_allocation *allocation = NULL;
+  OL_TRY(ol_device_locate(elements->data, &place));
+  OL_TRY(ol_allocation_wrap(place, (void *)((uintptr_t)elements->data + (uintptr_t)extent.low),
+                            (size_t)(extent.high - extent.low),
+                            &(ol_lender){release_owner, owner, true}, &allocation));
+  Py_INCREF(owner);
+  *tensor = ol_tensor_describe(allocation, elements, found->readonly);
+  return *tensor ? OL_OK : OL_ERROR_MEMORY;
+}
+
+static int take(PyObject *owner, PyObject *interface, ol_tensor **tensor) {
+  description found;
+  if (find_entry(interface, "mask")) return refuse("its mask would be lost");
+  if (read_layout(interface, &found) < 0 || read_stream(interface, &found.stream) < 0 ||
+      ol_py_check(borrow(owner, &found, tensor)) < 0)
+    return -1;
+  if (ol_py_track_streams((*tensor)->allocation->place) < 0) {
+    ol_tensor_release(*tensor);
+    *tensor = NULL;
+    return -1;
+  }
+  if (found.stream != OL_NO_STREAM) ol_device_note_import(*tensor, found.stream);
+  return 1;
+}
+
+int ol_py_take_cuda_array(PyObject *value, ol_tensor **tensor) {
+  static PyObject *_Atomic name;
+  if (!name) name = PyUnicode_InternFromString("__cuda_array_interface__");
+  if (!name) return -1;
+  // Most values have none, and this way to ask builds no exception for them.
+  if (!ol_py_type_defines(Py_TYPE(value), name) && !PyObject_HasAttr(value, name)) return 0;
+  PyObject *interface = PyObject_GetAttr(value, name);
+  if (!interface && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+    PyErr_Clear();
+    return 0;
+  }
+  // A copy, since reading one entry may run code that replaces another.
+  PyObject *copy = interface && PyDict_Check(interface) ? PyDict_Copy(interface) : NULL;
+  const int result = copy               ? take(value, copy, tensor)
+                     : PyErr_Occurred() ? -1
+                                        : refuse("it is not a dict");
+  Py_XDECREF(copy);
+  Py_XDECREF(interface);
+  return result;
+}

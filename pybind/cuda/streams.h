@@ -1,0 +1,16 @@
+// Finds the streams of the libraries that device memory is exchanged with.
+#ifndef OL_PYBIND_CUDA_STREAMS_H
+#define OL_PYBIND_CUDA_STREAMS_H
+
+#include "pybind/support/core.h"
+
+#include "imperative/dlpack/types.h"
+
+// Call before an exchange on a CUDAPlace. Once torch has started CUDA, tracks its streams there.
+int ol_py_track_streams(ol_place place);
+
+// Orders the uses of a view on CUDAPlace, which has just been imported, after its producer's
+// stream. `table` exported it; NULL means `__dlpack__` with no stream.
+int ol_py_order_import(const ol_tensor *view, const DLPackExchangeAPI *table);
+
+#endif
