@@ -1,17 +1,11 @@
-// NEP 49 handlers, which give NumPy's own arrays their memory from a place's allocators.
-// NumPy calls them with or without the GIL, and in the midst of changing an array.
+// NumPy calls a handler with or without the GIL, and in the midst of changing an array.
+#include "pybind/memory/numpy_handler.h"
+
 #include "pybind/memory/block_table.h"
-#include "pybind/runtime/scope.h"
-#include "pybind/support/places.h"
 
 #include <onloan/facade.h>
 
-// They live for ever, since each array frees through the handler that made it.
-static struct host_place {
-  ol_place place;
-  PyDataMem_Handler handler, exact_handler; // the second is for onloan.testing
-  PyObject *capsule, *exact_capsule;
-} host_places[OL_PLACE_CUDA];
+#define CAPSULE_NAME "mem_handler"
 
 // Small arrays come and go too often for the table's lock, so they try a slot of their own first.
 enum { SLOT_COUNT = 4096, LARGEST_SMALL_ARRAY = 1023 };
@@ -64,7 +58,7 @@ OL_INLINE void *allocate_block(void *context, size_t size, bool zeroed, bool is_
   const ol_request request = {
       .size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed, .no_finalizers = true};
   ol_owned_block owned;
-  if (ol_place_allocator(*(const ol_place *)context, &owned.allocator) != OL_OK ||
+  if (ol_place_allocator(((const ol_py_handler *)context)->place, &owned.allocator) != OL_OK ||
       ol_allocate(owned.allocator, &request, &owned.block) != OL_OK)
     return NULL;
   if (OL_LIKELY(add_block(&owned, is_new_array))) return owned.block.data;
@@ -72,27 +66,42 @@ OL_INLINE void *allocate_block(void *context, size_t size, bool zeroed, bool is_
   return NULL;
 }
 
+static inline const PyDataMemAllocator *fallback_of(void *context) {
+  return ol_load_acquire(&((ol_py_handler *)context)->fallback);
+}
+
 static void *allocate(void *context, size_t size) {
+  const PyDataMemAllocator *fallback = fallback_of(context);
+  if (OL_UNLIKELY(fallback)) return fallback->malloc(fallback->ctx, size);
   return allocate_block(context, size, false, true);
 }
 
 static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
+  const PyDataMemAllocator *fallback = fallback_of(context);
+  if (OL_UNLIKELY(fallback)) return fallback->calloc(fallback->ctx, count, itemsize);
   size_t size = 0;
   return __builtin_mul_overflow(count, itemsize, &size) ? NULL
                                                         : allocate_block(context, size, true, true);
 }
 
 // The size that NumPy passes is only its guess.
-static void free_block(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)) {
+static void free_block(void *context, void *data, size_t size) {
   ol_owned_block owned;
-  if (find_block(data, true, &owned)) ol_free(owned.allocator, &owned.block);
+  const PyDataMemAllocator *fallback = NULL;
+  if (OL_LIKELY(find_block(data, true, &owned)))
+    ol_free(owned.allocator, &owned.block);
+  else if ((fallback = fallback_of(context)))
+    fallback->free(fallback->ctx, data, size);
 }
 
 // NumPy's text readers grow an array in fixed steps, which must not copy it each time.
 static void *reallocate(void *context, void *data, size_t size) {
   ol_owned_block old;
-  if (!find_block(data, false, &old))
-    return data ? NULL : allocate_block(context, size, false, false);
+  const bool is_ours = find_block(data, false, &old);
+  const PyDataMemAllocator *fallback = fallback_of(context);
+  if (fallback && (!is_ours || fallback->malloc == allocate))
+    return fallback->realloc(fallback->ctx, data, size);
+  if (!is_ours) return data ? NULL : allocate_block(context, size, false, false);
   const size_t capacity = old.block.size, grown = capacity + capacity / 4;
   if (size <= capacity && size >= capacity - capacity / 4) return data;
   void *moved =
@@ -111,7 +120,7 @@ static void *reallocate_exactly(void *context, void *data, size_t size) {
   static OL_THREAD_LOCAL size_t last_size;
   ol_owned_block old;
   void *moved = NULL;
-  if (!find_block(data, false, &old) ||
+  if (fallback_of(context) || !find_block(data, false, &old) ||
       (data == last_data && size > last_size && size > LARGEST_EXACT_GROWTH)) {
     moved = reallocate(context, data, size);
   } else if ((moved = allocate_block(context, size, false, false))) {
@@ -123,61 +132,33 @@ static void *reallocate_exactly(void *context, void *data, size_t size) {
   return moved;
 }
 
-static PyObject *numpy_handler(PyObject *Py_UNUSED(module), PyObject *argument) {
-  ol_place place = ol_py_context().place;
-  if (!ol_place_is_host(place)) place = ol_cpu_place();
-  if (ol_py_parse_place(argument, &place) < 0) return NULL;
-  if (!ol_place_is_host(place))
-    return PyErr_Format(PyExc_ValueError, "NumPy can't read memory on %s; try CUDAPinnedPlace()",
-                        ol_place_name(place));
-  // The handler could only report an unusable place as a lack of memory.
-  ol_allocator *allocator = NULL;
-  if (ol_py_check(ol_place_allocator(place, &allocator)) < 0) return NULL;
-  return Py_NewRef(host_places[place.kind].capsule);
+static void destroy_handler(PyObject *capsule) {
+  ol_py_handler *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+  Py_XDECREF(self->outer);
+  free(self);
 }
 
-static PyObject *exact_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-  PyObject *current = PyDataMem_GetHandler();
-  if (!current) return NULL;
-  const struct host_place *found = &host_places[OL_PLACE_CPU];
-  for (size_t i = 0; i < OL_COUNT_OF(host_places); i++)
-    if (current == host_places[i].capsule || current == host_places[i].exact_capsule)
-      found = &host_places[i];
-  Py_DECREF(current);
-  return Py_NewRef(found->exact_capsule);
+PyObject *ol_py_create_handler(ol_place place, bool is_exact, PyObject *outer) {
+  ol_py_handler *self = malloc(sizeof *self);
+  if (!self) return PyErr_NoMemory();
+  const PyDataMemAllocator functions = {self, allocate, allocate_zeros,
+                                        is_exact ? reallocate_exactly : reallocate, free_block};
+  *self = (ol_py_handler){{.version = 1, .allocator = functions}, place};
+  PyOS_snprintf(self->numpy.name, sizeof self->numpy.name, "onloan.%s", ol_place_name(place));
+  PyObject *capsule = PyCapsule_New(self, CAPSULE_NAME, destroy_handler);
+  if (capsule)
+    self->outer = Py_NewRef(outer);
+  else
+    free(self);
+  return capsule;
 }
 
-static PyObject *swap_numpy_handler(PyObject *Py_UNUSED(module), PyObject *capsule) {
-  return PyCapsule_GetPointer(capsule, "mem_handler") ? PyDataMem_SetHandler(capsule) : NULL;
+ol_py_handler *ol_py_handler_in(PyObject *capsule) {
+  PyDataMem_Handler *handler = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+  return handler->allocator.malloc == allocate ? (ol_py_handler *)handler : NULL;
 }
 
-static int setup(PyObject *Py_UNUSED(module)) {
-  for (ol_place_kind kind = OL_PLACE_CPU; kind < OL_PLACE_CUDA; kind++) {
-    struct host_place *self = &host_places[kind];
-    self->place = ol_place_of(kind, 0);
-    self->handler = (PyDataMem_Handler){
-        .version = 1,
-        .allocator = {&self->place, allocate, allocate_zeros, reallocate, free_block}};
-    PyOS_snprintf(self->handler.name, sizeof self->handler.name, "onloan.%s",
-                  ol_place_name(self->place));
-    self->exact_handler = self->handler;
-    self->exact_handler.allocator.realloc = reallocate_exactly;
-    if (!(self->capsule = PyCapsule_New(&self->handler, "mem_handler", NULL)) ||
-        !(self->exact_capsule = PyCapsule_New(&self->exact_handler, "mem_handler", NULL)))
-      return -1;
-  }
-  return 0;
+void ol_py_cancel_handler(ol_py_handler *handler) {
+  const PyDataMem_Handler *outer = PyCapsule_GetPointer(handler->outer, CAPSULE_NAME);
+  handler->fallback = &outer->allocator;
 }
-
-static PyMethodDef functions[] = {
-    {"numpy_handler", numpy_handler, METH_O,
-     "numpy_handler($module, place, /)\n--\n\nThe NEP 49 handler of a host place."},
-    {"exact_numpy_handler", exact_numpy_handler, METH_NOARGS,
-     "exact_numpy_handler($module, /)\n--\n\n"
-     "The handler for tests, on the place that NumPy uses now or else on CPUPlace."},
-    {"swap_numpy_handler", swap_numpy_handler, METH_O,
-     "swap_numpy_handler($module, handler, /)\n--\n\n"
-     "Give the running thread or task this handler, and return the one it had."},
-    {0}};
-
-const ol_py_part ol_py_numpy_handler_part = {.inner_functions = functions, .setup = setup};

@@ -1,24 +1,19 @@
-"""Switching NumPy's NEP 49 handler, which belongs to a thread or asyncio task."""
+"""The scope in which NumPy's arrays come from onloan."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
+from typing import Self
 
 import numpy as np
 
 from . import _core
 
 
-def swap_handler(handler: object) -> object:
-    # Changes no setting. Every ufunc looks up NumPy's error state, which is slow while that context
-    # variable is unset and another, such as the handler, is set.
-    np.seterr()
-    return _core.swap_numpy_handler(handler)
+class NumpyScope(_core.HandlerScope, ContextDecorator):
+    def __init__(self, place: _core.Place | None, is_for_tests: bool, /) -> None:
+        self._arguments = place, is_for_tests
+        # Changes no setting. Every ufunc looks up NumPy's error state, which is slow while that
+        # context variable is unset and another, such as the handler, is set.
+        np.seterr()
 
-
-@contextmanager
-def using_handler(handler: object) -> Iterator[None]:
-    previous = swap_handler(handler)
-    try:
-        yield
-    finally:
-        _core.swap_numpy_handler(previous)
+    def _recreate_cm(self) -> Self:
+        return type(self)(*self._arguments)

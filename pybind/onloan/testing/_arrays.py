@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from .. import _core
-from .._nep49 import swap_handler, using_handler
+from .._nep49 import NumpyScope
 
 
 class _NewThreads:
@@ -19,29 +18,31 @@ class _NewThreads:
     """
 
     def __init__(self) -> None:
-        self._handlers: list[object] = []
+        self._scopes: list[NumpyScope] = []
         self._profiler: Any = None
         self._lock = threading.RLock()
 
     def __call__(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call":  # earlier events may be outside the thread's context
             sys.setprofile(self._profiler)
-            for handler in self._handlers[-1:]:
-                swap_handler(handler)
+            for scope in self._scopes[-1:]:
+                scope.inherit()
         if self._profiler:
             self._profiler(frame, event, argument)
 
-    def add(self, handler: object) -> None:
+    def add(self, scope: NumpyScope) -> None:
         with self._lock:
-            if not self._handlers and threading.getprofile() is not self:
-                self._profiler = threading.getprofile()
+            profiler: object = threading.getprofile()
+            if not self._scopes and profiler is not self:
+                self._profiler = profiler
                 threading.setprofile(self)
-            self._handlers.append(handler)
+            self._scopes.append(scope)
 
-    def remove(self, handler: object) -> None:
+    def remove(self, scope: NumpyScope) -> None:
         with self._lock:
-            self._handlers.remove(handler)
-            if not self._handlers and threading.getprofile() is self:
+            self._scopes.remove(scope)
+            profiler: object = threading.getprofile()
+            if not self._scopes and profiler is self:
                 threading.setprofile(self._profiler)
 
 
@@ -50,10 +51,9 @@ _new_threads = _NewThreads()
 
 @contextmanager
 def arrays_from_onloan() -> Iterator[None]:
-    handler = _core.exact_numpy_handler()
-    _new_threads.add(handler)
-    try:
-        with using_handler(handler):
+    with (scope := NumpyScope(None, True)):
+        _new_threads.add(scope)
+        try:
             yield
-    finally:
-        _new_threads.remove(handler)
+        finally:
+            _new_threads.remove(scope)

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import threading
 
 import numpy as np
@@ -127,6 +128,75 @@ def test_contexts_nest_and_end_however_they_are_left():
             raise KeyError
         assert handler_name() == "onloan.CPUPlace()"
     assert handler_name() == outside
+
+
+def uses_onloan():
+    """Whether a new array comes from CPUPlace or SharedPlace. It must work in either case."""
+    before = [allocated(place) for place in PLACES]
+    arrays = [np.arange(100), np.zeros(100)]
+    arrays[0].resize(1000, refcheck=False)
+    assert (arrays[0].sum(), arrays[1].any()) == (4950, False)
+    return [allocated(place) > then for place, then in zip(PLACES, before, strict=True)]
+
+
+def test_a_scope_that_ends_out_of_order_removes_only_itself():
+    def generator():
+        with memory.numpy_allocator(ol.SharedPlace()):
+            yield np.ones(10)
+
+    suspended = generator()
+    array = next(suspended)
+    with memory.numpy_allocator(ol.CPUPlace()):
+        suspended.close()
+        assert uses_onloan() == [True, False]
+    assert uses_onloan() == [False, False]
+    array.resize(1000, refcheck=False)
+    assert array.sum() == 10
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_scope_that_another_task_ends_has_no_more_effect(is_nested):
+    async def generator():
+        with memory.numpy_allocator(ol.SharedPlace()):
+            yield
+
+    async def main():
+        for _ in range(3):
+            async for _ in generator():
+                assert uses_onloan() == [False, True]
+                break
+            await asyncio.sleep(0.01)  # the loop closes the generator, in a task of its own
+            assert uses_onloan() == [is_nested, False]
+
+    with memory.numpy_allocator() if is_nested else contextlib.nullcontext():
+        asyncio.run(main())
+
+
+def test_ctrl_c_never_leaves_the_scope_on():
+    run_python("""
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        interrupts = []  # they keep their frames alive, as a notebook does
+        for step in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + step * 1e-7)
+                while True:
+                    with ol.memory.numpy_allocator():
+                        pass
+            except KeyboardInterrupt as interrupt:
+                interrupts.append(interrupt)
+            array = np.empty(10)
+            assert ol.memory.stats().allocated == 0
+    """)
+
+
+def test_a_scope_decorates_and_is_not_entered_twice():
+    scope = memory.numpy_allocator()
+    decorated = scope(uses_onloan)
+    assert decorated() == decorated() == [True, False]
+    with scope, pytest.raises(RuntimeError, match="already open"), scope:
+        pass
+    assert uses_onloan() == [False, False]
 
 
 def test_numpys_error_state_is_left_as_it_was():
