@@ -48,9 +48,8 @@ static bool read_strides(const DLTensor *tensor, int64_t itemsize, int64_t size,
   return true;
 }
 
-// Fills in `elements`, whose strides go to `strides`, and the bytes that they span.
-static ol_status read_layout(const DLTensor *tensor, int64_t *strides, ol_strided *elements,
-                             ol_block *block) {
+ol_status ol_dlpack_read_layout(const DLTensor *tensor, int64_t *strides, ol_strided *elements,
+                                ol_block *block) {
   ol_dtype dtype = OL_DTYPE_ANY;
   int64_t size = 0;
   OL_TRY(ol_dtype_from_dlpack(tensor->dtype, &dtype));
@@ -105,7 +104,7 @@ ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **v
   ol_block block;
   ol_place place;
   OL_TRY(ol_place_from_dlpack(device_type, tensor->device.device_id, &place));
-  OL_TRY(read_layout(tensor, strides, &elements, &block));
+  OL_TRY(ol_dlpack_read_layout(tensor, strides, &elements, &block));
   if (!holder) holder = ol_dlpack_exported_allocation(managed);
   if (holder && !ol_block_lies_inside(&block, &holder->block)) {
     if (block.size)

@@ -4,6 +4,11 @@
 
 #include "imperative/dlpack/types.h"
 
+// Validates the layout, and fills in `elements`, whose strides go to `strides`, and the bytes that
+// they span.
+OL_CHECKED ol_status ol_dlpack_read_layout(const DLTensor *tensor, int64_t *strides,
+                                           ol_strided *elements, ol_block *block);
+
 // Validates the struct, and gives a tensor on its memory, which may be unaligned. `holder` is NULL,
 // or an allocation that keeps the same memory alive, for the tensor to use instead of the struct.
 OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol_tensor **view);

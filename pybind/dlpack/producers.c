@@ -4,6 +4,8 @@
 #include "pybind/support/cpython_compat.h"
 #include "pybind/support/locks.h"
 
+#include "imperative/dlpack/import.h"
+
 enum { MAX_KNOWN_TYPES = 16, MAX_OLDER_TABLES = 16 };
 
 static struct {
@@ -73,10 +75,16 @@ static OL_COLD producer inspect_type(PyTypeObject *type) {
   return found;
 }
 
-static inline producer producer_of(PyTypeObject *type) {
+static inline const producer *find_known(const PyTypeObject *type) {
   const size_t count = ol_load_acquire(&known_count);
   for (size_t i = 0; i < count; i++)
-    if (known[i].type == type) return known[i];
+    if (known[i].type == type) return &known[i];
+  return NULL;
+}
+
+static inline producer producer_of(PyTypeObject *type) {
+  const producer *found = find_known(type);
+  if (found) return *found;
   return ol_py_type_defines(type, names.table) ? inspect_type(type) : (producer){0};
 }
 
@@ -139,6 +147,9 @@ static inline bool is_proxy(PyObject *value) {
   return !ol_py_type_defines(Py_TYPE(value), names.dlpack);
 }
 
+// A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
+static bool may_be_unallocated(const void *data) { return (uintptr_t)data < (uintptr_t)1 << 40; }
+
 static OL_COLD int refuse_unallocated(PyObject *storage) {
   const int is_real = ol_py_has_truth(PyObject_CallMethod(storage, "data_ptr", NULL), true);
   if (is_real > 0) return 0;
@@ -161,8 +172,7 @@ int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *vie
   if (!view->size) return 0;
   if (ol_py_find_torch_storage(value, !through_table && is_proxy(value), &storage) < 0) return -1;
   if (!storage) return 0;
-  // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
-  int result = (uintptr_t)view->data < (uintptr_t)1 << 40 ? refuse_unallocated(storage) : 0;
+  int result = may_be_unallocated(view->data) ? refuse_unallocated(storage) : 0;
   if (result == 0) result = through_table ? 1 : is_in_storage(view, storage);
   if (result > 0) {
     *pin = ol_place_is_host(view->allocation->place)
@@ -172,6 +182,39 @@ int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *vie
   }
   Py_DECREF(storage);
   return result;
+}
+
+// Returns false, with no exception, unless the value is a torch tensor on the CPU.
+static inline bool describe(const producer *kind, PyObject *value, DLTensor *tensor) {
+  if (!kind->needs_no_struct) return false;
+  if (OL_LIKELY(kind->table->dltensor_from_py_object_no_sync(value, tensor) == 0))
+    return tensor->device.device_type == kDLCPU;
+  PyErr_Clear();
+  return false;
+}
+
+int ol_py_is_plain_tensor(PyObject *value) {
+  const producer kind = producer_of(Py_TYPE(value));
+  DLTensor tensor;
+  if (!describe(&kind, value, &tensor)) return 0;
+  const int hidden = has_hidden_state(value, &kind, &tensor);
+  if (hidden || OL_LIKELY(!may_be_unallocated(tensor.data))) return hidden < 0 ? -1 : !hidden;
+  PyObject *storage = PyObject_CallMethodNoArgs(value, names.storage);
+  const int result = storage ? refuse_unallocated(storage) : -1;
+  Py_XDECREF(storage);
+  if (result == 0) return 1;
+  if (!PyErr_ExceptionMatches(PyExc_BufferError)) return -1;
+  PyErr_Clear();
+  return 0;
+}
+
+bool ol_py_peek_tensor(PyObject *value, ol_strided *elements, int64_t *strides, int capacity) {
+  const producer *kind = find_known(Py_TYPE(value));
+  DLTensor tensor;
+  ol_block block;
+  return kind && describe(kind, value, &tensor) && tensor.ndim <= capacity &&
+         ol_dlpack_read_layout(&tensor, strides, elements, &block) == OL_OK &&
+         ol_is_aligned(elements->data, elements->dtype);
 }
 
 int ol_py_refuse_negated(PyObject *value) {

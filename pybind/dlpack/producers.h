@@ -24,6 +24,16 @@ void ol_py_release_dlpack(ol_dlpack managed);
 // struct. torch's struct holds only the tensor, which may drop its memory or refer to the Variable.
 int ol_py_pin_producer(PyObject *value, bool through_table, const ol_tensor *view, PyObject **pin);
 
+// Reading a torch tensor on the CPU without borrowing or pinning it, in two steps.
+
+// Returns 1 if the value is one, and its memory has its values. May run Python code.
+int ol_py_is_plain_tensor(PyObject *value);
+
+// For such a value: its aligned elements, which are valid until Python code runs or the GIL is
+// released. `strides` is room for `capacity` axes. Runs no Python code. Returns false, with no
+// exception, if the value needs an import after all.
+bool ol_py_peek_tensor(PyObject *value, ol_strided *elements, int64_t *strides, int capacity);
+
 // Raises BufferError for a view whose memory holds the negatives of its values.
 int ol_py_refuse_negated(PyObject *value);
 

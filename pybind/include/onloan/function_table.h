@@ -3,6 +3,7 @@
 #ifndef ONLOAN_FUNCTION_TABLE_H
 #define ONLOAN_FUNCTION_TABLE_H
 
+#include <onloan/batch.h>
 #include <onloan/copy.h>
 #include <onloan/dlpack.h>
 #include <onloan/elementwise.h>
@@ -220,7 +221,18 @@ enum { OL_ABI_VERSION = 1 };
     (int64_t a, const ol_tensor *const *b, int64_t c, const ol_tensor *d), (a, b, c, d)) \
   FUNCTION(ol_status, ol_cross_entropy_with, \
     (const ol_context *a, const ol_tensor *b, const ol_tensor *c, const ol_loss_options *d, \
-     ol_tensor **e), (a, b, c, d, e))
+     ol_tensor **e), (a, b, c, d, e)) \
+  FUNCTION(ol_status, ol_batch_stack, \
+    (int64_t a, const ol_tensor *const *b, const ol_field *c, ol_place d, ol_tensor **e, \
+     ol_tensor **f), (a, b, c, d, e, f)) \
+  FUNCTION(ol_status, ol_batch_gather, \
+    (const ol_tensor *a, int64_t b, const int64_t *c, const ol_field *d, ol_place e, \
+     ol_tensor **f, ol_tensor **g), (a, b, c, d, e, f, g)) \
+  FUNCTION(ol_status, ol_batch_gather_queued, \
+    (const ol_tensor *a, int64_t b, const int64_t *c, const ol_field *d, ol_place e, \
+     ol_tensor **f, ol_tensor **g), (a, b, c, d, e, f, g)) \
+  FUNCTION(ol_status, ol_shuffle_indices, \
+    (int64_t a, uint64_t b, uint64_t c, int64_t d, int64_t *e), (a, b, c, d, e))
 // clang-format on
 
 typedef struct ol_function_table {
