@@ -4,10 +4,11 @@
 
 // The dtype of a code of the struct module, at its native size; or OL_DTYPE_ANY.
 static ol_dtype parse_code(const char *code) {
-  static const char codes[] = "B?bhHiIlLqQefd";
-  static const uint8_t numbers[] = {NPY_UBYTE,     NPY_BOOL, NPY_BYTE,  NPY_SHORT, NPY_USHORT,
-                                    NPY_INT,       NPY_UINT, NPY_LONG,  NPY_ULONG, NPY_LONGLONG,
-                                    NPY_ULONGLONG, NPY_HALF, NPY_FLOAT, NPY_DOUBLE};
+  static const char codes[] = "B?bhHiIlLqQefdnN";
+  static const uint8_t numbers[] = {NPY_UBYTE,  NPY_BOOL,     NPY_BYTE,      NPY_SHORT,
+                                    NPY_USHORT, NPY_INT,      NPY_UINT,      NPY_LONG,
+                                    NPY_ULONG,  NPY_LONGLONG, NPY_ULONGLONG, NPY_HALF,
+                                    NPY_FLOAT,  NPY_DOUBLE,   NPY_INTP,      NPY_UINTP};
   for (size_t i = 0; i < sizeof numbers; i++)
     if (code[0] == codes[i] && !code[1]) return ol_py_builtin_dtypes[numbers[i]];
   if (strcmp(code, "Zf") == 0) return OL_COMPLEX64;

@@ -70,5 +70,3 @@ int ol_py_was_writable(PyArrayObject *array) {
   Py_DECREF(weak);
   return writable;
 }
-
-const ol_py_part ol_py_freeze_part = {0};

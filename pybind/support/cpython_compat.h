@@ -4,9 +4,13 @@
 
 #include "pybind/support/core.h"
 
-// Raise the ceiling only after reading the new CPython's source. ASan builds take the public path,
-// which keeps it tested.
+// Raise a ceiling only after checking the new CPython's headers and running the tests on it. ASan
+// builds take the public path, which keeps it tested.
+#ifdef Py_GIL_DISABLED
 #define OL_PY_USES_PRIVATE_API (PY_VERSION_HEX < 0x030F0000 && !OL_ASAN)
+#else
+#define OL_PY_USES_PRIVATE_API (PY_VERSION_HEX < 0x03100000 && !OL_ASAN)
+#endif
 
 #ifndef Py_BEGIN_CRITICAL_SECTION // before 3.13 there is always a GIL
 #define Py_BEGIN_CRITICAL_SECTION(object) {

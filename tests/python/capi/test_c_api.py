@@ -267,7 +267,8 @@ def test_a_thread_drops_the_last_reference_while_the_gil_holder_joins_it(probe):
         del array
         assert not released.is_set()
         drop(handle)
-        assert released.wait(60)
+        # Without a GIL or the private API, an object dies when its own thread next runs.
+        assert any(released.wait(0.1) for _ in range(600))
 
 
 def test_a_foreign_deleter_that_takes_the_gil_is_handed_over_too(probe):

@@ -43,7 +43,7 @@ def test_every_format_and_layout(random, dtype, order):
         lambda: mmap.mmap(-1, 16),
         lambda: arrays.array("l", [1, -2]),
         lambda: arrays.array("d"),
-        lambda: memoryview(bytes(range(16))).cast("n"),
+        lambda: memoryview(bytes(range(16))).cast("N" if np.__version__ >= "2" else "L"),
         lambda: memoryview(bytearray(range(16))).cast("@h", (2, 4))[::-1].toreadonly(),
         lambda: ((ctypes.c_int16 * 3) * 2)((1, 2, 3), (4, 5, 6)),
         lambda: (ctypes.c_int32.__ctype_be__ * 2)(1, 2),
