@@ -149,6 +149,7 @@ def test_the_owner_lives_as_long_as_any_view_or_export():
     assert owner() is None
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize(
     ("step", "rounds"),
     [
@@ -289,6 +290,7 @@ def test_freeze_ends_with_a_copy_and_needs_an_ndarray():
         to_variable(bytearray(3), freeze=True)
 
 
+@pytest.mark.uninstrumented
 def test_thousands_of_short_lived_threads_leave_nothing():
     a = np.zeros(64, "f4")
 
@@ -324,6 +326,7 @@ def test_exit_with_variables_held_everywhere():
     assert run_python(code) == "[1.0, 1.0, 1.0]\n"
 
 
+@pytest.mark.uninstrumented
 def test_fork_while_another_thread_allocates_and_copies():
     code = """
         import os, threading, warnings
@@ -349,6 +352,7 @@ def test_fork_while_another_thread_allocates_and_copies():
 
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="the GIL is the lock")
+@pytest.mark.uninstrumented
 def test_fork_while_threads_contend_for_the_bindings_locks():
     code = """
         import os, signal, threading, warnings
