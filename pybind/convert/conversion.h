@@ -4,7 +4,7 @@
 
 #include "pybind/convert/to_variable.h"
 
-#include "imperative/engine/missing.h"
+#include "imperative/copy/table.h"
 
 typedef enum ol_py_origin {
   OL_PY_SHARED,        // the value's own memory
@@ -51,6 +51,9 @@ ol_tensor *ol_py_take(PyObject *value, ol_py_conversion *self);
 // The same for an ndarray or a subclass's instance. `place` and `freeze` are for ol_py_borrow.
 ol_tensor *ol_py_take_array(PyArrayObject *array, ol_place place, bool freeze,
                             ol_py_conversion *self);
+
+// The same for an array that `value`, which may be NULL, gave of itself. Steals the array.
+ol_tensor *ol_py_take_produced(PyObject *array, PyObject *value, ol_py_conversion *self);
 
 // ol_py_take, and then the rule for NaN.
 ol_tensor *ol_py_take_source(PyObject *value, ol_py_conversion *self);
@@ -100,6 +103,33 @@ ol_tensor *ol_py_from_sequence(PyObject *value, ol_py_conversion *self);
 
 // A tuple of the items, each with the values that it had when the iterable gave it.
 PyObject *ol_py_hold_items(PyObject *iterable, ol_py_conversion *self);
+
+// pandas.c
+
+// Returns 1 with a tensor if `value` is a column or a table of pandas; 0 if it isn't; or -1.
+int ol_py_take_pandas(PyObject *value, ol_py_conversion *self, ol_tensor **tensor);
+
+// Whether it may be. Never fails.
+bool ol_py_is_pandas(PyObject *value);
+
+int ol_py_set_up_pandas(void);
+
+// tables.c
+
+ol_table_request ol_py_table_request(const ol_py_conversion *self);
+
+// Raises for a table's status, or notes how `tensor` came about. Returns 1 or -1.
+int ol_py_finish_table(ol_status status, const ol_table_request *request, const ol_tensor *tensor,
+                       ol_py_conversion *self);
+
+// Whether `value` is a column that ol_py_table_columns made of Arrow data.
+bool ol_py_is_arrow_column(PyObject *value);
+
+// As ol_py_take_pandas, for such a column or a producer of Arrow data.
+int ol_py_take_arrow(PyObject *value, ol_py_conversion *self, ol_tensor **tensor);
+
+// Likewise for a Hugging Face data set, or one of its columns.
+int ol_py_take_dataset(PyObject *value, ol_py_conversion *self, ol_tensor **tensor);
 
 // join.c
 

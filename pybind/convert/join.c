@@ -136,7 +136,8 @@ static ol_status stack_sequence(const request *self, int64_t count, const ol_ten
                      ol_shape_text(first->ndim, first->shape).text,
                      ol_shape_text(item->ndim, item->shape).text);
   }
-  return ol_tensor_stack(count, tensors, 0, self->conversion->target, self->place, result);
+  return ol_tensor_stack_unasked(count, tensors, self->conversion->target, self->place,
+                                 ol_py_copy_reason(self->conversion, sequence_reason), result);
 }
 
 static ol_status join_tensors(const request *self, int64_t count, const ol_tensor *const *tensors,

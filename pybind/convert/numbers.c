@@ -1,17 +1,13 @@
 // Python numbers and NumPy scalars. A Python number must fit the dtype that it becomes, and a NumPy
 // scalar converts as its array would.
 #include "pybind/convert/conversion.h"
+#include "pybind/support/cpython_compat.h"
 #include "pybind/support/dtypes.h"
 
 #include "imperative/tensor/promotion.h"
 
 #include <math.h>
 #include <numpy/arrayscalars.h>
-
-#ifndef Py_BEGIN_CRITICAL_SECTION // before 3.13 there is always a GIL
-#define Py_BEGIN_CRITICAL_SECTION(object) {
-#define Py_END_CRITICAL_SECTION() }
-#endif
 
 bool ol_py_is_number(PyObject *value) {
   if (PyFloat_CheckExact(value) || PyLong_Check(value) || PyArray_IsScalar(value, Generic) ||

@@ -1,4 +1,5 @@
 // Which route a value takes.
+#include "pybind/arrow/arrow.h"
 #include "pybind/convert/conversion.h"
 #include "pybind/dlpack/dlpack.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
@@ -63,12 +64,12 @@ static int copies_each_time(PyObject *value, const ol_tensor *first) {
   return differs;
 }
 
-static ol_tensor *take_through_numpy(PyObject *value, ol_py_conversion *self) {
-  PyObject *array = PyArray_FromAny(value, NULL, 0, 0, 0, NULL);
+ol_tensor *ol_py_take_produced(PyObject *array, PyObject *value, ol_py_conversion *self) {
   if (!array) return NULL;
   int is_a_copy = ol_py_is_private_array(array);
   // Another kind of owner, made for this call, may be a copy or a handle on the value's memory.
-  const bool is_doubtful = !is_a_copy && (find_private_owner(array) || self->copy == OL_COPY_NEVER);
+  const bool is_doubtful =
+      value && !is_a_copy && (find_private_owner(array) || self->copy == OL_COPY_NEVER);
   ol_tensor *tensor = ol_py_take_array((PyArrayObject *)array, ol_cpu_place(), false, self);
   Py_DECREF(array);
   if (!tensor || self->origin != OL_PY_SHARED) return tensor;
@@ -93,18 +94,39 @@ static bool is_sequence(PyObject *value) {
 
 static ol_tensor *take_without_array_protocol(PyObject *value, ol_py_conversion *self) {
   const char *type = Py_TYPE(value)->tp_name;
+  ol_tensor *tensor = NULL;
+  if (ol_py_is_number(value)) return ol_py_from_sequence(value, self);
+  if (ol_py_take_dataset(value, self, &tensor) != 0) return tensor;
   if (PyObject_HasAttrString((PyObject *)Py_TYPE(value), "toarray"))
     PyErr_Format(PyExc_TypeError, "a %s is sparse, and a Variable is dense; pass its .toarray()",
                  type);
-  else if (is_sequence(value) || ol_py_is_number(value))
+  else if (is_sequence(value))
     return ol_py_from_sequence(value, self);
   else
     PyErr_Format(PyExc_TypeError,
                  "a value of type %s is not supported, having no numeric dtype; onloan takes "
-                 "arrays, tables, numbers and "
-                 "sequences of those",
+                 "arrays, tables, numbers and sequences of those",
                  type);
   return NULL;
+}
+
+// Returns 1 with a tensor, 0 if `value` has none of these protocols or refuses them, or -1.
+static int take_exchanged(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
+  int taken = ol_py_take_pandas(value, self, tensor);
+  if (taken) return taken;
+  if (ol_py_refuse_unit(value) < 0) return -1;
+  if (ol_py_is_arrow_column(value)) return ol_py_take_arrow(value, self, tensor);
+  // DLPack is the quicker way to share an Arrow array, and is refused where it wouldn't do.
+  taken = ol_py_take_dlpack(value, self->copy == OL_COPY_NEVER, tensor);
+  // But PyArrow's strides are wrong for tensors that permute three axes or more.
+  if (OL_UNLIKELY(taken > 0 && (*tensor)->ndim > 3) && ol_py_is_arrow_producer(value)) {
+    ol_tensor_release(*tensor);
+    *tensor = NULL;
+    taken = 0;
+  }
+  if (taken > 0 && ol_allocation_has((*tensor)->allocation, OL_ALLOCATION_PRODUCER_COPY))
+    self->origin = OL_PY_PRODUCER_COPY;
+  return taken ? taken : ol_py_take_arrow(value, self, tensor);
 }
 
 static ol_tensor *take_foreign(PyObject *value, ol_py_conversion *self) {
@@ -113,18 +135,13 @@ static ol_tensor *take_foreign(PyObject *value, ol_py_conversion *self) {
     return ol_py_from_sequence(value, self);
   if (!ol_py_is_plain_buffer(value)) {
     if (PyArray_IsScalar(value, Generic)) return ol_py_from_sequence(value, self);
-    if (ol_py_refuse_unit(value) < 0) return NULL;
-    if (ol_py_take_dlpack(value, self->copy == OL_COPY_NEVER, &tensor) != 0) {
-      if (tensor && ol_allocation_has(tensor->allocation, OL_ALLOCATION_PRODUCER_COPY))
-        self->origin = OL_PY_PRODUCER_COPY;
-      return tensor;
-    }
+    if (take_exchanged(value, self, &tensor) != 0) return tensor;
   }
   if (PyObject_CheckBuffer(value) && (ol_py_borrow_buffer(value, &tensor) != 0 ||
                                       ol_py_clear_refusal(value, ol_py_has_array_protocol) < 0))
     return tensor;
-  return ol_py_has_array_protocol(value) ? take_through_numpy(value, self)
-                                         : take_without_array_protocol(value, self);
+  if (!ol_py_has_array_protocol(value)) return take_without_array_protocol(value, self);
+  return ol_py_take_produced(PyArray_FromAny(value, NULL, 0, 0, 0, NULL), value, self);
 }
 
 ol_tensor *ol_py_take(PyObject *value, ol_py_conversion *self) {

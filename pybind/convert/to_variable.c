@@ -1,5 +1,7 @@
 // to_variable: whether a value is shared or copied.
+#include "pybind/arrow/arrow.h"
 #include "pybind/convert/conversion.h"
+#include "pybind/convert/tables.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/arguments.h"
@@ -192,6 +194,18 @@ static PyMethodDef functions[] = {
      "fill: stands in for nulls, NA, masked elements, and NaNs that would become integers."},
     {0}};
 
-static int setup(PyObject *Py_UNUSED(module)) { return ol_py_intern_protocol_names(); }
+static PyObject *table_columns(PyObject *Py_UNUSED(module), PyObject *value) {
+  return ol_py_table_columns(value);
+}
 
-const ol_py_part ol_py_to_variable_part = {.functions = functions, .setup = setup};
+static PyMethodDef inner_functions[] = {{"_table_columns", table_columns, METH_O,
+                                         "_table_columns($module, value, /)\n--\n\nA table's "
+                                         "columns by name, or None if it is no table."},
+                                        {0}};
+
+static int setup(PyObject *Py_UNUSED(module)) {
+  return ol_py_intern_protocol_names() < 0 || ol_py_set_up_arrow() < 0 ? -1 : ol_py_set_up_pandas();
+}
+
+const ol_py_part ol_py_to_variable_part = {
+    .functions = functions, .inner_functions = inner_functions, .setup = setup};

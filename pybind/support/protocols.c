@@ -58,10 +58,20 @@ static int refuse_if_physical(PyObject *value, PyObject *unit) {
   return is_pure ? 0 : -1;
 }
 
+// Some subclasses of ndarray keep the unit in the instance.
+static bool has_member(PyObject *value, PyObject *name) {
+  if (ol_py_type_defines(Py_TYPE(value), name)) return true;
+  if (!Py_TYPE(value)->tp_dictoffset || !PyArray_Check(value)) return false;
+  PyObject *members = PyObject_GenericGetDict(value, NULL);
+  const int found = members ? PyDict_Contains(members, name) : -1;
+  Py_XDECREF(members);
+  if (found < 0) PyErr_Clear();
+  return found != 0;
+}
+
 int ol_py_refuse_unit(PyObject *value) {
   for (size_t i = 0; i < OL_COUNT_OF(unit_names); i++) {
-    // Some subclasses of ndarray keep the unit in the instance.
-    if (!PyArray_Check(value) && !ol_py_type_defines(Py_TYPE(value), unit_names[i])) continue;
+    if (!has_member(value, unit_names[i])) continue;
     // Not `__getattr__`, which may answer with a column or a field of that name.
     PyObject *unit = PyObject_GenericGetAttr(value, unit_names[i]);
     if (!unit && !PyErr_ExceptionMatches(PyExc_AttributeError)) return -1;

@@ -28,7 +28,8 @@ def test_random_layouts_and_dtypes_go_straight_into_the_result(name, random):
             values.append(random_source(random, list(shape), np.dtype(dtype)))
         reference = np.stack if name == "stack" else np.concatenate
         wanted = reference([expected(value, target) for value in values], axis)
-        assert_same_bits(getattr(ol, name)(values, axis, dtype=target).numpy(), wanted)
+        fill = 0 if target.kind in "iu" else None
+        assert_same_bits(getattr(ol, name)(values, axis, dtype=target, fill=fill).numpy(), wanted)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_gradients_flow_to_the_values():
         ([np.ones(2)], 2, np.exceptions.AxisError, "out of bounds"),
         ([np.ones(2)], None, TypeError, "axis"),
         ([np.ones(2), np.ma.masked_less([4.0, -1.0], 0)], 0, TypeError, "filled"),
-        (np.ma.ones((2, 2)), 0, TypeError, "filled"),
+        (np.ma.masked_less(np.eye(2), 1), 0, TypeError, "filled"),
         ([np.array(["a"])], 0, TypeError, "U1"),
         (3, 0, TypeError, "not iterable"),
         ([np.broadcast_to(np.uint8(0), 1 << 62)] * 4, 0, MemoryError, "address space"),
@@ -122,3 +123,104 @@ def test_bad_input_is_named(join, values, axis, error, words):
 def test_scalars_cannot_be_concatenated():
     with pytest.raises(ValueError, match="use stack"):
         ol.concat([np.array(1.0)] * 2)
+
+
+def refilled(wrap, count=3):
+    buffer = np.zeros(2)
+    for value in range(count):
+        buffer[:] = value
+        yield wrap(buffer)
+
+
+def refilled_list():
+    row = [0, 0]
+    for value in range(3):
+        row[:] = value, value
+        yield row
+
+
+@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: a[::-1], memoryview, ol.to_variable])
+def test_an_iterator_may_refill_one_buffer(wrap):
+    assert ol.stack(refilled(wrap)).tolist() == [[0, 0], [1, 1], [2, 2]]
+    assert ol.concat(refilled(wrap), dtype="u1").tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_list_or_a_lazy_sequence_may_be_refilled_too():
+    class Frames:
+        buffer = np.zeros(2)
+
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            self.buffer[:] = range(3)[index]
+            return self.buffer
+
+    for result in (ol.stack(refilled_list()), ol.stack(Frames()), ol.to_variable(Frames())):
+        assert result.tolist() == [[0, 0], [1, 1], [2, 2]]
+
+
+def test_only_items_that_could_be_refilled_are_copied_twice():
+    def copied_by(values):
+        before = ol.memory.stats().copied
+        ol.stack(values)
+        return ol.memory.stats().copied - before
+
+    assert copied_by(np.full(2, 1.0) for _ in range(3)) == 48
+    assert copied_by(ol.empty(2, "f8") for _ in range(3)) == 48
+    assert copied_by({k: np.ones(2) for k in "abc"}.values()) == 48
+    assert copied_by(refilled(lambda a: a)) == 96
+
+
+def test_gradients_flow_back_through_an_iterator():
+    w = ol.ones(2)
+    w.stop_gradient = False
+    ol.stack(w for _ in range(3)).sum().backward()
+    assert w.gradient().tolist() == [3, 3]
+
+
+def test_an_iterators_error_passes_through():
+    with pytest.raises(ZeroDivisionError):
+        ol.stack(np.ones(2) * (1 // k) for k in (1, 0))
+
+
+@pytest.mark.parametrize("name", ["stack", "concat"])
+def test_out_is_written_and_returned(name):
+    join, values = getattr(ol, name), [np.array([300.0, -5]), [1, 2]]
+    wanted = getattr(np, name.replace("concat", "concatenate"))([[255, 0], [1, 2]])
+    for out in (ol.zeros(wanted.shape, "u1"), np.zeros(wanted.shape, "u1")[::-1]):
+        assert join(values, out=out) is out
+        assert out.tolist() == wanted.tolist()
+    join([[np.nan, 1], [2, 3]], out=out, fill=9, dtype="u1")
+    assert out.ravel().tolist() == [9, 1, 2, 3]
+
+
+def test_out_may_overlap_the_values():
+    out = ol.to_variable(np.arange(4))
+    assert ol.concat([out[2:], out[:2]], out=out).tolist() == [2, 3, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("values", "arguments", "error", "words"),
+    [
+        ([[1, 2]], {}, ValueError, "shape"),
+        ([[1, 2], [3, np.nan]], {}, ValueError, "missing"),
+        ([[1, 2], [3, 4]], {"dtype": "f4"}, ValueError, "contradicts"),
+        ([[1, 2], [3, 4]], {"place": ol.SharedPlace()}, ValueError, "contradicts"),
+        ([[1, 2], [3, 4]], {"out": [[0, 0], [0, 0]]}, TypeError, "out must be"),
+        ([[1, 2], [3, 4]], {"out": np.zeros((2, 2), ">i4")}, ValueError, "byte order"),
+        ([[1, 2], [3, 4]], {"out": np.broadcast_to(0, (2, 2))}, ValueError, "read-only"),
+    ],
+)
+def test_a_refused_call_leaves_out_alone(values, arguments, error, words):
+    out = ol.zeros((2, 2), "i4")
+    with pytest.raises(error, match=words):
+        ol.stack(values, **{"out": out} | arguments)
+    assert not out.numpy().any()
+
+
+def test_out_does_not_drop_a_gradient():
+    w = ol.ones(2)
+    w.stop_gradient = False
+    with pytest.raises((TypeError, ValueError, RuntimeError), match="gradient"):
+        ol.stack([w, w], out=ol.zeros((2, 2)))

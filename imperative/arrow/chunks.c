@@ -1,0 +1,158 @@
+#include "imperative/arrow/chunks.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// No array comes near this, and below it no offset in bytes can overflow.
+#define MAX_LENGTH (INT64_C(1) << 56)
+
+typedef struct reader {
+  ol_arrow_type *type;
+  ol_table *table;
+  ol_column *column;
+} reader;
+
+static ol_status malformed(const char *what) {
+  return ol_fail(OL_ERROR_BUFFER, "the Arrow array is malformed: %s", what);
+}
+
+// Whether items `first` to `end` can be read.
+static ol_status check(const struct ArrowArray *array, int64_t buffers, int64_t first,
+                       int64_t end) {
+  if (!array) return malformed("a child or a dictionary is NULL");
+  if ((uint64_t)array->length > MAX_LENGTH || (uint64_t)array->offset > MAX_LENGTH)
+    return malformed("its length or offset is out of range");
+  if (first < 0 || end > array->length) return malformed("a child is too short for its parent");
+  if (buffers == 0 || first == end) return OL_OK;
+  if (array->n_buffers != buffers || !array->buffers || (buffers == 2 && !array->buffers[1]))
+    return malformed("its buffers aren't those of its type");
+  return array->null_count > 0 && !array->buffers[0] ? malformed("it has nulls and no bitmap")
+                                                     : OL_OK;
+}
+
+static const uint8_t *validity_of(const struct ArrowArray *array) {
+  return array->null_count == 0 ? NULL : array->buffers[0];
+}
+
+static ol_items items_of(const struct ArrowArray *array, int64_t first, int64_t size) {
+  return (ol_items){array->buffers[1], array->offset + first, size, validity_of(array)};
+}
+
+// Until the widths of all lists are known, a null chunk's length counts items of the level that
+// its `start` names.
+static ol_status add_nulls(const reader *self, int level, int64_t count) {
+  return ol_table_add_chunk(self->table, self->column,
+                            &(ol_chunk){.start = level, .length = count, .is_null = true});
+}
+
+static ol_status add_values(const reader *self, const struct ArrowArray *array, int64_t first,
+                            int64_t end) {
+  const ol_column *column = self->column;
+  OL_TRY(check(array, column->dtype == OL_DTYPE_ANY ? 0 : 2, first, end));
+  if (column->dtype == OL_DTYPE_ANY) return add_nulls(self, self->type->level_count, end - first);
+  ol_chunk chunk = {.length = end - first, .items = items_of(array, first, self->type->value_size)};
+  if (column->code_dtype != OL_DTYPE_ANY) {
+    chunk.items.stride = ol_dtypes[column->code_dtype].size;
+    chunk.dictionary_length = array->dictionary ? array->dictionary->length : 0;
+    OL_TRY(check(array->dictionary, 2, 0, chunk.dictionary_length));
+    if (chunk.dictionary_length)
+      chunk.dictionary = items_of(array->dictionary, 0, self->type->value_size);
+  }
+  return ol_table_add_chunk(self->table, self->column, &chunk);
+}
+
+static int64_t offset_at(const struct ArrowArray *array, int size, int64_t index) {
+  const char *from = (const char *)array->buffers[1] + (array->offset + index) * size;
+  int32_t narrow = 0;
+  int64_t wide = 0;
+  if (size == sizeof narrow)
+    memcpy(&narrow, from, sizeof narrow);
+  else
+    memcpy(&wide, from, sizeof wide);
+  return wide + narrow;
+}
+
+// The child's items for valid items of a list, which must all have one length.
+static ol_status find_list_items(ol_arrow_level *level, const struct ArrowArray *array,
+                                 int64_t *first, int64_t *end) {
+  const int64_t start = offset_at(array, level->offset_size, *first);
+  int64_t previous = start;
+  for (int64_t i = *first + 1; i <= *end; i++) {
+    const int64_t next = offset_at(array, level->offset_size, i);
+    if (previous < 0 || next < previous) return malformed("a list's offsets descend");
+    if (level->width < 0) level->width = next - previous;
+    if (next - previous != level->width)
+      return ol_fail(OL_ERROR_TYPE,
+                     "type list is ragged, with lengths %" PRId64 " and %" PRId64
+                     "; pad its rows to one length, as onloan.data.collate can",
+                     level->width, next - previous);
+    previous = next;
+  }
+  *first = start;
+  *end = previous;
+  return OL_OK;
+}
+
+static ol_status add_items(const reader *self, int depth, const struct ArrowArray *array,
+                           int64_t first, int64_t end);
+
+static ol_status add_valid_items(const reader *self, int depth, const struct ArrowArray *array,
+                                 int64_t first, int64_t end) {
+  ol_arrow_level *level = &self->type->levels[depth];
+  if (array->n_children <= level->child || !array->children) return malformed("a child is missing");
+  if (level->offset_size)
+    OL_TRY(find_list_items(level, array, &first, &end));
+  else if (__builtin_mul_overflow(array->offset + first, level->width, &first) ||
+           __builtin_mul_overflow(array->offset + end, level->width, &end))
+    return malformed("its length or offset is out of range");
+  return add_items(self, depth + 1, array->children[level->child], first, end);
+}
+
+static inline bool is_valid(const uint8_t *validity, int64_t index) {
+  return validity[index >> 3] >> (index & 7) & 1;
+}
+
+// A list or a struct goes in runs of valid and of null items.
+static ol_status add_items(const reader *self, int depth, const struct ArrowArray *array,
+                           int64_t first, int64_t end) {
+  if (first == end) return OL_OK;
+  if (depth == self->type->level_count) return add_values(self, array, first, end);
+  OL_TRY(check(array, self->type->levels[depth].offset_size ? 2 : 1, first, end));
+  const uint8_t *validity = validity_of(array);
+  if (!validity) return add_valid_items(self, depth, array, first, end);
+  for (int64_t next = first; first < end; first = next) {
+    const bool valid = is_valid(validity, array->offset + first);
+    while (next < end && is_valid(validity, array->offset + next) == valid) next++;
+    OL_TRY(valid ? add_valid_items(self, depth, array, first, next)
+                 : add_nulls(self, depth, next - first));
+  }
+  return OL_OK;
+}
+
+ol_status ol_arrow_count_rows(const ol_arrow_data *data, int64_t *rows) {
+  *rows = 0;
+  for (int64_t i = 0; i < data->count; i++) {
+    OL_TRY(check(&data->arrays[i], 0, 0, 0));
+    if ((*rows += data->arrays[i].length) > MAX_LENGTH) return malformed("it has too many rows");
+  }
+  return OL_OK;
+}
+
+ol_status ol_arrow_add_chunks(const ol_arrow_data *data, ol_arrow_type *type, ol_table *table,
+                              ol_column *column) {
+  const reader self = {type, table, column};
+  OL_TRY(ol_arrow_count_rows(data, &type->shape[0]));
+  for (int64_t i = 0; i < data->count; i++)
+    OL_TRY(add_items(&self, 0, &data->arrays[i], 0, data->arrays[i].length));
+  for (ol_arrow_level *level = type->levels; level < type->levels + type->level_count; level++)
+    if (level->offset_size) type->shape[level->axis] = level->width = OL_MAX(level->width, 0);
+  int64_t size = 0;
+  OL_TRY(ol_shape_check(OL_UINT8, type->ndim, type->shape, &size));
+  if (size == 0) column->chunk_count = 0;
+  for (int64_t i = 0; i < column->chunk_count; i++) {
+    ol_chunk *chunk = &table->source.chunks[column->first_chunk + i];
+    for (int64_t depth = chunk->start; chunk->is_null && depth < type->level_count; depth++)
+      chunk->length *= type->levels[depth].width;
+  }
+  return OL_OK;
+}

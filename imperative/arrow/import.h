@@ -1,0 +1,26 @@
+// Arrow data as a tensor, or as a column of a table.
+#ifndef OL_IMPERATIVE_ARROW_IMPORT_H
+#define OL_IMPERATIVE_ARROW_IMPORT_H
+
+#include "imperative/arrow/data.h"
+#include "imperative/copy/table.h"
+
+enum { OL_ARROW_WHOLE = -1 };
+
+// Refuses what ol_arrow_convert would for its type alone, so that a stream needn't be used up.
+OL_CHECKED ol_status ol_arrow_check_types(const struct ArrowSchema *schema, ol_dtype wanted);
+
+// The whole data, or one field of a table. A shared tensor keeps its own dtype, whatever the
+// request says. A single column is always shared if it can be.
+OL_CHECKED ol_status ol_arrow_convert(ol_arrow_data *data, int64_t field, ol_table_request *request,
+                                      ol_tensor **tensor);
+
+// Describes the whole data, or one field, in `column`. It must be of numbers, not of lists.
+OL_CHECKED ol_status ol_arrow_add_column(const ol_arrow_data *data, int64_t field, ol_dtype wanted,
+                                         ol_table *table, ol_column *column);
+
+// ol_table_convert, for a table whose memory belongs to `data`.
+OL_CHECKED ol_status ol_arrow_convert_table(ol_arrow_data *data, ol_table *table,
+                                            ol_table_request *request, ol_tensor **tensor);
+
+#endif

@@ -1,0 +1,181 @@
+#include "imperative/engine/columns_decode.h"
+
+#include "memory/util/compiler.h"
+
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "bitmaps are read a word at a time");
+
+static inline bool bit_at(const void *bits, int64_t index) {
+  return ((const uint8_t *)bits)[index >> 3] >> (index & 7) & 1;
+}
+
+static inline uint64_t low_bits(int64_t count) {
+  return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+}
+
+// The next 64 bits, or all that are `left`. Reads no byte that has none of them.
+static inline uint64_t load_bits(const void *bits, int64_t index, int64_t left) {
+  const uint8_t *bytes = (const uint8_t *)bits + (index >> 3);
+  const int shift = (int)(index & 7);
+  uint64_t word = 0;
+  if (left >= 64)
+    memcpy(&word, bytes, sizeof word);
+  else
+    memcpy(&word, bytes, (size_t)OL_MIN(8, (shift + left + 7) / 8));
+  word >>= shift;
+  if (shift && shift + left > 64) word |= (uint64_t)bytes[8] << (64 - shift);
+  return word & low_bits(left);
+}
+
+static const char *address_of(const ol_items *items, int64_t index) {
+  return items->data + (items->offset + index) * items->stride;
+}
+
+// A missing element gets code 0, so that it can be looked up like the others.
+static void read_codes(ol_column_block *block) {
+  const ol_chunk *chunk = block->chunk;
+  const ol_items *dictionary = &chunk->dictionary;
+  int64_t *codes = block->codes;
+  ol_converter converter;
+  ol_converter_init(&converter, OL_INT64, block->column->code_dtype, false);
+  ol_convert_run(&converter, (char *)codes, sizeof *codes, address_of(&chunk->items, block->first),
+                 chunk->items.stride, block->count);
+  const uint64_t length = (uint64_t)chunk->dictionary_length;
+  for (int64_t i = 0, count = block->count; i < count; i++) {
+    const bool is_inside = (uint64_t)codes[i] < length;
+    if (OL_LIKELY(is_inside && (!dictionary->validity ||
+                                bit_at(dictionary->validity, dictionary->offset + codes[i]))))
+      continue;
+    block->bad_codes += !is_inside && !bit_at(block->missing.words, i) &&
+                        !(codes[i] == -1 && block->column->minus_one_is_missing);
+    block->missing.words[i / 64] |= UINT64_C(1) << i % 64;
+    codes[i] = 0;
+  }
+}
+
+void ol_find_missing(ol_column_block *block) {
+  const ol_chunk *chunk = block->chunk;
+  const ol_items *items = &chunk->items;
+  for (int64_t i = 0; (chunk->is_null || items->validity) && i < block->count; i += 64) {
+    const int64_t left = block->count - i;
+    const uint64_t valid =
+        chunk->is_null ? 0 : load_bits(items->validity, items->offset + block->first + i, left);
+    block->missing.words[i / 64] |= ~valid & low_bits(left);
+  }
+  if (chunk->is_null) return;
+  if (chunk->mask) {
+    const ol_element_test test = ol_mask_test();
+    ol_mark_elements(&test, chunk->mask + block->first * chunk->mask_stride, chunk->mask_stride,
+                     block->count, &block->missing);
+  }
+  if (block->column->code_dtype != OL_DTYPE_ANY) read_codes(block);
+}
+
+// A set bit becomes some byte other than 0, which every conversion from bool takes as true.
+static void unpack_bits(char *to, const ol_items *items, int64_t first, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64) {
+    uint64_t word = load_bits(items->data, items->offset + first + i, count - i);
+    for (int part = 0; part < 64; part += 8, word >>= 8) {
+      const uint64_t bytes = (word & 0xff) * 0x0101010101010101 & 0x8040201008040201;
+      memcpy(to + i + part, &bytes, sizeof bytes);
+    }
+  }
+}
+
+static long double power_of_ten(int exponent) {
+  long double power = 1;
+  for (int i = 0; i < exponent; i++) power *= 10;
+  return power;
+}
+
+// Reads the magnitude from its highest word down, so that a small negative number loses nothing.
+static long double read_wide_integer(const char *from, int64_t size) {
+  const bool negative = from[size - 1] & 0x80;
+  long double magnitude = 0;
+  for (int64_t at = size - 4; at >= 0; at -= 4) {
+    uint32_t word = 0;
+    memcpy(&word, from + at, sizeof word);
+    magnitude = magnitude * 0x1p32L + (negative ? ~word : word);
+  }
+  return negative ? -(magnitude + 1) : magnitude;
+}
+
+// Whether a two's complement integer is one that a double holds, and so gives `value`.
+static inline bool read_small_integer(const char *from, int64_t size, int64_t *value) {
+  if (size == 4) {
+    int32_t small = 0;
+    memcpy(&small, from, sizeof small);
+    *value = small;
+    return true;
+  }
+  memcpy(value, from, sizeof *value);
+  for (int64_t at = 8, word = 0; at < size; at += 8) {
+    memcpy(&word, from + at, sizeof word);
+    if (word != *value >> 63) return false;
+  }
+  return ((uint64_t)*value + (UINT64_C(1) << 53)) >> 54 == 0;
+}
+
+// Up to 15 digits and a scale of 22, both sides of the division are exact, so it rounds correctly.
+static void decode_decimals(double *to, const ol_items *items, const int64_t *codes, int64_t first,
+                            int64_t count, int scale) {
+  const long double power = power_of_ten(scale < 0 ? -scale : scale);
+  const double divisor = (double)power;
+  for (int64_t i = 0; i < count; i++) {
+    const char *from = address_of(items, codes ? codes[i] : first + i);
+    int64_t small = 0;
+    if (read_small_integer(from, items->stride, &small) && scale >= 0 && scale <= 22) {
+      to[i] = (double)small / divisor;
+    } else {
+      const long double wide = read_wide_integer(from, items->stride);
+      to[i] = (double)(scale < 0 ? wide * power : wide / power);
+    }
+  }
+}
+
+// Turns the codes into offsets.
+static void look_up(char *to, int64_t size, const ol_items *dictionary, int64_t *codes,
+                    int64_t count) {
+  for (int64_t i = 0, stride = dictionary->stride; i < count; i++) codes[i] *= stride;
+  OL_PICK_LEVEL(ol_moves)->gather[ol_size_class(size)](to, address_of(dictionary, 0), codes, count);
+}
+
+const char *ol_decode_block(const ol_column_block *block, char *room, int64_t *stride) {
+  const ol_column *column = block->column;
+  const ol_chunk *chunk = block->chunk;
+  int64_t *codes = column->code_dtype == OL_DTYPE_ANY ? NULL : block->codes;
+  if (chunk->is_null || column->dtype == OL_DTYPE_ANY || (codes && !chunk->dictionary_length))
+    return NULL;
+  const ol_items *values = codes ? &chunk->dictionary : &chunk->items;
+  *stride = ol_dtypes[column->dtype].size;
+  if (column->encoding == OL_ENCODING_DECIMAL) {
+    decode_decimals((double *)room, values, codes, block->first, block->count, column->scale);
+  } else if (column->encoding == OL_ENCODING_BITS) {
+    if (!codes) unpack_bits(room, values, block->first, block->count);
+    for (int64_t i = 0; codes && i < block->count; i++)
+      room[i] = (char)bit_at(values->data, values->offset + codes[i]);
+  } else if (codes) {
+    look_up(room, *stride, values, codes, block->count);
+  } else {
+    *stride = values->stride;
+    return address_of(values, block->first);
+  }
+  return room;
+}
+
+bool ol_column_has_missing(const ol_columns *source, const ol_column *column) {
+  int64_t codes[OL_MISSING_BLOCK];
+  for (int64_t i = 0; i < column->chunk_count; i++) {
+    const ol_chunk *chunk = &source->chunks[column->first_chunk + i];
+    const bool may_have = chunk->is_null || chunk->items.validity || chunk->mask ||
+                          chunk->dictionary.validity || column->minus_one_is_missing;
+    for (int64_t first = 0; may_have && first < chunk->length; first += OL_MISSING_BLOCK) {
+      ol_column_block block = {column, chunk, first,
+                               OL_MIN(OL_MISSING_BLOCK, chunk->length - first), codes};
+      ol_find_missing(&block);
+      if (ol_set_size(&block.missing, block.count)) return true;
+    }
+  }
+  return false;
+}

@@ -1,0 +1,46 @@
+#include "pybind/arrow/arrow.h"
+
+#include "pybind/support/arguments.h"
+#include "pybind/variable/exports.h"
+#include "pybind/variable/variable.h"
+
+static void destroy_schema(PyObject *capsule) {
+  struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, OL_PY_ARROW_SCHEMA);
+  if (schema->release) schema->release(schema);
+  PyMem_Free(schema);
+}
+
+static void destroy_array(PyObject *capsule) {
+  struct ArrowArray *array = PyCapsule_GetPointer(capsule, OL_PY_ARROW_ARRAY);
+  if (array->release) array->release(array);
+  PyMem_Free(array);
+}
+
+// On a zeroed struct, which counts as released.
+static PyObject *create_capsule(size_t size, const char *name, PyCapsule_Destructor destroy) {
+  void *memory = PyMem_Calloc(1, size);
+  PyObject *capsule = memory ? PyCapsule_New(memory, name, destroy) : PyErr_NoMemory();
+  if (!capsule) PyMem_Free(memory);
+  return capsule;
+}
+
+// The interface lets a producer ignore the requested schema, and leaves the cast to the consumer.
+PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                     PyObject *kwnames) {
+  static ol_py_signature signature = {"__arrow_c_array__", {"requested_schema"}, .positional = 1};
+  PyObject *values[1] = {0};
+  if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
+      ol_py_check_implicit_export(self, PyExc_TypeError) < 0)
+    return NULL;
+  PyObject *schema = create_capsule(sizeof(struct ArrowSchema), OL_PY_ARROW_SCHEMA, destroy_schema);
+  PyObject *array =
+      schema ? create_capsule(sizeof(struct ArrowArray), OL_PY_ARROW_ARRAY, destroy_array) : NULL;
+  PyObject *pair = NULL;
+  if (array && ol_py_check(ol_tensor_to_arrow(ol_py_tensor(self),
+                                              PyCapsule_GetPointer(schema, OL_PY_ARROW_SCHEMA),
+                                              PyCapsule_GetPointer(array, OL_PY_ARROW_ARRAY))) == 0)
+    pair = PyTuple_Pack(2, schema, array);
+  Py_XDECREF(schema);
+  Py_XDECREF(array);
+  return pair;
+}
