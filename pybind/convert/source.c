@@ -1,6 +1,7 @@
 // Which route a value takes.
 #include "pybind/arrow/arrow.h"
 #include "pybind/convert/conversion.h"
+#include "pybind/cuda/array_interface.h"
 #include "pybind/dlpack/dlpack.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/support/protocols.h"
@@ -126,6 +127,7 @@ static int take_exchanged(PyObject *value, ol_py_conversion *self, ol_tensor **t
   }
   if (taken > 0 && ol_allocation_has((*tensor)->allocation, OL_ALLOCATION_PRODUCER_COPY))
     self->origin = OL_PY_PRODUCER_COPY;
+  if (!taken) taken = ol_py_take_cuda_array(value, tensor);
   return taken ? taken : ol_py_take_arrow(value, self, tensor);
 }
 

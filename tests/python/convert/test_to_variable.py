@@ -346,6 +346,7 @@ def test_random_dtypes_and_layouts(random):
     assert min(outcomes[True], outcomes[False]) > 500
 
 
+@pytest.mark.uninstrumented
 def test_borrowing_a_gibibyte_touches_no_page():
     a = np.zeros((2**14, 2**14), "f4")
     before = resident_bytes()
@@ -354,6 +355,7 @@ def test_borrowing_a_gibibyte_touches_no_page():
     assert resident_bytes() - before < 2**20
 
 
+@pytest.mark.uninstrumented
 def test_ten_million_borrows_leave_nothing():
     a = np.zeros((4, 4), "f4")
     view = a[1:]
