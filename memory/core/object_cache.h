@@ -16,7 +16,7 @@ static inline void *ol_object_allocate(size_t size) {
   const size_t size_class = (size - 1) / OL_OBJECT_GRAIN;
   ol_thread *thread = ol_this_thread;
   if (OL_LIKELY(size_class < OL_OBJECT_CLASSES && thread)) {
-    ol_object_list *list = &thread->spare_records[size_class];
+    ol_object_list *list = &thread->free_objects[size_class];
     void *object = list->first;
     if (OL_LIKELY(object)) {
       __builtin_memcpy(&list->first, object, sizeof list->first);
@@ -33,7 +33,7 @@ static inline void ol_object_free(void *object, size_t size) {
   ol_thread *thread = ol_this_thread;
   // Recycling would hide a use after free from AddressSanitizer.
   if (OL_LIKELY(!OL_ASAN && size_class < OL_OBJECT_CLASSES && thread)) {
-    ol_object_list *list = &thread->spare_records[size_class];
+    ol_object_list *list = &thread->free_objects[size_class];
     if (OL_LIKELY(list->length != OL_CACHED_OBJECTS)) {
       __builtin_memcpy(object, &list->first, sizeof list->first);
       list->first = object;

@@ -3,7 +3,6 @@
 #include "memory/os/fork.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,9 +49,9 @@ OL_COLD ol_thread *ol_thread_adopt(void) {
   return thread;
 }
 
-static void free_objects(ol_thread *thread) {
+static void empty_cache(ol_thread *thread) {
   for (int size_class = 0; size_class < OL_OBJECT_CLASSES; size_class++) {
-    ol_object_list *list = &thread->spare_records[size_class];
+    ol_object_list *list = &thread->free_objects[size_class];
     for (; list->length; list->length--) {
       void *object = list->first;
       memcpy(&list->first, object, sizeof list->first);
@@ -62,9 +61,9 @@ static void free_objects(ol_thread *thread) {
 }
 
 void ol_free_cached_objects(void) {
-  if (ol_this_thread) free_objects(ol_this_thread);
+  if (ol_this_thread) empty_cache(ol_this_thread);
   pthread_mutex_lock(&registry_lock);
-  for (ol_thread *thread = idle_threads; thread; thread = thread->next_idle) free_objects(thread);
+  for (ol_thread *thread = idle_threads; thread; thread = thread->next_idle) empty_cache(thread);
   pthread_mutex_unlock(&registry_lock);
 }
 
@@ -78,18 +77,6 @@ int64_t ol_counter_total(ol_place place, ol_counter counter) {
     total += ol_load_acquire(&thread->counters[ol_place_index(place)][counter]);
   // A sum taken while others run can see a subtraction without its addition.
   return total < 0 ? 0 : total;
-}
-
-ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument, pthread_t *thread) {
-  sigset_t blocked, previous;
-  sigfillset(&blocked);
-  sigdelset(&blocked, SIGSEGV);
-  sigdelset(&blocked, SIGBUS);
-  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-  const int error = pthread_create(thread, NULL, run, argument);
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  if (error) return ol_fail(OL_ERROR_RUNTIME, "can't start a thread: %s", strerror(error));
-  return OL_OK;
 }
 
 OL_AT_LOAD void register_fork_handler(void) {

@@ -5,8 +5,6 @@
 #include "memory/core/place.h"
 #include "memory/util/compiler.h"
 
-#include <pthread.h>
-
 typedef enum ol_counter {
   OL_COUNTER_BORROWED,
   OL_COUNTER_LIVE_BORROWS,
@@ -24,7 +22,7 @@ typedef struct ol_object_list {
 
 // When a thread ends, its state passes to a later thread with the counters as they stand.
 typedef struct ol_thread {
-  _Alignas(64) ol_object_list spare_records[OL_OBJECT_CLASSES];
+  _Alignas(64) ol_object_list free_objects[OL_OBJECT_CLASSES];
   int release_depth; // how many owners' releases are on this thread's stack
   struct ol_borrow *postponed_borrows;
   _Atomic int64_t counters[OL_PLACE_COUNT]
@@ -57,9 +55,5 @@ static inline void ol_counter_add(ol_place place, ol_counter counter, int64_t am
 }
 
 int64_t ol_counter_total(ol_place place, ol_counter counter);
-
-// Starts a thread that receives no asynchronous signals.
-OL_CHECKED ol_status ol_thread_start_joinable(void *(*run)(void *), void *argument,
-                                              pthread_t *thread);
 
 #endif
