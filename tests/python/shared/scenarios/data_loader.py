@@ -2,7 +2,6 @@
 
 import multiprocessing as mp
 import os
-import time
 
 import torch.utils.data
 from common import MIB, holds_only, main, shared, store_bytes, wait_until
@@ -49,7 +48,7 @@ def batches_outlive_killed_workers_while_the_iterator_lives():
     queue, workers = iterator._data_queue, iterator._workers
     torch.utils.data._utils.signal_handling._remove_worker_pids(id(iterator))
     iterator._worker_pids_set = False
-    time.sleep(1)
+    wait_until(lambda: not queue.empty())
     for worker in workers:
         worker.kill()
         worker.join()

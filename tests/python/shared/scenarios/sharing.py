@@ -96,7 +96,7 @@ def every_kind_of_variable_crosses():
     borrows = [ol.to_variable(a, place=SHARED, zero_copy=True) for a in (array[::-1], frozen)]
     weight, nothing = ol.ones(3, place=SHARED), ol.ones((3, 0), place=SHARED)
     weight.stop_gradient = nothing.stop_gradient = False
-    for view in whole, whole.T, whole[::-1, 2, 1::2], whole[2, 3, 4], weight, *borrows:
+    for view in whole, whole.T, whole[::-1, 2, 1::2], whole[2, 3, 4, ...], weight, *borrows:
         back = crossed(view)
         assert (back.data_ptr(), back.strides) == (view.data_ptr(), view.strides)
         assert back.readonly == view.readonly
