@@ -9,8 +9,6 @@
 
 #include <inttypes.h>
 
-enum { SAMPLES_AHEAD = 4, PREFETCHED_BYTES = 256 };
-
 typedef struct filling {
   const ol_batch *batch;
   _Atomic int64_t unfilled; // a sample with a NaN that nothing replaces, or -1
@@ -118,13 +116,6 @@ static void gather_elements(copier *self, const ol_batch *batch, int64_t begin, 
   }
 }
 
-// The processor finds the rest of a row by itself, but not where the next row starts.
-static void prefetch_row(const ol_samples *samples, int64_t index, int64_t bytes) {
-  const char *data = sample_at(samples, index).data;
-  for (int64_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += OL_LINE_BYTES)
-    __builtin_prefetch(data + at);
-}
-
 static void fill_samples(void *context, int64_t begin, int64_t end) {
   filling *job = context;
   const ol_batch *batch = job->batch;
@@ -148,9 +139,6 @@ static void fill_samples(void *context, int64_t begin, int64_t end) {
       open_writer(self, batch, &opened);
     }
     if (!samples->offsets) classify(self, batch, &sample);
-    if (samples->row_stride && index + SAMPLES_AHEAD < end)
-      prefetch_row(samples, index + SAMPLES_AHEAD,
-                   self->size * self->writer.delivery.converter.from_size);
     if (self->size && self->is_flat)
       ol_writer_put(&self->writer, to, sample.data, self->size);
     else if (self->size)

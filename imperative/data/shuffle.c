@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { ROUNDS = 8, SHORTEST_SIDE = 8 }; // with shorter sides, some orders would be likelier
+enum { ROUNDS = 6, SHORTEST_SIDE = 8 }; // with shorter sides, some orders would be likelier
 
 // SplitMix64's finaliser.
 static uint64_t mix(uint64_t bits) {
@@ -17,7 +17,8 @@ static uint64_t mix(uint64_t bits) {
 
 // `value` plus a hash of `other`, modulo `side`.
 static inline uint64_t shift(uint64_t value, uint64_t other, uint64_t key, uint64_t side) {
-  value += (mix(other ^ key) >> 32) * side >> 32;
+  const uint64_t spread = (other + key) * UINT64_C(0xBF58476D1CE4E5B9);
+  value += ((spread ^ spread >> 32) * UINT64_C(0x94D049BB133111EB) >> 32) * side >> 32;
   return value < side ? value : value - side;
 }
 

@@ -10,7 +10,7 @@
 
 enum {
   SHORTEST_RUN = 64,      // shorter runs get an entry for each element, to keep the vectors full
-  SHORTEST_PERIOD = 3072, // such entries are repeated up to this, so that segments are long
+  SHORTEST_PERIOD = 1536, // such entries are repeated up to this, so that segments are long
 };
 
 static bool varies(const ol_strided *mean, const ol_strided *std, int axis) {
