@@ -16,6 +16,7 @@
     X(dlpack_export) X(exchange_table) \
   /* convert */ X(to_variable) X(join) X(creation) \
   /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
+    X(numpy_methods) \
   /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
     X(tracemalloc) X(numpy_handler) X(shared) \
   /* data */ X(field) X(collate) X(batches) \

@@ -186,8 +186,8 @@ static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, k
 static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *samples = NULL, *fields = NULL, *place = NULL;
   walk self = {.destination.place = ol_py_context().place};
-  if (!PyArg_ParseTuple(args, "O!OOOO:collate", &PyTuple_Type, &samples, &fields, &place,
-                        &self.destination.output, &self.structure) ||
+  if (!PyArg_ParseTuple(args, "O!OOOOO:collate", &PyTuple_Type, &samples, &fields, &place,
+                        &self.destination.output, &self.destination.postpone, &self.structure) ||
       ol_py_parse_place(place, &self.destination.place) < 0)
     return NULL;
   self.destination.place_is_default = place == Py_None;
@@ -195,9 +195,10 @@ static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *args) {
   return PyErr_Format(PyExc_ValueError, "collate needs at least one sample, and the list is empty");
 }
 
-static PyMethodDef functions[] = {{"collate", collate, METH_VARARGS,
-                                   "collate($module, samples, fields, place, output, structure, "
-                                   "/)\n--\n\nThe walk behind onloan.data.collate."},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"collate", collate, METH_VARARGS,
+     "collate($module, samples, fields, place, output, postpone, structure, /)\n--\n\n"
+     "The walk behind onloan.data.collate."},
+    {0}};
 
 const ol_py_part ol_py_collate_part = {.inner_functions = functions};

@@ -2,9 +2,11 @@
 
 #include "pybind/convert/to_variable.h"
 #include "pybind/data/field.h"
+#include "pybind/dlpack/producers.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/dtypes.h"
+#include "pybind/variable/variable.h"
 
 #include "imperative/data/batch.h"
 #include "imperative/engine/parallel.h"
@@ -13,7 +15,10 @@
 #include <onloan/traced.h>
 
 // Borrowing a smaller array takes a good part of the time that copying it does.
-enum { SMALL_SAMPLE = 16384 };
+enum { SMALL_SAMPLE = 16384, SMALL_RANK = 4 };
+
+// A smaller batch takes too little memory to be worth a second pass.
+enum { LEAST_POSTPONED_BYTES = 4 << 20 };
 
 typedef struct stacking {
   PyObject *leaves;
@@ -39,7 +44,7 @@ static bool describe_arrays(const stacking *self, ol_strided *layouts, int64_t *
   PyArrayObject *first = (PyArrayObject *)PyTuple_GET_ITEM(self->leaves, 0);
   const ol_dtype dtype = ol_py_find_dtype(PyArray_DESCR(first));
   if (dtype == OL_DTYPE_ANY) return false;
-  *samples = (ol_samples){self->count, layouts, offsets};
+  samples->offsets = offsets;
   for (Py_ssize_t i = 0; i < self->count; i++) {
     PyArrayObject *array = (PyArrayObject *)PyTuple_GET_ITEM(self->leaves, i);
     if (!PyArray_CheckExact(array) || PyArray_DESCR(array) != PyArray_DESCR(first)) return false;
@@ -50,13 +55,29 @@ static bool describe_arrays(const stacking *self, ol_strided *layouts, int64_t *
   return true;
 }
 
+// Fills `layouts`, unless a leaf isn't a torch tensor that can be read in place.
+static bool describe_tensors(const stacking *self, ol_strided *layouts, int64_t *strides) {
+  for (Py_ssize_t i = 0; i < self->count; i++)
+    if (ol_py_is_plain_tensor(PyTuple_GET_ITEM(self->leaves, i)) <= 0) return false;
+  // Only now, since those checks may run Python code.
+  for (Py_ssize_t i = 0; i < self->count; i++)
+    if (!ol_py_peek_tensor(PyTuple_GET_ITEM(self->leaves, i), &layouts[i], strides + i * SMALL_RANK,
+                           SMALL_RANK))
+      return false;
+  return true;
+}
+
 // No Python code runs and the GIL is kept, so the arrays need no borrows to stay as they are.
 static bool stack_unborrowed(stacking *self, const ol_samples *samples) {
+  // Before the plan, whose tables for a mean are as large as a sample at most.
+  const ol_field *field = &self->field.field;
+  int64_t size = 1;
+  for (int axis = 0; axis < samples->layouts->ndim; axis++) size *= samples->layouts->shape[axis];
+  if (size > SMALL_SAMPLE || (field->pad && (field->mean || field->std))) return false;
   ol_batch batch;
-  if (ol_batch_plan(&batch, samples, &self->field.field, self->destination->place) != OL_OK)
-    return false;
+  if (ol_batch_plan(&batch, samples, field, self->destination->place) != OL_OK) return false;
   ol_status status = OL_ERROR_VALUE;
-  if (batch.work < OL_WORK_WITHOUT_GIL && batch.sample_size <= SMALL_SAMPLE)
+  if (batch.work < OL_WORK_WITHOUT_GIL)
     status = ol_batch_allocate(&batch, self->field.has_mask, true);
   if (status == OL_OK) status = ol_batch_fill(&batch);
   return ol_batch_finish(&batch, status, &self->values, mask_of(self)) == OL_OK;
@@ -65,20 +86,28 @@ static bool stack_unborrowed(stacking *self, const ol_samples *samples) {
 // The two quick ways return false for what they don't take and for any failure, which the general
 // way then meets and reports.
 
+static void clear_ordinary_error(void) {
+  if (PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_MemoryError))
+    PyErr_Clear();
+}
+
 static bool stack_small_arrays(stacking *self) {
-  const ol_field *field = &self->field.field;
   PyObject *first = PyTuple_GET_ITEM(self->leaves, 0);
-  // Reading a large mean would release the GIL.
-  if (!PyArray_CheckExact(first) || PyArray_SIZE((PyArrayObject *)first) > SMALL_SAMPLE ||
-      !ol_place_is_host(self->destination->place) || ((field->mean || field->std) && field->pad))
+  if (!ol_place_is_host(self->destination->place) || PyLong_Check(first) || PyFloat_Check(first) ||
+      (PyArray_Check(first) && PyArray_SIZE((PyArrayObject *)first) > SMALL_SAMPLE))
     return false;
-  ol_strided *layouts = PyMem_Malloc((size_t)self->count * (sizeof *layouts + sizeof(int64_t)));
-  ol_samples samples;
-  const bool is_done =
-      layouts && describe_arrays(self, layouts, (int64_t *)(layouts + self->count), &samples) &&
-      stack_unborrowed(self, &samples);
+  ol_strided *layouts =
+      PyMem_Malloc((size_t)self->count * (sizeof *layouts + SMALL_RANK * sizeof(int64_t)));
+  if (!layouts) return false;
+  int64_t *room = (int64_t *)(layouts + self->count);
+  ol_samples samples = {self->count, layouts};
+  const bool is_described = PyArray_CheckExact(first)
+                                ? describe_arrays(self, layouts, room, &samples)
+                                : describe_tensors(self, layouts, room);
+  const bool is_done = is_described && stack_unborrowed(self, &samples);
   PyMem_Free(layouts);
-  return is_done;
+  if (PyErr_Occurred()) clear_ordinary_error();
+  return is_done || PyErr_Occurred();
 }
 
 static bool is_number(PyObject *value) {
@@ -92,9 +121,7 @@ static bool stack_numbers(stacking *self) {
                                  .copy = OL_COPY_ALWAYS,
                                  .fill = self->field.fill};
   self->values = ol_py_as_tensor(self->leaves, &options);
-  if (!self->values && PyErr_ExceptionMatches(PyExc_Exception) &&
-      !PyErr_ExceptionMatches(PyExc_MemoryError))
-    PyErr_Clear();
+  if (!self->values) clear_ordinary_error();
   return self->values || PyErr_Occurred();
 }
 
@@ -137,6 +164,23 @@ static void stack_any_values(stacking *self, Py_ssize_t *culprit) {
   PyMem_Free((void *)samples);
 }
 
+// Whether the batch would be much smaller in the samples' own dtype, and can be widened later.
+static bool should_postpone(const stacking *self) {
+  const ol_field *field = &self->field.field;
+  const ol_dtype dtype = ol_py_field_dtype(&self->field);
+  if (self->destination->postpone == Py_None || dtype == OL_DTYPE_ANY || field->pad ||
+      field->fill || self->field.has_mask)
+    return false;
+  ol_tensor *first = ol_py_as_source(PyTuple_GET_ITEM(self->leaves, 0), OL_DTYPE_ANY);
+  const bool should =
+      first && ol_dtypes[dtype].kind == OL_KIND_FLOAT &&
+      2 * ol_itemsize(first) <= ol_dtypes[dtype].size &&
+      ol_work_of(first->size * ol_dtypes[dtype].size, self->count) >= LEAST_POSTPONED_BYTES;
+  if (!first) clear_ordinary_error();
+  ol_tensor_release(first);
+  return should;
+}
+
 PyObject *ol_py_stack_leaves(PyObject *leaves, PyObject *field,
                              const ol_py_destination *destination, Py_ssize_t *culprit) {
   stacking self; // the axes are too long to clear
@@ -144,9 +188,18 @@ PyObject *ol_py_stack_leaves(PyObject *leaves, PyObject *field,
   self.count = PyTuple_GET_SIZE(leaves);
   self.destination = destination;
   self.values = self.mask = NULL;
-  if (ol_py_parse_field(field, &self.field) == 0 && !stack_small_arrays(&self) &&
-      !stack_numbers(&self))
+  const bool postpones = ol_py_parse_field(field, &self.field) == 0 && should_postpone(&self);
+  if (postpones) {
+    ol_py_release_field(&self.field);
+    ol_py_parse_field(Py_None, &self.field);
+    self.field.field.keeps_order = true;
+    self.field.is_plain = false;
+  }
+  if (!PyErr_Occurred() && !stack_small_arrays(&self) && !stack_numbers(&self))
     stack_any_values(&self, culprit);
   ol_py_release_field(&self.field);
-  return self.values ? ol_py_leaf_steal(self.values, self.mask, destination->output) : NULL;
+  if (!self.values) return NULL;
+  return postpones ? PyObject_CallFunction(destination->postpone, "NO",
+                                           ol_py_variable_steal(self.values), field)
+                   : ol_py_leaf_steal(self.values, self.mask, destination->output);
 }

@@ -8,6 +8,8 @@ typedef struct ol_py_destination {
   ol_place place;
   bool place_is_default; // then samples on a device stay there
   PyObject *output;      // a function for each Variable, or None
+  // None, or a function that takes a batch in the samples' own dtype and the Field yet to apply.
+  PyObject *postpone;
 } ol_py_destination;
 
 // `leaves` is a tuple that isn't empty, and `field` a Field or None. If one sample's conversion is

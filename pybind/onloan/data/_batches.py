@@ -141,7 +141,7 @@ class batches:
     def _run_epoch(self, epoch: int) -> Iterator[Any]:
         place, function = self._place, output_function(self._output)
         if _core.is_loader_worker():
-            place, function = worker_destination(place, self._output, False)
+            place, function, _ = worker_destination(place, self._output, False)
         sources = [self._open(column, place) for column in self._columns]
         starts = iter(range(0, self._rows, self._batch_size))
         ahead: deque[list[Any]] = deque()

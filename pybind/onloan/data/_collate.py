@@ -34,12 +34,12 @@ def collate(
         raise TypeError(f"collate takes a list of samples, not a {type(samples).__name__}")
     if _core.is_loader_worker():
         caller = sys._getframe(1).f_globals.get("__name__")
-        place, function = worker_destination(
+        place, function, postpone = worker_destination(
             place, output, caller == "torch.utils.data._utils.fetch"
         )
     else:
-        function = output_function(output)
+        function, postpone = output_function(output), None
     samples = tuple(samples)
     if fields is not None and samples and not isinstance(samples[0], Mapping):
         _structure.check_mask(fields)
-    return _core.collate(samples, fields, place, function, _structure)
+    return _core.collate(samples, fields, place, function, postpone, _structure)

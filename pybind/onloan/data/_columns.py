@@ -48,6 +48,8 @@ class Column:
 def find_columns(data: Any, fields: Any, columns: list[Column], path: Keys = ()) -> Assembler:
     """Appends the arrays in `data` to `columns`."""
     try:
+        if (table := _core._table_columns(data)) is not None:
+            data = table
         if not isinstance(data, Mapping | tuple):
             columns.append(Column(data, fields, path))
             return next

@@ -62,6 +62,21 @@ def check(loader, kind, shift=0, is_shared=True):
     assert sorted(numbers) == list(range(SIZE))
 
 
+def check_widening_on_arrival(load):
+    images = list(np.random.default_rng(0).integers(0, 256, (6, 400, 300, 3), "u1")[:, :, ::-1])
+    for order in "CK":
+        field = Field(axes=(2, 0, 1), order=order, mean=[1, 2, 3], std=7)
+        before = ol.memory.stats(ol.SharedPlace()).copied
+        found = list(load(images, collate_fn=partial(collate, fields=field, output="numpy")))
+        assert ol.memory.stats(ol.SharedPlace()).copied - before == 2 * found[0].nbytes
+        wanted = collate(images[3:], field, output="numpy")
+        np.testing.assert_array_equal(found[1], wanted, strict=True)
+        assert found[1].strides == wanted.strides
+    bad = partial(collate, fields=[Field(std=0)])
+    with np.testing.assert_raises_regex(ValueError, r"field \[0\]: mean and std"):
+        next(iter(load([(image,) for image in images], collate_fn=bad)))
+
+
 def main(method):
     ol.set_num_threads(2)
     load = partial(DataLoader, batch_size=3, num_workers=2, multiprocessing_context=method)
@@ -83,6 +98,7 @@ def main(method):
     check(DataLoader(Samples(), 3, collate_fn=to_torch), torch.Tensor, is_shared=False)
     loader = load(Batched(), batch_size=None, num_workers=1)
     assert [batch.tolist() for batch in loader] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    check_widening_on_arrival(load)
     ragged = load(Samples(), collate_fn=collate)
     with np.testing.assert_raises_regex(ValueError, r"\['ids'\], sample 1"):
         next(iter(ragged))

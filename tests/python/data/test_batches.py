@@ -111,6 +111,19 @@ def test_torch_may_write_to_batches_of_a_read_only_map(tmp_path):
         assert batch.tolist() == [[2, 2], [2, 2]]
 
 
+@pytest.mark.parametrize("library", ["pyarrow", "pandas", "polars"])
+def test_a_table_is_a_dict_of_its_columns(library):
+    pa, module = need("pyarrow"), need(library)
+    table = pa.table({"x": pa.chunked_array([[1.5], [2.5, 3.5]]), "label": [7, None, 9]})
+    convert = {"pyarrow": pa.table, "pandas": pa.Table.to_pandas}.get(library) or module.from_arrow
+    loader = batches(convert(table), 2, {"label": Field("i8", fill=-1)}, output=ol.Variable.tolist)
+    assert list(loader) == [{"x": [1.5, 2.5], "label": [7, -1]}, {"x": [3.5], "label": [9]}]
+    with pytest.raises(ValueError, match=r"\['label'\].*fill"):
+        list(batches(convert(table), 2, {"label": Field("i8")}))
+    with pytest.raises(TypeError, match=r"\['name'\]"):
+        batches(convert(pa.table({"name": ["a"]})), 2)
+
+
 def held():
     stats = ol.memory.stats()
     return stats.allocated, stats.live_borrows

@@ -100,6 +100,18 @@ def test_leaves_agree_with_stack(random):
         )
 
 
+def test_torch_samples_keep_their_meaning_or_are_refused():
+    torch = need("torch")
+    z = torch.tensor([[1 + 2j, 3 - 4j], [5j, 6]])
+    for good in z.T, z.real[:, 1], z.real.bfloat16(), torch.ones(2, 1, 1, 1, 2), torch.tensor(3):
+        assert torch.equal(collate([good, good], output="torch"), torch.stack([good, good]))
+    hollow = torch.ones(9)[5:].view(2, 2)
+    hollow.untyped_storage().resize_(0)
+    for bad in z.conj(), z.conj().imag, torch.ones(2, 2, requires_grad=True), hollow:
+        with pytest.raises((BufferError, RuntimeError, TypeError), match="sample 1"):
+            collate([torch.ones(2, 2), bad])
+
+
 def test_dataclasses_are_walked():
     batch = collate([Example(np.ones(2), "a"), Example(np.zeros(2), "b")], {"image": Field("u1")})
     assert type(batch) is Example
