@@ -94,11 +94,30 @@ int ol_py_order_import(const ol_tensor *view, const DLPackExchangeAPI *table) {
   const ol_place place = view->allocation->place;
   void *stream = NULL;
   if (ol_py_track_streams(place) < 0) return -1;
-  if (table && !table->current_work_stream) return 0;
-  if (table && table->current_work_stream(kDLCUDA, place.device, &stream) != 0) {
+  if (!table || !table->current_work_stream) return 0;
+  if (table->current_work_stream(kDLCUDA, place.device, &stream) != 0) {
     if (!PyErr_Occurred()) PyErr_SetString(PyExc_BufferError, "the producer reports no stream");
     return -1;
   }
   ol_device_note_import(view, stream ? (intptr_t)stream : OL_LEGACY_STREAM);
+  return 0;
+}
+
+// The first call named no stream, since the device wasn't known, and torch then synchronises none.
+// So a second call names the legacy stream, and its capsule goes unused. A producer that refuses it
+// leaves the view untracked.
+int ol_py_order_capsule_import(const ol_tensor *view, PyObject *producer) {
+  if (ol_py_track_streams(view->allocation->place) < 0) return -1;
+  PyObject *method = PyObject_GetAttrString(producer, "__dlpack__");
+  PyObject *keywords = method ? Py_BuildValue("{si s(ii)}", "stream", OL_LEGACY_STREAM,
+                                              "max_version", OL_DLPACK_MAJOR, OL_DLPACK_MINOR)
+                              : NULL;
+  PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
+  Py_XDECREF(method);
+  Py_XDECREF(keywords);
+  if (!capsule && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
+  if (capsule) ol_device_note_import(view, OL_LEGACY_STREAM);
+  PyErr_Clear();
+  Py_XDECREF(capsule);
   return 0;
 }

@@ -9,8 +9,9 @@
 // Call before an exchange on a CUDAPlace. Once torch has started CUDA, tracks its streams there.
 int ol_py_track_streams(ol_place place);
 
-// Orders the uses of a view on CUDAPlace, which has just been imported, after its producer's
-// stream. `table` exported it; NULL means `__dlpack__` with no stream.
+// Both order the uses of a view on CUDAPlace, which has just been imported, after its producer's
+// stream: for a struct from an exchange table, and for one from `__dlpack__`.
 int ol_py_order_import(const ol_tensor *view, const DLPackExchangeAPI *table);
+int ol_py_order_capsule_import(const ol_tensor *view, PyObject *producer);
 
 #endif
