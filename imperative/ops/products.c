@@ -10,6 +10,7 @@ enum {
   DEPTH_PARTS = 32,    // of a product with a small result
   LONGEST_CALL = 3072, // rows or columns, since a fork and the exit wait for calls of BLAS
   CACHED = 64 << 10,   // elements
+  TINY = 256,          // multiplications, which take less time than rearranging an operand
   GRAIN = 48,          // threads divide rows and columns at whole tiles
 };
 
@@ -38,8 +39,15 @@ bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product) {
          !has_small_result(product) && !has_few_columns(product) && !has_few_columns(&transposed);
 }
 
+// Whether `a` is a matrix that runs along the depth, and `b` a vector.
+static bool has_long_rows(const ol_product *p) {
+  return p->columns == 1 && p->depth >= 16 && llabs(p->a.column_step) < llabs(p->a.row_step);
+}
+
 static bool suits_dots(const ol_product *p) {
-  if (p->rows * p->columns <= 4) return true;
+  if (p->rows * p->columns <= 4) return p->rows * p->columns == 1 || p->depth > 8;
+  const ol_product transposed = ol_product_transposed(p);
+  if (has_long_rows(p) || has_long_rows(&transposed)) return true;
   const int64_t thinner = OL_MIN(p->rows, p->columns);
   return thinner <= 4 && p->depth >= 4 * thinner * thinner && p->a.column_step == 1 &&
          p->b.row_step == 1;
@@ -68,9 +76,13 @@ static void choose_loop(job *j) {
   const int64_t lanes = (16 << ol_active_level) / ol_dtypes[j->dtype].size;
   j->loop = suits_dots(&j->product) ? loops->dots : loops->tiles;
   if (j->uses_blas) return;
-  j->is_transposed = j->loop == loops->dots
-                         ? transposed.rows > j->product.rows
-                         : cost_in_tiles(&transposed, lanes) < cost_in_tiles(&j->product, lanes);
+  if (j->loop == loops->dots)
+    j->is_transposed = transposed.rows > j->product.rows;
+  else if ((transposed.rows == 1 || transposed.columns == 1) &&
+           multiplications(&transposed) > CACHED)
+    j->is_transposed = transposed.rows == 1;
+  else if (multiplications(&transposed) > TINY)
+    j->is_transposed = cost_in_tiles(&transposed, lanes) < cost_in_tiles(&j->product, lanes);
   if (j->is_transposed) j->product = transposed;
 }
 

@@ -14,7 +14,7 @@
 enum {
   PARTIAL_BYTES = 4096,
   ARGMAX_WIDTH = PARTIAL_BYTES / 16, // values in one half and positions in the other
-  GATHERED = 1024,                   // elements that are converted or made adjacent at once
+  GATHERED = 2048,                   // elements that are converted or made adjacent at once
   FAN_OUT = 4,
   BUNDLE = 16,              // short runs that are folded as one
   TILE_ELEMENTS = 16 << 10, // what a tile takes in, if its width is free to choose
@@ -34,6 +34,7 @@ typedef struct plan {
   int64_t width, tiles_per_row;
   int64_t leaf; // the most positions that are folded without dividing them
   int64_t cost; // of one element
+  int64_t step; // as in ol_fold_block
   bool along, gathers, bundles;
   ol_converter in, out;
   _Atomic bool *exhausted;
@@ -92,10 +93,10 @@ static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const
     if (p->along)
       p->loops->along((ol_partial){(char *)walk->partial.values + first * size,
                                    walk->partial.positions + first},
-                      &(ol_fold_block){buffer, length * size, batch, count, walk->position});
+                      &(ol_fold_block){buffer, length * size, batch, count, walk->position, 1});
     else
       p->loops->across(walk->partial, &(ol_fold_block){buffer, length * size, width, batch,
-                                                       walk->position + first});
+                                                       walk->position + first, 1});
   }
 }
 
@@ -104,10 +105,11 @@ static __attribute__((noinline)) void fold_bundled(const leaf_walk *walk, ol_fol
   const ol_fold_loops *loops = walk->tile->plan->loops;
   OL_SCRATCH(partial_buffer, buffer, 1);
   const ol_fold_block bundles = {block.data, BUNDLE * block.stride, BUNDLE * block.width,
-                                 block.count / BUNDLE};
+                                 block.count / BUNDLE, .step = 1};
   loops->start(partial_in(buffer), bundles.width);
   loops->across(partial_in(buffer), &bundles);
-  loops->across(walk->partial, &(ol_fold_block){buffer->bytes, block.stride, block.width, BUNDLE});
+  loops->across(walk->partial,
+                &(ol_fold_block){buffer->bytes, block.stride, block.width, BUNDLE, .step = 1});
   block.data += bundles.count * bundles.stride;
   block.count %= BUNDLE;
   loops->across(walk->partial, &block);
@@ -117,8 +119,12 @@ static void fold_run(void *context, char *const *data, const int64_t *strides, i
   leaf_walk *walk = context;
   const plan *p = walk->tile->plan;
   const int input = p->reduced.operand_count - 1;
-  ol_fold_block block = {data[input] + walk->tile->shift, strides[input], walk->tile->width, count,
-                         walk->position};
+  ol_fold_block block = {data[input] + walk->tile->shift,
+                         strides[input],
+                         walk->tile->width,
+                         count,
+                         walk->position,
+                         p->step};
   if (p->gathers) {
     fold_gathered(walk, block.data, block.stride, count);
   } else if (walk->tile->shrinks) {
@@ -334,8 +340,9 @@ static void plan_loops(plan *p) {
     p->along = !p->bundles && columns < (is_direct ? 3 : 24) && run > 4 * columns;
   else
     p->along = run >= (converts || step != size ? 16 : 6) || columns < 4 * run;
-  p->gathers = converts || (p->along ? step != size && run > 1 : column_step != size);
-  p->cost = p->gathers ? 4 * p->in.to_size : size;
+  p->step = p->along && run == 1 ? 1 : (p->along ? step : column_step) / size;
+  p->gathers = converts || (p->step != 1 && p->fold->kind != OL_FOLD_SUM);
+  p->cost = p->gathers || p->step != 1 ? 4 * p->in.to_size : size;
   if (p->along)
     p->leaf = OL_MIN(16 * (run + !run), p->gathers ? GATHERED : 1 << 20);
   else

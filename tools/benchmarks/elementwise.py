@@ -76,6 +76,8 @@ def rows() -> Iterator[Row]:
         "uint8 and float32": (values(1 << 20, dtype="u1"), values(1 << 20)),
     }.items():
         yield compare(f"x * y, layouts: {title}", "x * y", FLOOR, x=x, y=y)
+    halves = {"x": values(1 << 20, dtype="f2"), "y": values(1 << 20, dtype="f2")}
+    yield compare("x + y, float16", "x + y", {"torch": 1}, **halves)
     for name in ("exp", "log", "tanh"):
         wide = values(1 << 20, dtype="f8")
         yield compare(f"{name}(x), layouts: float64", f"lib.{name}(x)", FLOOR, x=wide)

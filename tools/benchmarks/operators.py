@@ -98,6 +98,8 @@ def reduction_rows() -> Iterator[Row]:
         for name in ("sum", "max") if x.dtype == bool else ("sum", "max", "argmax"):
             for axis in 0, 1:
                 yield reduction_row(name, axis, title, x)
+    for axis in None, 0:
+        yield reduction_row("sum", axis, "1500x1500 strided by 3", floats(1500, 4500)[:, ::3])
     yield reduction_row("mean", (0, 2, 3), "32x16x28x28", floats(32, 16, 28, 28))
     yield reduction_row("sum", None, "300000x3 of x4", floats(300_000, 4)[:, :3])
 
@@ -110,6 +112,9 @@ def matmul_rows() -> Iterator[Row]:
         "64x64 by a vector": (floats(64, 64), floats(64)),
         "2000x2000 by a vector": (floats(2000, 2000), floats(2000)),
         "a vector by 2000x2000": (floats(2000), floats(2000, 2000)),
+        "2000x2000 by a strided vector": (floats(2000, 2000), floats(4000)[::2]),
+        "2000x2000 strided by a vector": (floats(2000, 4000)[:, ::2], floats(2000)),
+        "200x20000x200, a.T": (floats(20_000, 200).T, floats(20_000, 200)),
         "384 of 128x32x128": (floats(384, 128, 32), floats(384, 128, 32).transpose(0, 2, 1)),
         "10000 of 3x3x3": (floats(10_000, 3, 3), floats(10_000, 3, 3)),
         "50000 dots of 8": (floats(50_000, 1, 8), floats(50_000, 8, 1)),
@@ -126,7 +131,9 @@ def matmul_rows() -> Iterator[Row]:
     for title, (a, b) in cases.items():
         timed = row(f"matmul, {title}", ("a @ b", "na @ nb", "ta @ tb"), a=a, b=b)
         if a.size * b.shape[-1] > 128**3 and min(*a.shape, *b.shape) > 32 and b.ndim == 2:
-            timed.targets = {}  # BLAS bounds everyone
+            timed.targets = {}  # the processor's arithmetic bounds everyone
+        if title == "2000x2000 by a vector":
+            timed.targets = {"numpy": 1}
         yield timed
 
 

@@ -2,9 +2,11 @@
 #ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
 #define OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
 
+#include "imperative/engine/loops/vector.h"
 #include "imperative/ops/loops/vector_math.h"
 
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed" // some loops have no vector form at some levels
@@ -61,6 +63,32 @@ typedef uint8_t truth;
   LOOP(name, T, 2, expression)                                                                     \
   SINGLE_LOOP(name##_single_a_##T, T, a, b, expression)                                            \
   SINGLE_LOOP(name##_single_b_##T, T, b, a, expression)
+
+// float16 is widened and narrowed in registers, where the level can. Otherwise it has no loop, and
+// goes through buffers of float32.
+#ifdef __F16C__
+#define HALF_LOOP(name, expression)                                                                \
+  OL_INLINE void name##_half_vector(void *out, const void *as, const void *bs) {                   \
+    ol_floats a, b;                                                                                \
+    ol_vector_widen_halves(&a, as);                                                                \
+    ol_vector_widen_halves(&b, bs);                                                                \
+    const ol_floats result = expression;                                                           \
+    ol_vector_narrow_to_halves(out, &result);                                                      \
+  }                                                                                                \
+  static void name##_half(char *const *data, int64_t count) {                                      \
+    enum { STEP = OL_VECTOR_BYTES / 2 };                                                           \
+    char *const out = data[0], *const as = data[1], *const bs = data[2], last[2][STEP] = {0};      \
+    size_t at = 0, left = 2 * (size_t)count;                                                       \
+    for (; left >= STEP; left -= STEP, at += STEP) name##_half_vector(out + at, as + at, bs + at); \
+    if (!left) return;                                                                             \
+    name##_half_vector(last[0], memcpy(last[0], as + at, left), memcpy(last[1], bs + at, left));   \
+    memcpy(out + at, last[0], left);                                                               \
+  }
+#define HALF(name) .of[OL_FLOAT16] = name##_half,
+#else
+#define HALF_LOOP(name, expression)
+#define HALF(name)
+#endif
 
 // Kernels that need vector maths work on blocks, which stay in the nearest cache between stages.
 #define BLOCK_OF(T) (512 / (int)sizeof(T))

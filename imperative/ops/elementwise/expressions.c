@@ -123,6 +123,10 @@ OL_INLINE uint64_t whole_power(uint64_t base, uint64_t exponent) {
 // NOLINTBEGIN(misc-redundant-expression,readability-implicit-bool-conversion)
 FLOAT_LOOPS(float)
 FLOAT_LOOPS(double)
+HALF_LOOP(add, a + b)
+HALF_LOOP(subtract, a - b)
+HALF_LOOP(multiply, a *b)
+HALF_LOOP(divide, a / b)
 GRADIENT_LOOPS(float)
 GRADIENT_LOOPS(double)
 LOOP(sigmoid, float, 1, ol_sigmoid_float(a))
@@ -173,7 +177,8 @@ LOOP(clip, truth, 3, ((a | b) != 0) & (c != 0))
                     .of[OL_UNSIGNED_WITH_SIGNED] = name##_unsigned_first,
 #define ORDER(name) BOOL(name) ORDERED(name) MIXED(name)
 #define SINGLES(name, T) {name##_single_a_##T, name##_single_b_##T}
-#define ARITHMETIC(name) FLOATS(name) .with_single = (ol_element_loop *const[OL_LOOP_COLUMNS][2]){ \
+#define ARITHMETIC(name) FLOATS(name) HALF(name) \
+  .with_single = (ol_element_loop *const[OL_LOOP_COLUMNS][2]){ \
     [OL_FLOAT32] = SINGLES(name, float), [OL_FLOAT64] = SINGLES(name, double)},
 
 enum { A = OL_VALUE_A, B = OL_VALUE_B, C = OL_VALUE_C, R = OL_VALUE_RESULT, G = OL_VALUE_GRADIENT };

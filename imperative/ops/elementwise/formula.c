@@ -17,7 +17,7 @@ ol_status ol_formula_map(const ol_definition *definition, const ol_formula *form
                          const ol_tensor *const *values, ol_dtype dtype, ol_map *map) {
   const ol_kernel *kernel = formula->kernel;
   const ol_dtype given = dtype;
-  if (ol_is_computed_float(dtype)) dtype = ol_working_float(dtype);
+  if (!kernel->of[dtype] && ol_is_computed_float(dtype)) dtype = ol_working_float(dtype);
   map->effort = definition->effort;
   map->count = 1 + formula->count;
   map->dtypes[0] = dtype;

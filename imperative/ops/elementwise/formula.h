@@ -4,8 +4,8 @@
 
 #include "imperative/ops/elementwise/map.h"
 
-// A map that computes in `dtype`, float16 and bfloat16 through float32. Its output is left for the
-// caller to set. Fails if the kernel doesn't take the dtype.
+// A map that computes in `dtype`, or in float32 for a small float that has no loop. Its output is
+// left for the caller to set. Fails if the kernel doesn't take the dtype.
 OL_CHECKED ol_status ol_formula_map(const ol_definition *definition, const ol_formula *formula,
                                     const ol_tensor *const *values, ol_dtype dtype, ol_map *map);
 

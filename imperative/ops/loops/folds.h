@@ -26,6 +26,7 @@ typedef struct ol_fold_block {
   const char *data;
   int64_t stride, width, count;
   int64_t position; // of the first element among all that its output takes in
+  int64_t step;     // between the elements of a run, in elements; only sums are given any but 1
 } ol_fold_block;
 
 typedef void ol_fold_loop(ol_partial partial, const ol_fold_block *block);

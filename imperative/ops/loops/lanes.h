@@ -61,19 +61,25 @@ OL_INLINE void ol_store_items(void *to, int64_t count, int64_t itemsize, ol_word
 #endif
 }
 
+#ifdef __clang__
+#define OL_PERMUTE(words, ...) __builtin_shufflevector(words, words, __VA_ARGS__)
+#else // GCC has that only from version 12
+#define OL_PERMUTE(words, ...) __builtin_shuffle(words, (ol_words){__VA_ARGS__})
+#endif
+
 // Exchanges neighbouring blocks of `bytes`, a constant power of two. Below 4 it rotates each word
 // instead, which serves a reduction that goes from large blocks to small ones as well.
 OL_INLINE ol_words ol_swap_blocks(ol_words words, int bytes) {
   if (bytes < 8) return words >> 8 * bytes | words << (64 - 8 * bytes);
 #if OL_VECTOR_BYTES == 64
-  if (bytes == 32) return __builtin_shufflevector(words, words, 4, 5, 6, 7, 0, 1, 2, 3);
-  if (bytes == 16) return __builtin_shufflevector(words, words, 2, 3, 0, 1, 6, 7, 4, 5);
-  return __builtin_shufflevector(words, words, 1, 0, 3, 2, 5, 4, 7, 6);
+  if (bytes == 32) return OL_PERMUTE(words, 4, 5, 6, 7, 0, 1, 2, 3);
+  if (bytes == 16) return OL_PERMUTE(words, 2, 3, 0, 1, 6, 7, 4, 5);
+  return OL_PERMUTE(words, 1, 0, 3, 2, 5, 4, 7, 6);
 #elif OL_VECTOR_BYTES == 32
-  if (bytes == 16) return __builtin_shufflevector(words, words, 2, 3, 0, 1);
-  return __builtin_shufflevector(words, words, 1, 0, 3, 2);
+  if (bytes == 16) return OL_PERMUTE(words, 2, 3, 0, 1);
+  return OL_PERMUTE(words, 1, 0, 3, 2);
 #else
-  return __builtin_shufflevector(words, words, 1, 0);
+  return OL_PERMUTE(words, 1, 0);
 #endif
 }
 

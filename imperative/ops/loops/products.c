@@ -13,12 +13,13 @@ enum {
   LAST_TILE_ROWS = 2,
   DOT_ROWS = 4,
   DOT_COLUMNS = 2,
-  SHALLOW = 32,           // a depth at which writing `c` is most of the work
-  PANEL_BYTES = 24 << 10, // a gathered part of `b` stays in the first-level cache
-  BAND_BYTES = 2 << 20,   // of `a`, which is read again for each strip
-  LEAST_BAND = 384,       // rows, since each band gathers `b` again
+  SHALLOW = 32,            // a depth at which writing `c` is most of the work
+  PANEL_BYTES = 24 << 10,  // a gathered part of `b` stays in the first-level cache
+  BAND_ROWS = 384,         // not fewer, since each band gathers `b` again
+  BAND_DEPTH_BYTES = 1536, // whole panels of any width
   ROWS_AT_ONCE = 8,
-  STAGED_ROWS = 48, // whole tiles of either height, and whole vectors when transposed
+  ROW_PREFETCH_BYTES = 512, // short, since several rows are read together
+  STAGED_ROWS = 48,         // whole tiles of either height, and whole vectors when transposed
 };
 
 #define ELEMENT float

@@ -129,7 +129,7 @@ static __attribute__((noinline)) void TYPED(multiply_panel_staged)(const ol_prod
 }
 
 // A product that is as wide as one tile, in parts of the depth that fit the cache.
-static void TYPED(multiply_strip)(const ol_product *strip) {
+static void TYPED(multiply_strip)(const ol_product *strip, bool adding) {
   OL_SCRATCH(vector, gathered, PANEL_BYTES / OL_VECTOR_BYTES);
   const int64_t padded = OL_MAX(strip->columns, LANES);
   const int64_t deepest = PANEL_BYTES / ITEMSIZE >> __builtin_ctzll((uint64_t)padded);
@@ -148,13 +148,13 @@ static void TYPED(multiply_strip)(const ol_product *strip) {
       TYPED(copy_matrix)(&panel.b, &b, panel.depth, panel.columns);
     }
     if (strip->c.column_step == 1)
-      TYPED(multiply_panel)(&panel, k > 0);
+      TYPED(multiply_panel)(&panel, adding || k > 0);
     else
-      TYPED(multiply_panel_staged)(&panel, k > 0);
+      TYPED(multiply_panel_staged)(&panel, adding || k > 0);
   }
 }
 
-static void TYPED(multiply_band)(const ol_product *product) {
+static void TYPED(multiply_band)(const ol_product *product, bool adding) {
   ol_product strip = *product;
   for (int64_t column = 0; column < product->columns; column += strip.columns) {
     const int64_t left = product->columns - column;
@@ -162,8 +162,22 @@ static void TYPED(multiply_band)(const ol_product *product) {
     while (strip.columns > left) strip.columns = strip.columns > LANES ? strip.columns / 2 : left;
     strip.b = TYPED(from)(product->b, 0, column);
     strip.c = TYPED(from)(product->c, 0, column);
-    TYPED(multiply_strip)(&strip);
+    TYPED(multiply_strip)(&strip, adding);
   }
+}
+
+// How many elements come before the first aligned vector, if that is so in every row of a long
+// matrix. A load that straddles two cache lines is slow.
+OL_INLINE int64_t TYPED(head_of)(ol_matrix matrix, int64_t columns) {
+  if (columns < 32 * LANES || matrix.row_step % LANES) return 0;
+  return (int64_t)(-(uintptr_t)matrix.data % OL_VECTOR_BYTES) / ITEMSIZE;
+}
+
+// `count` elements in the last lanes, and zeros before them.
+OL_INLINE vector TYPED(load_last)(const ELEMENT *from, int64_t count) {
+  ELEMENT lanes[2 * LANES] = {0};
+  store(lanes + LANES, LANES, load(from, LANES, 0));
+  return load(lanes + count, LANES, 0);
 }
 
 // Adds `count` rows of `b`, from row `k` on and each times its element of `a`, to `c`.
@@ -171,19 +185,30 @@ OL_INLINE void TYPED(add_rows)(const ol_product *p, int64_t k, int count) {
   ELEMENT *c = (ELEMENT *)p->c.data;
   const ELEMENT *b = TYPED(at)(p->b, k, 0);
   const int64_t step = p->b.row_step, columns = p->columns;
-  vector factors[ROWS_AT_ONCE];
+  ELEMENT factors[ROWS_AT_ONCE];
   OL_UNROLLED
-  for (int i = 0; i < count; i++) factors[i] = splat(*TYPED(at)(p->a, 0, k + i));
+  for (int i = 0; i < count; i++) factors[i] = *TYPED(at)(p->a, 0, k + i);
+  if (p->b.column_step != 1) {
+    for (int64_t j = 0, column_step = p->b.column_step; j < columns; j++) {
+      ELEMENT sum = 0;
+      OL_UNROLLED
+      for (int i = 0; i < count; i++) sum += factors[i] * b[i * step + j * column_step];
+      c[j] = k ? c[j] + sum : sum;
+    }
+    return;
+  }
   for (int64_t j = 0; j < columns; j += LANES) {
     vector sum = {0};
     OL_UNROLLED
-    for (int i = 0; i < count; i++)
-      sum = multiply_add(factors[i], load(b + i * step + j, columns - j, 0), sum);
+    for (int i = 0; i < count; i++) {
+      ol_prefetch_beyond(b + i * step + j, ROW_PREFETCH_BYTES);
+      sum = multiply_add(splat(factors[i]), load(b + i * step + j, columns - j, 0), sum);
+    }
     store(c + j, columns - j, k ? load(c + j, columns - j, 0) + sum : sum);
   }
 }
 
-// One row times a matrix with adjacent columns, which is read in order.
+// One row times a matrix, which is read row by row.
 static void TYPED(row_times_matrix)(const ol_product *p) {
   int64_t k = 0;
   for (; k + ROWS_AT_ONCE <= p->depth; k += ROWS_AT_ONCE) TYPED(add_rows)(p, k, ROWS_AT_ONCE);
@@ -191,30 +216,37 @@ static void TYPED(row_times_matrix)(const ol_product *p) {
 }
 
 // Goes a band of rows at a time: for a shallow product so that `c` is written nearly in order, and
-// for a tall one so that the band of `a` stays in the cache.
-static void TYPED(tiles)(const ol_product *product) {
-  const bool is_wide = product->columns > WIDEST_TILE * LANES;
-  if (product->rows == 1 && is_wide && product->b.column_step == 1 && product->c.column_step == 1) {
-    TYPED(row_times_matrix)(product);
-    return;
-  }
-  if (product->rows <= STAGED_ROWS || !is_wide) {
-    TYPED(multiply_band)(product);
-    return;
-  }
+// for any other so that the band of `a`, which each strip reads again, stays in the cache.
+static void TYPED(multiply_bands)(const ol_product *product) {
   int64_t height = product->b.column_step == 1 ? STAGED_ROWS / 4 : STAGED_ROWS;
-  if (product->depth > SHALLOW) {
-    const int64_t most = OL_MAX(BAND_BYTES / ITEMSIZE / product->depth, LEAST_BAND);
-    const int64_t bands = (product->rows + most - 1) / most;
+  if (product->depth > SHALLOW || product->rows <= STAGED_ROWS) {
+    const int64_t bands = (product->rows + BAND_ROWS - 1) / BAND_ROWS;
     height = (product->rows + bands * STAGED_ROWS - 1) / (bands * STAGED_ROWS) * STAGED_ROWS;
   }
   ol_product band = *product;
   for (int64_t row = 0; row < product->rows; row += height) {
     band.rows = OL_MIN(product->rows - row, height);
-    band.a = TYPED(from)(product->a, row, 0);
     band.c = TYPED(from)(product->c, row, 0);
-    TYPED(multiply_band)(&band);
+    for (int64_t k = 0; k < product->depth; k += band.depth) {
+      band.depth = OL_MIN(product->depth - k, BAND_DEPTH_BYTES / ITEMSIZE);
+      band.a = TYPED(from)(product->a, row, k);
+      band.b = TYPED(from)(product->b, k, 0);
+      TYPED(multiply_band)(&band, k > 0);
+    }
   }
+}
+
+static void TYPED(tiles)(const ol_product *p) {
+  const bool is_wide = p->columns > WIDEST_TILE * LANES;
+  if (CHEAP_MASKS && p->columns <= LANES && p->depth <= SHALLOW && p->b.column_step == 1 &&
+      p->c.column_step == 1)
+    TYPED(multiply_panel)(p, false);
+  else if (!is_wide)
+    TYPED(multiply_band)(p, false);
+  else if (p->rows == 1 && p->c.column_step == 1 && llabs(p->b.column_step) <= llabs(p->b.row_step))
+    TYPED(row_times_matrix)(p);
+  else
+    TYPED(multiply_bands)(p);
 }
 
 // Dot products of adjacent elements, for DOT_ROWS rows from `row` on by `width` columns from
@@ -233,8 +265,17 @@ OL_INLINE void TYPED(dot_tile)(const ol_product *p, bool adding, int64_t row, in
   const ELEMENT *b = TYPED(at)(p->b, 0, column);
   const int64_t b_step = p->b.column_step, ahead = depth < 64 * LANES
                                                        ? DOT_ROWS * p->a.row_step * ITEMSIZE
-                                                       : OL_PREFETCH_BYTES;
-  int64_t k = 0;
+                                                       : ROW_PREFETCH_BYTES;
+  // The head only rotates the lanes, which leaves their sum the same to the bit.
+  int64_t k = TYPED(head_of)(p->a, depth);
+  OL_UNROLLED
+  for (int i = 0; i < DOT_ROWS; i++) {
+    OL_UNROLLED
+    for (int j = 0; j < width; j++)
+      if (k)
+        sums[i][j] = multiply_add(TYPED(load_last)(a[i], k), TYPED(load_last)(b + j * b_step, k),
+                                  sums[i][j]);
+  }
   for (; k + LANES <= depth; k += LANES) {
     OL_UNROLLED
     for (int i = 0; i < DOT_ROWS; i++) {
@@ -297,11 +338,17 @@ static ELEMENT TYPED(dot)(const ELEMENT *a, int64_t a_step, const ELEMENT *b, in
 
 // In parts of the depth, so that the error grows slowly and the part of `b` stays in the cache.
 static __attribute__((noinline)) void TYPED(dots_in_tiles)(const ol_product *whole) {
+  enum { PART = 512 * LANES };
+  OL_SCRATCH(ELEMENT, gathered, whole->b.row_step == 1 ? 0 : PART);
   ol_product p = *whole;
   for (int64_t k = 0; k < whole->depth; k += p.depth) {
-    p.depth = OL_MIN(whole->depth - k, 1024 * LANES);
+    p.depth = OL_MIN(whole->depth - k, whole->b.row_step == 1 ? 4 * PART : PART);
     p.a = TYPED(from)(whole->a, 0, k);
     p.b = TYPED(from)(whole->b, k, 0);
+    if (p.b.row_step != 1) { // of the one column
+      for (int64_t i = 0; i < p.depth; i++) gathered[i] = *TYPED(at)(p.b, i, 0);
+      p.b = (ol_matrix){(char *)gathered, 1, 1};
+    }
     for (int64_t i = 0; i < p.rows; i += DOT_ROWS) {
       int64_t j = 0;
       for (; j + DOT_COLUMNS <= p.columns; j += DOT_COLUMNS)
@@ -345,7 +392,7 @@ static __attribute__((noinline)) void TYPED(dots_in_lanes)(const ol_product *p) 
 }
 
 static void TYPED(dots)(const ol_product *p) {
-  if (p->rows > 2 && p->a.column_step == 1 && p->b.row_step == 1) {
+  if (p->rows > 2 && p->a.column_step == 1 && (p->b.row_step == 1 || p->columns == 1)) {
     TYPED(dots_in_tiles)(p);
     return;
   }

@@ -41,7 +41,8 @@ def test_no_library_is_loaded_and_no_thread_count_changes():
 import os, numpy as np, scipy.linalg, threadpoolctl
 def state():
     mapped = {line.split()[-1] for line in open("/proc/self/maps") if "blas" in line}
-    return mapped, threadpoolctl.threadpool_info(), os.sched_getaffinity(0)
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    return mapped, pools, os.sched_getaffinity(0)
 before = state()
 import onloan as ol
 """

@@ -211,6 +211,17 @@ def test_result_follows_the_operands_order_in_memory():
     assert ol.add(a, a.copy()).is_contiguous()
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide"])
+def test_float16_arithmetic_is_numpy_s_on_every_value(name, random):
+    x = np.arange(1 << 16, dtype="u2").view("f2")
+    y = random.permutation(x)
+    for a, b in (x, y), (x[5:], y[:-5]), (y[:7], y[7:14]), (x[::3], y[9]), (y[:40], y[41]):
+        with np.errstate(all="ignore"):
+            expected = getattr(np, name)(a, b)
+        np.testing.assert_array_equal(getattr(ol, name)(a, b).numpy(), expected, strict=True)
+
+
 def test_bfloat16_computes_through_float32(random):
     bfloat16 = need("ml_dtypes").bfloat16
     a, b = random.standard_normal((2, 100)).astype(bfloat16)

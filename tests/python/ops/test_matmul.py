@@ -59,6 +59,21 @@ def test_every_edge_of_the_dot_products(dtype, random):
             check(left, right)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_last_bits_don_t_depend_on_the_alignment(dtype, random):
+    values, row, column = (random.random(shape, dtype) for shape in ((9, 1024), 9, (1024, 3)))
+    room, results = np.empty(values.size + 16, dtype), []
+    for start in range(16):
+        a = room[start : start + values.size].reshape(values.shape)
+        a[...] = values
+        pairs = (a, column[:, 0]), (a, column.T.copy().T), (row, a)
+        results.append([ol.matmul(*pair).tolist() for pair in pairs])
+    assert all(result == results[0] for result in results)
+    np.testing.assert_allclose(results[0][1], values @ column, rtol=1e-5)
+    np.testing.assert_allclose(results[0][2], row @ values, rtol=1e-5)
+
+
 def test_batches_and_vectors_on_random_layouts(random):
     for _ in range(600):
         shapes = random_shapes(random, [0, 1, 1, 2, 5, 5, 17, 33])

@@ -194,6 +194,18 @@ def test_a_given_dtype(random):
     assert np.mean(ol.to_variable(np.float32([2**24, 1])), dtype="f8").item() == 2**23 + 0.5
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u8"])
+def test_what_lies_between_the_elements_is_not_added(dtype, random):
+    for step in 2, 3, -2, 17:
+        for length in 1, 7, 16, 33, 300, 5001:
+            room = np.full((9, length * abs(step)), np.nan if dtype != "u8" else 99, dtype)
+            x = room[:, ::step]
+            x[...] = random.integers(9, size=x.shape)
+            for axis in None, 0, 1:
+                assert ol.sum(x, axis).tolist() == x.sum(axis).tolist()
+
+
 def test_refusals():
     x = ol.ones((2, 3))
     with pytest.raises(np.exceptions.AxisError, match="sum: axis 2"):
