@@ -1,5 +1,7 @@
 // The Variable type, and the list of its members. Operators that are also functions, such as
 // `x.exp()` and `x.sum()`, become methods through their part's `operator_methods`.
+#include "pybind/arrow/arrow.h"
+#include "pybind/cuda/array_interface.h"
 #include "pybind/support/cpython_compat.h"
 #include "pybind/variable/methods.h"
 
@@ -32,6 +34,9 @@ static PyGetSetDef properties[] = {
     // methods/interop.c
     {"ctypes", ol_py_variable_get_ctypes, NULL,
      "The same as an ndarray's, if the Variable is in C order."},
+    // cuda/array_interface.c
+    {"__cuda_array_interface__", ol_py_variable_cuda_array_interface, NULL,
+     "The memory of a Variable on a CUDAPlace, for CuPy and Numba."},
     // ops/gradients.c
     {"stop_gradient", ol_py_variable_get_stop_gradient, ol_py_variable_set_stop_gradient,
      "Whether no gradient flows to or through the Variable. Set it to False to make a leaf."},
@@ -114,6 +119,10 @@ static PyMethodDef methods[] = {
         to_dlpack_for_write, to_dlpack_for_write, "max_version=(1, 3)",
         "Wait for pending reads and writes, and return a DLPack capsule on the same memory.\n\n"
         "Raises BufferError if the Variable is read-only or has negative strides."),
+    // arrow/export.c
+    KEYWORDS(__arrow_c_array__, arrow_array, "requested_schema=None",
+             "Capsules of Arrow's schema and array: numbers, or fixed-size lists for each further "
+             "axis."),
     // methods/pickle.c
     METHOD(__reduce_ex__, reduce, METH_O, "protocol, /",
            "Pickle the values, `name` and `stop_gradient`."),

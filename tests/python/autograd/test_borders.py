@@ -28,6 +28,7 @@ CONVERSIONS = {
     "logsumexp": lambda w: need("scipy.special").logsumexp(w),
     "jax": lambda w: need("jax.numpy").array([w]),
     "to_numpy": lambda w: w.to_numpy(),
+    "Arrow": lambda w: need("pyarrow").array(w),
     "Pillow": lambda w: need("PIL.Image").fromarray(w),
 }
 
@@ -35,7 +36,9 @@ CONVERSIONS = {
 @pytest.mark.parametrize("name", CONVERSIONS)
 def test_an_implicit_conversion_raises_only_while_it_would_lose_a_gradient(name):
     convert, w = CONVERSIONS[name], leaf(np.array([1.0, 2.0]))
-    with pytest.raises((RuntimeError, BufferError, AttributeError), match="lose its gradient"):
+    with pytest.raises(
+        (RuntimeError, BufferError, AttributeError, TypeError), match="lose its gradient"
+    ):
         convert(w)
     convert(w.detach())
     with ol.no_grad():
