@@ -1,7 +1,20 @@
 # The conformance kit. Its CUnit part is a header, so building the library needs no CUnit.
-add_library(onloan_conformance STATIC checks.c trial.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(onloan_conformance STATIC ${sources})
 add_library(onloan::conformance ALIAS onloan_conformance)
 set_target_properties(onloan_conformance PROPERTIES EXPORT_NAME conformance)
 target_include_directories(onloan_conformance
                            PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(onloan_conformance PUBLIC onloan)
+
+# The program behind `python -m onloan.testing`. Python's own heap and threads would be in the way.
+if(ONLOAN_PYTHON)
+  file(GLOB sources CONFIGURE_DEPENDS runner/*.c)
+  add_executable(onloan_runner ${sources})
+  target_link_libraries(onloan_runner PRIVATE onloan_conformance)
+  target_compile_definitions(onloan_runner PRIVATE $<$<BOOL:${ONLOAN_SANITIZE}>:OL_SANITIZED>)
+  set_target_properties(onloan_runner PROPERTIES OUTPUT_NAME _runner RUNTIME_OUTPUT_DIRECTORY
+                                                 ${PROJECT_BINARY_DIR}/python/onloan/testing)
+  install(TARGETS onloan_runner RUNTIME DESTINATION onloan/testing COMPONENT python
+          EXCLUDE_FROM_ALL)
+endif()

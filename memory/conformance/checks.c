@@ -1,242 +1,274 @@
-// The checks. Each leaves what it still holds in the hand, for its caller to free.
-#include "memory/conformance/trial.h"
+// The checks that need one thread.
+#include "memory/conformance/checks.h"
 
-#include <pthread.h>
-#include <stdio.h>
+#include "memory/util/arithmetic.h"
+#include "memory/util/compiler.h"
 
 enum {
-  LARGEST_ALIGNMENT = 2 << 20,
-  SMALL_BITS = 17,
-  MIXED_BITS = 22,
-  CHURN_STEPS = 600,
+  KIB = 1 << 10,
+  MIB = 1 << 20,
+  LARGEST_ALIGNMENT = 2 * MIB,
+  LARGEST_SWEPT = 8 * KIB,
+  NEIGHBOURS = 3,
+  CHURN_SLOTS = 96,
   MAX_FAILURE_POINTS = 64,
-  THREADS = 3,
-  THREAD_ROUNDS = 3,
-  REUSE_SIZE = 1 << 20,
-  REUSE_ROUNDS = 1024,
 };
 
-static ol_status replace(ol_hand *hand, size_t slot, ol_request request) {
-  OL_TRY(ol_hand_drop(hand, slot));
-  return ol_hand_take(hand, slot, request);
+static void allocate(ol_trial *trial, size_t slot, size_t size) {
+  ol_run_step(trial, ol_allocation_step(slot, size));
 }
 
-static ol_status churn(ol_hand *hand, int steps, unsigned bits, bool zeroed) {
+static void allocate_as(ol_trial *trial, size_t slot, size_t size, size_t alignment, bool zeroed) {
+  ol_run_step(trial, (ol_step){OL_STEP_ALLOCATE, (uint32_t)alignment, size, (uint16_t)slot,
+                               .zeroed = zeroed});
+}
+
+static void free_slots(ol_trial *trial, size_t first, size_t end, size_t stride) {
+  for (size_t slot = first; slot < end; slot += stride)
+    ol_run_step(trial, (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot});
+}
+
+// The next of `steps` sizes to each doubling, in multiples of 8. Size classes tend to end there.
+static size_t next_boundary(size_t size, size_t steps) {
+  const size_t power = (size_t)1 << (63 - __builtin_clzll(size));
+  return size + OL_MAX(power / steps, 8);
+}
+
+static void churn(ol_trial *trial, int steps, unsigned bits, bool with_zeroed) {
+  static const size_t alignments[] = {1, 8, 8, 16, 64, 64, 256, 4096};
+  uint64_t *random = &trial->random;
   for (int step = 0; step < steps; step++) {
-    const ol_request request = {.size = ol_hand_random_size(hand, bits),
-                                .zeroed = zeroed && step % 2};
-    OL_TRY(replace(hand, ol_hand_random(hand) % OL_HAND_SIZE, request));
+    const size_t slot = ol_random_below(random, CHURN_SLOTS), size = ol_random_size(random, bits);
+    const size_t alignment = alignments[ol_random_below(random, OL_COUNT_OF(alignments))];
+    if (step % 97 == 96) ol_run_step(trial, (ol_step){OL_STEP_TRIM});
+    if (step % 7 == 6)
+      free_slots(trial, slot, slot + 4, 1);
+    else
+      allocate_as(trial, slot, size, alignment, with_zeroed && step % 2);
   }
-  return OL_OK;
 }
 
-static ol_status check_alignment(ol_hand *hand) {
+// Returns the least distance between the blocks, which tells where their size class ends.
+static size_t allocate_neighbours(ol_trial *trial, size_t size) {
+  size_t distance = SIZE_MAX;
+  for (size_t slot = 0; slot < NEIGHBOURS; slot++) {
+    allocate(trial, slot, size);
+    const uintptr_t a = (uintptr_t)trial->slots[slot].block.data;
+    const uintptr_t b = slot ? (uintptr_t)trial->slots[slot - 1].block.data : 0;
+    if (a && b) distance = OL_MIN(distance, a < b ? b - a : a - b);
+  }
+  free_slots(trial, 0, NEIGHBOURS, 1);
+  return distance;
+}
+
+// The sizes on both sides of a boundary, with and without room for a header.
+static void straddle(ol_trial *trial, size_t boundary) {
+  static const size_t headers[] = {64, 32, 16, 8, 0};
+  for (size_t i = 0; i < 2 * OL_COUNT_OF(headers); i++)
+    allocate_neighbours(trial, boundary - headers[i / 2] + i % 2);
+}
+
+static void sweep_sizes(ol_trial *trial) {
+  for (size_t size = 1; size <= LARGEST_SWEPT + 1; size++) allocate_neighbours(trial, size);
+  size_t known = 0;
+  for (size_t size = LARGEST_SWEPT; size <= 4 * MIB;
+       size = next_boundary(size, size < 256 * KIB ? 16 : 4)) {
+    allocate_neighbours(trial, size - 1);
+    allocate_neighbours(trial, size);
+    const size_t distance = allocate_neighbours(trial, size + 1);
+    const bool is_class = distance > size + 512 && distance < 2 * size && size < 256 * KIB;
+    if (is_class && distance != known) straddle(trial, known = distance);
+    if (!(size & (size - 1))) straddle(trial, size);
+  }
+  for (size_t size = 8 * MIB; size <= 64 * MIB; size *= 2) allocate_neighbours(trial, size + 1);
+}
+
+// Enough blocks of each size to reach the end of a slab, and to leave holes in it.
+static void fill_slabs(ol_trial *trial) {
+  for (size_t size = 8; size <= 32 * KIB; size = next_boundary(size, 4)) {
+    const size_t count = OL_MIN((size < KIB ? 80 : 300) * KIB / size, OL_SLOT_COUNT);
+    for (size_t slot = 0; slot < count; slot++) allocate(trial, slot, size);
+    free_slots(trial, 1, count, 7);
+    for (size_t slot = 1; slot < count; slot += 7) allocate(trial, slot, size);
+    free_slots(trial, 0, count, 2);
+    free_slots(trial, 1, count, 2);
+  }
+}
+
+static void churn_all_sizes(ol_trial *trial) {
+  churn(trial, 3000, 10, false);
+  churn(trial, 1500, 16, false);
+  churn(trial, 300, 22, false);
+}
+
+static void check_overlap(ol_trial *trial) {
+  void (*const parts[])(ol_trial *) = {sweep_sizes, fill_slabs, churn_all_sizes};
+  for (size_t i = 0; i < OL_COUNT_OF(parts); i++) {
+    ol_trial_begin(trial, OL_WATCH_OVERLAP);
+    parts[i](trial);
+    ol_trial_end(trial);
+  }
+}
+
+static void check_alignment(ol_trial *trial) {
   static const size_t sizes[] = {1, 24, 100, 100, 1000, 4097, 5000, 70000, 300000, 2500000};
-  const size_t promised = hand->trial->subject->largest_alignment;
-  for (size_t alignment = 1; alignment <= LARGEST_ALIGNMENT; alignment *= 2) {
-    for (size_t slot = 0; slot < sizeof sizes / sizeof *sizes; slot++) {
-      const ol_status status =
-          replace(hand, slot, (ol_request){.size = sizes[slot], .alignment = alignment});
-      const bool may_refuse = promised && alignment > promised && status != OL_ERROR_RUNTIME;
-      if (!may_refuse) OL_TRY(status);
+  ol_trial_begin(trial, OL_WATCH_ALIGNMENT);
+  for (size_t alignment = 1; alignment <= LARGEST_ALIGNMENT; alignment *= 2)
+    for (size_t slot = 0; slot < OL_COUNT_OF(sizes); slot++)
+      allocate_as(trial, slot, sizes[slot], alignment, false);
+  // Two blocks, since the first in a slab is aligned to anything.
+  for (size_t size = 1; size <= 64 * KIB; size = size < KIB ? size + 1 : next_boundary(size, 16))
+    for (size_t alignment = 8; alignment <= 4096; alignment *= size % 8 && alignment > 8 ? 512 : 2)
+      for (size_t slot = 0; slot < 2; slot++) allocate_as(trial, slot, size, alignment, false);
+  churn(trial, 600, 18, false);
+  ol_trial_end(trial);
+}
+
+static void check_zero_size(ol_trial *trial) {
+  ol_trial_begin(trial, OL_WATCH_OVERLAP);
+  for (size_t step = 0; step < 4 * CHURN_SLOTS; step++)
+    allocate_as(trial, step % CHURN_SLOTS, step % 3 ? 0 : 64, (size_t)1 << step % 13, step % 2);
+  ol_trial_end(trial);
+}
+
+static void reuse_zeroed(ol_trial *trial, size_t dirty_size, size_t size, size_t alignment) {
+  allocate_as(trial, 0, dirty_size, alignment, false);
+  allocate_as(trial, 0, size, alignment, true);
+  free_slots(trial, 0, 1, 1);
+}
+
+static void check_zeroing(ol_trial *trial) {
+  ol_trial_begin(trial, OL_WATCH_ZEROS);
+  for (size_t size = 1; size < KIB; size++) reuse_zeroed(trial, size, size, 1);
+  for (size_t size = KIB; size <= 2 * MIB; size = next_boundary(size, size < 256 * KIB ? 8 : 2)) {
+    reuse_zeroed(trial, size, size, 1);
+    reuse_zeroed(trial, size + 1, size + 1, 1);
+    reuse_zeroed(trial, size, size - 1, size % 3 ? 64 : 4096);
+  }
+  for (size_t size = 4 * MIB + 4099; size < 40 * MIB; size *= 3) reuse_zeroed(trial, size, size, 1);
+  churn(trial, 1000, 14, true);
+  churn(trial, 300, 20, true);
+  ol_trial_end(trial);
+}
+
+static void check_accounting(ol_trial *trial) {
+  ol_trial_begin(trial, OL_WATCH_COUNTS | OL_WATCH_EVERY_COUNT);
+  churn(trial, 600, 17, true);
+  churn(trial, 100, 22, true);
+  ol_trial_end(trial);
+}
+
+static void check_leaks(ol_trial *trial) {
+  // Addresses are all that shows a library's leak of one size class.
+  ol_trial_begin(trial, 0);
+  for (size_t size = trial->malloc_ops ? 8 : MIB; size <= MIB; size = next_boundary(size, 8))
+    ol_run_step(trial, (ol_step){OL_STEP_REUSE, 8, size});
+  ol_trial_end(trial);
+
+  ol_trial_begin(trial, OL_WATCH_LEAKS | OL_WATCH_TRIMMED | OL_WATCH_MARKS);
+  for (size_t size = 8; size <= 4 * MIB; size = next_boundary(size, size < 256 * KIB ? 4 : 1))
+    allocate_neighbours(trial, size);
+  for (size_t slot = 0; slot < 2000; slot++) allocate(trial, slot, 100);
+  churn(trial, 300, 20, true);
+  ol_trial_end(trial);
+}
+
+static void check_huge_size(ol_trial *trial) {
+  // These wrap around to something small once a header or padding is added.
+  static const size_t impossible[] = {SIZE_MAX,        SIZE_MAX - 15,      SIZE_MAX - 63,
+                                      SIZE_MAX - 4095, SIZE_MAX - 2 * MIB, SIZE_MAX / 2 + 1,
+                                      SIZE_MAX / 2,    SIZE_MAX / 4};
+  static const size_t alignments[] = {1, 64, 4096, LARGEST_ALIGNMENT};
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
+  for (size_t i = 0; i < OL_COUNT_OF(impossible); i++)
+    for (size_t j = 0; j < 2 * OL_COUNT_OF(alignments); j++)
+      allocate_as(trial, 0, impossible[i], alignments[j / 2], j % 2);
+  churn(trial, CHURN_SLOTS, 17, false);
+  ol_trial_end(trial);
+
+  // This is 100 in 32 bits. Its neighbours show where it really ends.
+  ol_trial_begin(trial,
+                 OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_EVERY_COUNT | OL_WATCH_BENEATH);
+  allocate(trial, 1, 100);
+  allocate(trial, 0, ((size_t)4 << 30) + 100);
+  allocate(trial, 2, 100);
+  ol_trial_end(trial);
+}
+
+static void allocate_each_kind(ol_trial *trial, size_t first_slot) {
+  for (size_t i = 0; i < 11; i++) allocate(trial, first_slot + i, (size_t)3 << 2 * i);
+  for (size_t i = 11; i < 17; i++) allocate(trial, first_slot + i, 20000);
+  allocate_as(trial, first_slot + 17, 100, 8192, false);
+  allocate_as(trial, first_slot + 18, 150000, 64, true);
+}
+
+// A library may have reserved much address space, which is used up from the largest size down.
+static void starve_library(ol_trial *trial) {
+  ol_trial_begin(trial, OL_WATCH_OVERLAP);
+  allocate_each_kind(trial, 0);
+  ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = 1});
+  size_t slot = 100;
+  for (size_t size = 256 * MIB; size >= 16; size /= 4)
+    for (size_t count = 0; count < 300; count++) {
+      allocate(trial, slot, size);
+      if (!trial->slots[slot++].block.data) break;
     }
+  if (trial->malloc_ops->reallocate)
+    ol_run_step(trial, (ol_step){OL_STEP_REALLOCATE, 1, 8 * MIB, 5});
+  allocate_each_kind(trial, 20);
+  ol_run_step(trial, (ol_step){OL_STEP_STARVE});
+  for (size_t size = 16 * MIB; size >= 16; size /= 4) allocate(trial, slot++, size);
+  allocate_each_kind(trial, 40);
+  ol_trial_end(trial);
+}
+
+// Asks for the same again afterwards, since a lock that was left held may be one size's alone.
+static void check_failure_paths(ol_trial *trial) {
+  if (trial->malloc_ops) {
+    starve_library(trial);
+    return;
   }
-  return OL_OK;
-}
-
-static ol_status check_overlap(ol_hand *hand) {
-  // Each size next to a power of two, where size classes tend to be off by one.
-  for (size_t power = 8; power <= (size_t)1 << SMALL_BITS; power *= 2)
-    for (size_t slot = 0; slot < 12; slot++)
-      OL_TRY(replace(hand, slot, (ol_request){.size = power - 1 + slot % 3, .alignment = 8}));
-  return churn(hand, CHURN_STEPS, MIXED_BITS, false);
-}
-
-static ol_status check_zero_size(ol_hand *hand) {
-  for (size_t step = 0; step < (size_t)2 * OL_HAND_SIZE; step++) {
-    const ol_request request = {.size = step % 3 ? 0 : 64, .zeroed = step % 2};
-    OL_TRY(replace(hand, step % OL_HAND_SIZE, request));
+  for (size_t i = 0; i < 2 * MAX_FAILURE_POINTS && (!i || trial->injected); i++) {
+    ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
+    ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = i / 2 + 1, .once = i % 2});
+    allocate_each_kind(trial, 0);
+    free_slots(trial, 0, 20, 3);
+    ol_run_step(trial, (ol_step){OL_STEP_TRIM});
+    ol_run_step(trial, (ol_step){OL_STEP_STARVE});
+    allocate_each_kind(trial, 20);
+    ol_trial_end(trial);
   }
-  return OL_OK;
 }
 
-// Sizes that wrap around to something small once a header or padding is added.
-static ol_status check_huge_size(ol_hand *hand) {
-  static const size_t sizes[] = {
-      SIZE_MAX,         SIZE_MAX - 63, SIZE_MAX - 4095, SIZE_MAX - (2 << 20) + 1,
-      SIZE_MAX / 2 + 1, SIZE_MAX / 2,  SIZE_MAX / 4};
-  for (size_t i = 0; i < 2 * sizeof sizes / sizeof *sizes; i++) {
-    const ol_request request = {.size = sizes[i / 2], .zeroed = i % 2};
-    const ol_status status = ol_hand_take(hand, 0, request);
-    if (status == OL_ERROR_RUNTIME) return status;
-    if (status != OL_ERROR_MEMORY)
-      return ol_fail(OL_ERROR_RUNTIME,
-                     "a request for %zu bytes gave status %d, not OL_ERROR_MEMORY", request.size,
-                     status);
+static void reallocate(ol_trial *trial, size_t slot, size_t size) {
+  const uint32_t alignment = size < 8 ? 1 : size < 16 ? 8 : 16;
+  ol_run_step(trial, (ol_step){OL_STEP_REALLOCATE, alignment, size, (uint16_t)slot});
+}
+
+static void check_realloc(ol_trial *trial) {
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_ALIGNMENT | OL_WATCH_LEAKS);
+  for (size_t slot = 0; slot < CHURN_SLOTS; slot++) allocate(trial, slot, 1 + slot);
+  // Two blocks grow side by side through every small size, and shrink again.
+  for (size_t size = 1; size <= 4 * KIB; size++) reallocate(trial, size % 2, size / 2 + 1);
+  for (size_t size = 2 * KIB; size < 2 * MIB; size += size / 2) reallocate(trial, 0, size);
+  for (size_t size = 2 * MIB; size; size /= 3) reallocate(trial, 0, size);
+  for (int step = 0; step < 600; step++) {
+    const size_t slot = ol_random_below(&trial->random, CHURN_SLOTS);
+    reallocate(trial, slot, step % 50 ? ol_random_size(&trial->random, 17) : SIZE_MAX - slot);
   }
-  return churn(hand, OL_HAND_SIZE, SMALL_BITS, false);
+  ol_trial_end(trial);
 }
 
-static ol_status check_zeroing(ol_hand *hand) {
-  for (size_t size = 1; size < (size_t)16 << 20; size = size * 3 + 1) {
-    OL_TRY(replace(hand, 0, (ol_request){.size = size}));
-    OL_TRY(replace(hand, 0, (ol_request){.size = size, .zeroed = true}));
-  }
-  return churn(hand, CHURN_STEPS / 2, MIXED_BITS - 2, true);
-}
-
-static ol_status check_accounting(ol_hand *hand) {
-  for (int step = 0; step < CHURN_STEPS / 2; step++) {
-    OL_TRY(churn(hand, 1, SMALL_BITS, false));
-    int64_t live = 0;
-    for (size_t slot = 0; slot < OL_HAND_SIZE; slot++)
-      if (hand->blocks[slot].data) live += (int64_t)hand->blocks[slot].size;
-    const int64_t counted = ol_trial_count(hand->trial);
-    if (hand->trial->subject->in_use && counted < live)
-      return ol_fail(OL_ERROR_RUNTIME, "it counts %lld bytes while %lld are in use",
-                     (long long)counted, (long long)live);
-  }
-  OL_TRY(ol_hand_clear(hand, OL_OK));
-  return ol_trial_audit(hand->trial);
-}
-
-// Makes a new allocator and uses it while every request beneath it fails from the `nth` on.
-static ol_status starve(ol_hand *hand, uint64_t nth, uint64_t *injected) {
-  ol_trial *trial = hand->trial;
-  OL_TRY(ol_faults_arm(trial->faults, nth, UINT64_MAX));
-  ol_status status = ol_trial_create(trial);
-  for (size_t slot = 0; status == OL_OK && slot < 12; slot++)
-    status = ol_hand_take(hand, slot, (ol_request){.size = (size_t)3 << 2 * (slot % 11)});
-  OL_TRY(ol_faults_injected(trial->faults, injected));
-  if (status != OL_OK && (status != OL_ERROR_MEMORY || !*injected))
-    return ol_fail(OL_ERROR_RUNTIME, "with request %llu beneath it failing, status %d: %s",
-                   (unsigned long long)nth, status, ol_last_error());
-  OL_TRY(ol_faults_arm(trial->faults, 0, 0));
-  if (trial->allocator) OL_TRY(churn(hand, 16, SMALL_BITS, false));
-  OL_TRY(ol_hand_clear(hand, OL_OK));
-  return ol_trial_audit(trial);
-}
-
-static ol_status check_failure_paths(ol_hand *hand) {
-  OL_TRY(ol_trial_audit(hand->trial));
-  uint64_t injected = 1;
-  for (uint64_t nth = 1; injected && nth <= MAX_FAILURE_POINTS; nth++)
-    OL_TRY(starve(hand, nth, &injected));
-  return OL_OK;
-}
-
-typedef struct worker {
-  pthread_t thread;
-  ol_hand hand;
-  ol_status status;
-  char reason[OL_FAULT_CAPACITY];
-} worker;
-
-// Frees what another thread allocated, and leaves blocks for the next one to free.
-static void *work(void *argument) {
-  worker *self = argument;
-  self->status = ol_hand_clear(&self->hand, OL_OK);
-  if (self->status == OL_OK && !self->hand.trial->subject->allocates_on_one_thread)
-    self->status = churn(&self->hand, CHURN_STEPS / 2, SMALL_BITS, true);
-  (void)snprintf(self->reason, sizeof self->reason, "%s", ol_last_error());
-  return NULL;
-}
-
-static ol_status run_workers(ol_hand *hand, worker *workers) {
-  for (int i = 0; i < THREADS; i++)
-    OL_TRY(churn(&workers[i].hand, OL_HAND_SIZE, SMALL_BITS, false));
-  int started = 0;
-  while (started < THREADS &&
-         !pthread_create(&workers[started].thread, NULL, work, &workers[started]))
-    started++;
-  ol_status status = started == THREADS ? churn(hand, OL_HAND_SIZE, SMALL_BITS, false)
-                                        : ol_fail(OL_ERROR_RUNTIME, "can't start a thread");
-  for (int i = 0; i < started; i++) {
-    pthread_join(workers[i].thread, NULL);
-    if (workers[i].status != OL_OK) status = ol_fail(workers[i].status, "%s", workers[i].reason);
-  }
-  return status;
-}
-
-static ol_status check_cross_thread(ol_hand *hand) {
-  worker workers[THREADS];
-  for (int i = 0; i < THREADS; i++)
-    workers[i] = (worker){.hand = {.trial = hand->trial, .random = ol_hand_random(hand)}};
-  ol_status status = OL_OK;
-  for (int round = 0; status == OL_OK && round < THREAD_ROUNDS; round++)
-    status = run_workers(hand, workers);
-  for (int i = 0; i < THREADS; i++) status = ol_hand_clear(&workers[i].hand, status);
-  OL_TRY(ol_hand_clear(hand, status));
-  return ol_trial_audit(hand->trial);
-}
-
-// Needs no view of the memory beneath: an allocator that never frees never reuses an address.
-static ol_status check_reuse(ol_allocator *allocator) {
-  const ol_request request = {.size = REUSE_SIZE, .alignment = OL_DEFAULT_ALIGNMENT};
-  uintptr_t seen[REUSE_ROUNDS];
-  for (int round = 0; round < REUSE_ROUNDS; round++) {
-    ol_block block;
-    OL_TRY(ol_allocate(allocator, &request, &block));
-    const uintptr_t address = seen[round] = (uintptr_t)block.data;
-    ol_free(allocator, &block);
-    for (int i = 0; i < round; i++)
-      if (address < seen[i] + REUSE_SIZE && seen[i] < address + REUSE_SIZE) return OL_OK;
-  }
-  return ol_fail(OL_ERROR_RUNTIME, "it leaked: %d blocks of %d bytes were freed and none reused",
-                 REUSE_ROUNDS, REUSE_SIZE);
-}
-
-static ol_status check_leaks(ol_hand *hand) {
-  ol_trial *trial = hand->trial;
-  size_t at_first = 0, held = 0, peak = 0;
-  OL_TRY(ol_statistics_read(trial->statistics, &at_first, &peak));
-  OL_TRY(ol_hand_clear(hand, churn(hand, CHURN_STEPS / 2, MIXED_BITS, false)));
-  ol_allocator_trim(trial->allocator);
-  OL_TRY(ol_statistics_read(trial->statistics, &held, &peak));
-  if (held > at_first)
-    return ol_fail(OL_ERROR_RUNTIME, "it leaked %zu bytes, or keeps them after a trim",
-                   held - at_first);
-  OL_TRY(check_reuse(trial->allocator));
-  return ol_trial_audit(trial);
-}
-
-static const struct {
-  const char *name;
-  ol_status (*run)(ol_hand *hand);
-} checks[OL_CHECK_COUNT] = {
-    [OL_CHECK_ALIGNMENT] = {"alignment", check_alignment},
-    [OL_CHECK_OVERLAP] = {"overlap", check_overlap},
-    [OL_CHECK_ZERO_SIZE] = {"zero size", check_zero_size},
-    [OL_CHECK_HUGE_SIZE] = {"huge size", check_huge_size},
-    [OL_CHECK_ZEROING] = {"zeroing", check_zeroing},
-    [OL_CHECK_ACCOUNTING] = {"accounting", check_accounting},
-    [OL_CHECK_FAILURE_PATHS] = {"failure paths", check_failure_paths},
-    [OL_CHECK_CROSS_THREAD] = {"cross-thread release", check_cross_thread},
-    [OL_CHECK_LEAKS] = {"leaks", check_leaks},
+const ol_check_entry ol_checks[OL_CHECK_COUNT + 1] = {
+    {OL_CHECK_OVERLAP, "overlap", check_overlap},
+    {OL_CHECK_ALIGNMENT, "alignment", check_alignment},
+    {OL_CHECK_ZERO_SIZE, "zero size", check_zero_size},
+    {OL_CHECK_ZEROING, "zeroing", check_zeroing},
+    {OL_CHECK_ACCOUNTING, "accounting", check_accounting},
+    {OL_CHECK_LEAKS, "leaks", check_leaks},
+    {OL_CHECK_COUNT, "realloc", check_realloc},
+    {OL_CHECK_HUGE_SIZE, "huge size", check_huge_size},
+    {OL_CHECK_FAILURE_PATHS, "failure paths", check_failure_paths},
+    {OL_CHECK_CROSS_THREAD, "cross-thread release", ol_check_cross_thread},
+    {OL_CHECK_RACES, "races", ol_check_races},
 };
-
-const char *ol_check_name(ol_check check) {
-  return (unsigned)check < OL_CHECK_COUNT ? checks[check].name : "an unknown check";
-}
-
-ol_status ol_conformance_check(const ol_subject *subject, ol_check check) {
-  if (!subject || !subject->allocator == !subject->create)
-    return ol_fail(OL_ERROR_VALUE, "a subject needs either `allocator` or `create`");
-  if ((unsigned)check >= OL_CHECK_COUNT)
-    return ol_fail(OL_ERROR_VALUE, "there is no check %d", check);
-  ol_trial trial;
-  ol_hand hand = {.trial = &trial, .random = check};
-  ol_status status = ol_trial_begin(&trial, subject);
-  if (status == OL_OK) status = ol_trial_create(&trial);
-  if (status == OL_OK) status = ol_hand_clear(&hand, checks[check].run(&hand));
-  if (ol_trial_end(&trial, status) == OL_OK) return OL_OK;
-  return ol_fail(OL_ERROR_RUNTIME, "%s fails the %s check: %s",
-                 subject->name ? subject->name : "the allocator", checks[check].name,
-                 ol_last_error());
-}
-
-ol_status ol_conformance_run(const ol_subject *subject) {
-  for (int check = 0; check < OL_CHECK_COUNT; check++)
-    OL_TRY(ol_conformance_check(subject, (ol_check)check));
-  return OL_OK;
-}

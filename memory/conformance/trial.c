@@ -1,172 +1,327 @@
 #include "memory/conformance/trial.h"
 
-#include <onloan/work.h>
-#include <stdio.h>
+#include "memory/conformance/single_step.h"
+#include "memory/util/arithmetic.h"
+
 #include <string.h>
 
-// Blocks are marked at both ends and now and then between, which finds what filling them would.
-enum { DENSE_BYTES = 64, SPARSE_STEP = 16381 };
+enum {
+  LARGEST_GRANTED = 16 << 20, // a subject may refuse more
+  LARGEST_UNCHECKED_MAPPING = 1 << 30,
+  QUARANTINE_BOUND = 1 << 30, // a subject may hold back so many freed bytes before it reuses any
+  REMEMBERED_ADDRESSES = 1024,
+  INSTRUCTIONS_PER_POLL = 8,
+  INSTRUCTIONS_UNDER_LOCK = 128,
+};
 
-static void note_fault(void *context, const char *message) {
-  ol_trial *trial = context;
-  if (!atomic_flag_test_and_set(&trial->has_fault))
-    (void)snprintf(trial->fault, sizeof trial->fault, "%s", message);
+static void list_step(ol_trial *trial, const ol_step *step) {
+  ol_report *report = trial->report;
+  if (!trial->is_unlisted && !ol_trial_has_failed(trial) && report->count < OL_MAX_STEPS)
+    report->steps[report->count++] = *step;
 }
 
-ol_status ol_trial_begin(ol_trial *trial, const ol_subject *subject) {
-  *trial = (ol_trial){.subject = subject};
-  atomic_flag_clear(&trial->has_fault);
-  const ol_guard_options options = {
-      .quarantine_size = 1 << 20, .report = note_fault, .context = trial};
-  OL_TRY(ol_guard_create(ol_system_allocator(), &options, &trial->guard));
-  OL_TRY(ol_faults_create(trial->guard, &trial->faults));
-  return ol_statistics_create(trial->faults, &trial->statistics);
-}
-
-int64_t ol_trial_count(const ol_trial *trial) {
-  const ol_subject *subject = trial->subject;
-  if (!subject->in_use) return 0;
-  return (int64_t)(subject->in_use(subject->context, trial->allocator) - trial->first_count);
-}
-
-ol_status ol_trial_create(ol_trial *trial) {
-  const ol_subject *subject = trial->subject;
-  ol_allocator *allocator = subject->allocator;
-  if (subject->create) OL_TRY(subject->create(subject->context, trial->statistics, &allocator));
-  if (!allocator) return ol_fail(OL_ERROR_RUNTIME, "`create` succeeded and gave NULL");
-  trial->allocator = allocator;
-  if (subject->in_use) trial->first_count = subject->in_use(subject->context, allocator);
-  return OL_OK;
-}
-
-static void destroy_allocator(ol_trial *trial) {
-  const ol_subject *subject = trial->subject;
-  if (trial->allocator && subject->create && subject->destroy)
-    subject->destroy(subject->context, trial->allocator);
-  else if (subject->create)
-    ol_allocator_destroy(trial->allocator);
-  trial->allocator = NULL;
-}
-
-ol_status ol_trial_audit(ol_trial *trial) {
-  OL_TRY(ol_synchronize()); // a borrower may have handed its releases over
-  const int64_t counted = trial->allocator ? ol_trial_count(trial) : 0;
-  destroy_allocator(trial);
-  size_t left = 0, peak = 0;
-  OL_TRY(ol_statistics_read(trial->statistics, &left, &peak));
-  if (left) return ol_fail(OL_ERROR_RUNTIME, "it leaked %zu bytes of the allocator beneath", left);
-  if (!counted) return OL_OK;
-  return ol_fail(OL_ERROR_RUNTIME, "its count is off by %lld bytes with every block back",
-                 (long long)counted);
-}
-
-ol_status ol_trial_end(ol_trial *trial, ol_status status) {
-  char reason[OL_FAULT_CAPACITY];
-  (void)snprintf(reason, sizeof reason, "%s", ol_last_error());
-  destroy_allocator(trial);
-  ol_allocator_destroy(trial->statistics);
-  ol_allocator_destroy(trial->faults);
-  if (trial->guard) ol_allocator_trim(trial->guard);
-  // Leaks are the audit's to report; destroying the guard gives their memory back.
-  const bool is_misused = atomic_flag_test_and_set(&trial->has_fault);
-  ol_allocator_destroy(trial->guard);
-  if (status != OL_OK) return ol_fail(status, "%s", reason);
-  return is_misused ? ol_fail(OL_ERROR_RUNTIME, "beneath it, %s", trial->fault) : OL_OK;
-}
-
-uint64_t ol_hand_random(ol_hand *hand) {
-  hand->random = hand->random * UINT64_C(6364136223846793005) + 1;
-  return hand->random >> 33;
-}
-
-size_t ol_hand_random_size(ol_hand *hand, unsigned bits) {
-  const size_t power = (size_t)1 << ol_hand_random(hand) % bits;
-  return power + ol_hand_random(hand) % power;
-}
-
-static size_t next_mark(size_t offset, size_t size) {
-  const size_t tail = size > DENSE_BYTES ? size - DENSE_BYTES : 0;
-  if (offset < DENSE_BYTES || offset >= tail) return offset + 1;
-  return offset + SPARSE_STEP < tail ? offset + SPARSE_STEP : tail;
+static bool may_touch(const ol_trial *trial, unsigned watch) {
+  return trial->subject->memory != OL_MEMORY_DEVICE && ol_trial_watches(trial, watch);
 }
 
 // Never 0, so that reused memory doesn't pass for zeroed.
-static unsigned char mark_of(const ol_block *block) {
-  return (unsigned char)((uintptr_t)block->data % 251 + 1);
+static unsigned char mark_of(const ol_step *step) { return (unsigned char)(step->slot % 251 + 1); }
+
+static void run_job(void *context) {
+  ol_trial *trial = context;
+  for (const ol_step *step = trial->job; step < trial->job_end; step++)
+    if (!ol_trial_has_failed(trial)) ol_trial_run_here(trial, step);
 }
 
-static bool is_touchable(const ol_hand *hand) {
-  return hand->trial->subject->memory != OL_MEMORY_DEVICE;
-}
-
-// An empty block still has an address of its own.
-static bool overlap(const ol_block *a, const ol_block *b) {
-  const uintptr_t x = (uintptr_t)a->data, y = (uintptr_t)b->data;
-  return x == y || (x < y ? y - x < a->size : x - y < b->size);
-}
-
-static ol_status inspect(const ol_hand *hand, const ol_request *request, const ol_block *block) {
-  const size_t size = request->size;
-  if (!block->data) return ol_fail(OL_ERROR_RUNTIME, "a block of %zu bytes is at NULL", size);
-  if (block->size != size)
-    return ol_fail(OL_ERROR_RUNTIME, "a block of %zu bytes says it has %zu", size, block->size);
-  if (size > PTRDIFF_MAX / 4)
-    return ol_fail(OL_ERROR_RUNTIME, "it granted %zu bytes, beyond the address space", size);
-  if ((uintptr_t)block->data % request->alignment)
-    return ol_fail(OL_ERROR_RUNTIME, "a block of %zu bytes at %p is not aligned to %zu", size,
-                   block->data, request->alignment);
-  for (const ol_block *other = hand->blocks; other < hand->blocks + OL_HAND_SIZE; other++)
-    if (other->data && overlap(block, other))
-      return ol_fail(OL_ERROR_RUNTIME, "%zu bytes at %p overlap %zu live bytes at %p", size,
-                     block->data, other->size, other->data);
-  const unsigned char *bytes = block->data;
-  if (request->zeroed && size && (bytes[0] || memcmp(bytes, bytes + 1, size - 1) != 0))
-    return ol_fail(OL_ERROR_RUNTIME, "a zeroed block of %zu bytes is not all zeros", size);
-  return OL_OK;
-}
-
-ol_status ol_hand_take(ol_hand *hand, size_t slot, ol_request request) {
-  if (!request.alignment) request.alignment = OL_DEFAULT_ALIGNMENT;
-  if (!is_touchable(hand)) request.zeroed = false;
-  ol_block block = {0};
-  static const char silence[] = "no message";
-  ol_set_error("%s", silence);
-  const ol_status status = ol_allocate(hand->trial->allocator, &request, &block);
-  if (status != OL_OK && strcmp(ol_last_error(), silence) == 0)
-    return ol_fail(OL_ERROR_RUNTIME, "a request for %zu bytes failed with no message",
-                   request.size);
-  OL_TRY(status);
-  // A wrong block is never freed: an allocator that gave it may well crash on it.
-  OL_TRY(inspect(hand, &request, &block));
-  unsigned char *bytes = block.data;
-  const unsigned char mark = mark_of(&block);
-  for (size_t i = 0; is_touchable(hand) && i < block.size; i = next_mark(i, block.size))
-    bytes[i] = mark;
-  hand->blocks[slot] = block;
-  return OL_OK;
-}
-
-ol_status ol_hand_drop(ol_hand *hand, size_t slot) {
-  const ol_block block = hand->blocks[slot];
-  if (!block.data) return OL_OK;
-  hand->blocks[slot].data = NULL;
-  const unsigned char *bytes = block.data, mark = mark_of(&block);
-  for (size_t i = 0; is_touchable(hand) && i < block.size; i = next_mark(i, block.size))
-    if (bytes[i] != mark)
-      return ol_fail(OL_ERROR_RUNTIME, "byte %zu of a live block of %zu bytes was overwritten", i,
-                     block.size);
-  ol_free(hand->trial->allocator, &block);
-  return OL_OK;
-}
-
-ol_status ol_hand_clear(ol_hand *hand, ol_status status) {
-  char reason[OL_FAULT_CAPACITY];
-  (void)snprintf(reason, sizeof reason, "%s", ol_last_error());
-  for (size_t slot = 0; slot < OL_HAND_SIZE; slot++) {
-    const ol_status dropped = ol_hand_drop(hand, slot);
-    if (status != OL_OK || dropped == OL_OK) continue;
-    status = dropped;
-    (void)snprintf(reason, sizeof reason, "%s", ol_last_error());
+// Gives the second thread the steps for this pause, and waits as long as it can get on with them.
+static bool on_instruction(void *context, bool follows_system_call) {
+  ol_trial *trial = context;
+  ol_second_thread *second = &trial->second;
+  const unsigned position = ++trial->position;
+  // The lock that it waits for may have been released.
+  if (second->is_busy && (follows_system_call || position % INSTRUCTIONS_PER_POLL == 0) &&
+      !ol_second_thread_is_asleep(second))
+    ol_second_thread_run_until_blocked(second, 1);
+  const ol_step *first = trial->pending;
+  while (trial->pending < trial->end && trial->pending->pause == position) trial->pending++;
+  if (trial->pending > first && !second->is_busy) {
+    trial->job = first, trial->job_end = trial->pending;
+    ol_second_thread_begin_job(second);
+    ol_second_thread_run_until_blocked(second, 3);
   }
-  return status == OL_OK ? OL_OK : ol_fail(status, "%s", reason);
+  // A blocked call is let in at the first release of its lock.
+  return trial->pending < trial->end ||
+         (second->is_busy && position < (unsigned)trial->end[-1].pause + INSTRUCTIONS_UNDER_LOCK);
+}
+
+static void enter_subject(ol_trial *trial, const ol_step *step, const char *activity) {
+  list_step(trial, step);
+  ol_trial_note(trial, activity);
+  if (step->pause) trial->second.may_spin++;
+  if (step->is_single_stepped) ol_single_step_set(true);
+}
+
+static void leave_subject(ol_trial *trial, const ol_step *step) {
+  if (step->pause) trial->second.may_spin--;
+  if (!step->is_single_stepped) return;
+  ol_single_step_set(false);
+  ol_second_thread_finish_job(&trial->second);
+}
+
+void ol_trial_judge_failure(ol_trial *trial, ol_status status, const char *call) {
+  uint64_t injected = trial->malloc_ops != NULL;
+  if (!injected && ol_faults_injected(trial->faults, &injected) != OL_OK) return;
+  if (!trial->is_starved || !injected)
+    ol_report_fault(trial->report, "%s failed: %s", call, ol_last_error());
+  else if (status != OL_ERROR_MEMORY)
+    ol_report_fault(trial->report, "out of memory, %s gave status %d, not OL_ERROR_MEMORY: %s",
+                    call, status, ol_last_error());
+}
+
+static bool request_block(ol_trial *trial, const ol_step *step, ol_block *block) {
+  static const char silence[] = "no message";
+  const bool zeroed = step->zeroed && trial->subject->memory != OL_MEMORY_DEVICE;
+  const ol_request request = {.size = step->size, .alignment = step->alignment, .zeroed = zeroed};
+  ol_set_error("%s", silence);
+  enter_subject(trial, step, "an allocation");
+  const ol_status status = ol_allocate(trial->allocator, &request, block);
+  leave_subject(trial, step);
+  if (status == OL_OK) return true;
+  char call[64];
+  (void)snprintf(call, sizeof call, "a request for %zu bytes", step->size);
+  const size_t promised = trial->subject->largest_alignment;
+  if (strcmp(ol_last_error(), silence) == 0)
+    ol_report_fault(trial->report, "%s failed with no message", call);
+  else if (promised && step->alignment > promised && status != OL_ERROR_RUNTIME)
+    return false;
+  else if (step->size <= LARGEST_GRANTED)
+    ol_trial_judge_failure(trial, status, call);
+  else if (status != OL_ERROR_MEMORY)
+    ol_report_fault(trial->report, "%s gave status %d, not OL_ERROR_MEMORY: %s", call, status,
+                    ol_last_error());
+  return false;
+}
+
+static void judge_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
+  ol_report *report = trial->report;
+  const size_t size = step->size;
+  const ol_extent extent = {block->data, size}, *other = NULL;
+  size_t offset = 0, usable = 0;
+  if (!block->data)
+    ol_report_fault(report, "a block of %zu bytes is at NULL", size);
+  else if (size > PTRDIFF_MAX / 4)
+    ol_report_fault(report, "it granted %zu bytes, beyond the address space", size);
+  else if (ol_trial_watches(trial, OL_WATCH_COUNTS) && block->size != size)
+    ol_report_fault(report, "a block of %zu bytes says it has %zu", size, block->size);
+  else if (ol_trial_watches(trial, OL_WATCH_COUNTS) && trial->malloc_ops &&
+           (usable = trial->malloc_ops->usable_size(trial->subject->context, block->data)) < size)
+    ol_report_fault(report, "a block of %zu bytes has a usable size of %zu", size, usable);
+  else if (ol_trial_watches(trial, OL_WATCH_ALIGNMENT) && (uintptr_t)block->data % step->alignment)
+    ol_report_fault(report, "a block of %zu bytes at %p is not aligned to %u", size, block->data,
+                    (unsigned)step->alignment);
+  else if (may_touch(trial, OL_WATCH_MARKS) && size > LARGEST_UNCHECKED_MAPPING &&
+           !ol_extent_is_mapped(extent))
+    ol_report_fault(report, "a block of %zu bytes at %p is only partly mapped", size, block->data);
+  else if (ol_trial_watches(trial, OL_WATCH_ADDRESSES) &&
+           (other = ol_extents_add(&trial->live, extent)))
+    ol_report_fault(report, "%zu bytes at %p overlap %zu live bytes at %p", size, block->data,
+                    other->size, (void *)other->data);
+  else if (may_touch(trial, OL_WATCH_ZEROS) && step->zeroed &&
+           (offset = ol_extent_find_other_than(extent, 0)) < size)
+    ol_report_fault(report, "a zeroed block of %zu bytes is not all zeros: see byte %zu", size,
+                    offset);
+}
+
+// A wrong block is never freed: an allocator that gave it may well crash on it.
+static void keep_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
+  ol_trial_note(trial, "the first use of a block");
+  judge_block(trial, step, block);
+  if (ol_trial_has_failed(trial)) return;
+  if (may_touch(trial, OL_WATCH_MARKS))
+    ol_extent_mark((ol_extent){block->data, step->size}, mark_of(step));
+  else if (may_touch(trial, OL_WATCH_ZEROS))
+    memset(block->data, mark_of(step), step->size);
+  trial->slots[step->slot] = (ol_slot){*block, step->size};
+  atomic_fetch_add_explicit(&trial->live_bytes, step->size, memory_order_relaxed);
+}
+
+// Empties the slot, and returns whether its block is intact.
+static bool vacate(ol_trial *trial, const ol_step *step) {
+  ol_slot *slot = &trial->slots[step->slot];
+  const ol_extent extent = {slot->block.data, slot->size};
+  slot->block.data = NULL;
+  atomic_fetch_sub_explicit(&trial->live_bytes, slot->size, memory_order_relaxed);
+  if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) ol_extents_remove(&trial->live, extent);
+  if (!may_touch(trial, OL_WATCH_MARKS)) return true;
+  ol_trial_note(trial, "the reading of a live block");
+  const size_t offset = ol_extent_find_damage(extent, mark_of(step));
+  if (offset == extent.size) return true;
+  list_step(trial, step);
+  ol_report_fault(trial->report, "byte %zu of a live block of %zu bytes was overwritten", offset,
+                  extent.size);
+  return false;
+}
+
+static void free_slot(ol_trial *trial, const ol_step *step) {
+  const ol_block block = trial->slots[step->slot].block;
+  if (!block.data || !vacate(trial, step)) return;
+  enter_subject(trial, step, "a free");
+  ol_free(trial->allocator, &block);
+  leave_subject(trial, step);
+}
+
+static void fill_slot(ol_trial *trial, const ol_step *step) {
+  // In a race each step is one call.
+  if (trial->slots[step->slot].block.data && (step->pause || step->is_single_stepped)) return;
+  free_slot(trial, &(ol_step){OL_STEP_FREE, .slot = step->slot,
+                              .on_second_thread = step->on_second_thread});
+  ol_block block = {0};
+  if (!ol_trial_has_failed(trial) && request_block(trial, step, &block))
+    keep_block(trial, step, &block);
+}
+
+static unsigned char pattern_at(size_t offset) { return (unsigned char)(offset % 251 + 1); }
+
+static void reallocate(ol_trial *trial, const ol_step *step) {
+  const ol_slot old = trial->slots[step->slot];
+  if (!old.block.data || !vacate(trial, step)) return;
+  unsigned char *bytes = old.block.data;
+  for (size_t i = 0; i < old.size; i++) bytes[i] = pattern_at(i);
+  enter_subject(trial, step, "a realloc");
+  void *moved = trial->malloc_ops->reallocate(trial->subject->context, bytes, step->size);
+  if (!moved && step->size <= LARGEST_GRANTED && !trial->is_starved)
+    ol_report_fault(trial->report, "realloc from %zu to %zu bytes failed", old.size, step->size);
+  ol_step result = *step; // a failed call leaves the old block
+  result.size = moved ? step->size : old.size;
+  bytes = moved ? moved : bytes;
+  ol_trial_note(trial, "the reading of a block after realloc");
+  const size_t kept = result.size > PTRDIFF_MAX / 4 ? 0 : OL_MIN(old.size, result.size);
+  for (size_t i = 0; i < kept && !ol_trial_has_failed(trial); i++)
+    if (bytes[i] != pattern_at(i))
+      ol_report_fault(trial->report, "realloc from %zu to %zu bytes lost byte %zu", old.size,
+                      step->size, i);
+  if (!moved) result.alignment = 1;
+  keep_block(trial, &result, &(ol_block){bytes, result.size});
+}
+
+// Needs no view of the memory beneath: an allocator that never frees never reuses an address.
+static void await_reuse(ol_trial *trial, const ol_step *step) {
+  const size_t size = step->size, rounds = QUARANTINE_BOUND / OL_MAX(size, 1024) + 1;
+  const size_t remembered = OL_MIN(size / 1024 + 8, REMEMBERED_ADDRESSES);
+  uintptr_t seen[REMEMBERED_ADDRESSES];
+  const bool was_unlisted = trial->is_unlisted;
+  bool is_reused = false;
+  for (size_t round = 0; round < rounds && !is_reused; round++) {
+    ol_block block;
+    if (!request_block(trial, step, &block)) break;
+    trial->is_unlisted = true;
+    const uintptr_t address = (uintptr_t)block.data;
+    ol_trial_note(trial, "a free");
+    ol_free(trial->allocator, &block);
+    for (size_t i = 0; i < OL_MIN(round, remembered); i++)
+      is_reused |= address < seen[i] + size && seen[i] < address + size;
+    // Later addresses replace the first ones ever more slowly, which finds a cycle of any length.
+    if (round < remembered || !(round & (round - 1)))
+      seen[round < remembered ? round : (size_t)__builtin_ctzll(round) % remembered] = address;
+  }
+  trial->is_unlisted = was_unlisted;
+  if (!is_reused)
+    ol_report_fault(trial->report, "it leaked: %zu blocks of %zu bytes were freed and none reused",
+                    rounds, size);
+}
+
+static void starve(ol_trial *trial, const ol_step *step) {
+  if (!step->size && !trial->is_starved) return;
+  list_step(trial, step);
+  trial->is_starved = step->size != 0;
+  const uint64_t count = !step->size ? 0 : step->once ? 1 : UINT64_MAX;
+  if (trial->malloc_ops)
+    trial->malloc_ops->starve(trial->subject->context, trial->is_starved);
+  else if (ol_faults_injected(trial->faults, &trial->injected) != OL_OK ||
+           ol_faults_arm(trial->faults, step->size, count) != OL_OK)
+    ol_report_fault(trial->report, "the kit can't inject failures: %s", ol_last_error());
+}
+
+void ol_trial_run_here(ol_trial *trial, const ol_step *step) {
+  switch (step->kind) {
+  case OL_STEP_ALLOCATE:
+    if (trial->allocator) fill_slot(trial, step);
+    break;
+  case OL_STEP_FREE:
+    free_slot(trial, step);
+    break;
+  case OL_STEP_TRIM:
+    if (!trial->allocator || !trial->allocator->ops->trim) break;
+    enter_subject(trial, step, "a trim");
+    ol_allocator_trim(trial->allocator);
+    leave_subject(trial, step);
+    break;
+  case OL_STEP_REALLOCATE:
+    reallocate(trial, step);
+    break;
+  case OL_STEP_STARVE:
+    starve(trial, step);
+    break;
+  case OL_STEP_REUSE:
+    await_reuse(trial, step);
+    break;
+  case OL_STEP_END_THREAD:
+    if (!trial->second.exists) break;
+    enter_subject(trial, step, "the end of a thread");
+    ol_second_thread_destroy(&trial->second);
+  }
+}
+
+static bool create_second_thread(ol_trial *trial) {
+  trial->second.job = run_job, trial->second.context = trial;
+  if (ol_second_thread_create(&trial->second)) return true;
+  ol_report_fault(trial->report, "the kit can't start a thread");
+  return false;
+}
+
+// Both return the step after the last that they used.
+
+static const ol_step *run_on_second_thread(ol_trial *trial, const ol_step *step,
+                                           const ol_step *end) {
+  ol_step unpaused = *step;
+  unpaused.pause = 0;
+  trial->job = step->pause ? &unpaused : step;
+  const ol_step *next = step + 1;
+  while (!step->pause && next < end && next->on_second_thread && !next->pause) next++;
+  trial->job_end = trial->job + (next - step);
+  ol_second_thread_begin_job(&trial->second);
+  ol_second_thread_finish_job(&trial->second);
+  return next;
+}
+
+static const ol_step *run_with_pauses(ol_trial *trial, const ol_step *step, const ol_step *end) {
+  trial->pending = trial->end = step + 1;
+  while (trial->end < end && trial->end->pause && trial->end->pause >= trial->end[-1].pause)
+    trial->end++;
+  trial->position = 0;
+  ol_single_step_install(on_instruction, trial);
+  ol_trial_run_here(trial, step);
+  ol_single_step_uninstall();
+
+  return trial->end;
+}
+
+static void compare_count(ol_trial *trial) {
+  const long long live = (long long)trial->live_bytes;
+  if (trial->subject->in_use && trial->allocator && ol_trial_count(trial) < live)
+    ol_report_fault(trial->report, "it counts %lld bytes while %lld are in use",
+                    ol_trial_count(trial), live);
+}
+
+void ol_trial_run(ol_trial *trial, const ol_step *steps, size_t count) {
+  for (const ol_step *end = steps + count; steps < end && !ol_trial_has_failed(trial);) {
+    if (steps->kind == OL_STEP_ALLOCATE || steps->kind == OL_STEP_REUSE)
+      ol_trial_create_allocator(trial);
+    if (ol_trial_has_failed(trial)) return;
+    if (!steps->on_second_thread && !steps->is_single_stepped)
+      ol_trial_run_here(trial, steps++);
+    else if (create_second_thread(trial))
+      steps = (steps->on_second_thread ? run_on_second_thread : run_with_pauses)(trial, steps, end);
+    if (ol_trial_watches(trial, OL_WATCH_EVERY_COUNT)) compare_count(trial);
+  }
 }

@@ -1,56 +1,99 @@
-// One check's run on one allocator: the blocks it holds, and the watched memory beneath it.
+// Runs steps on a subject, and judges what it does. After the first fault, steps do nothing.
+//   trial.c  the steps
+//   audit.c  the allocator's creation and end, and what it leaves behind
 #ifndef OL_MEMORY_CONFORMANCE_TRIAL_H
 #define OL_MEMORY_CONFORMANCE_TRIAL_H
 
-#include <onloan/conformance.h>
-#include <stdatomic.h>
+#include "memory/conformance/blocks.h"
+#include "memory/conformance/second_thread.h"
 
-enum { OL_HAND_SIZE = 96, OL_FAULT_CAPACITY = 256 };
+// What is judged. Each check looks only for its own kind of fault, so that it blames no other.
+enum {
+  OL_WATCH_ALIGNMENT = 1 << 0,
+  OL_WATCH_ADDRESSES = 1 << 1, // needs the calls to end one at a time
+  OL_WATCH_MARKS = 1 << 2,
+  OL_WATCH_ZEROS = 1 << 3,
+  OL_WATCH_COUNTS = 1 << 4,
+  OL_WATCH_BENEATH = 1 << 5,     // after `destroy`
+  OL_WATCH_FOOTPRINT = 1 << 6,   // likewise; may run the steps several times
+  OL_WATCH_TRIMMED = 1 << 7,     // both of those after a trim too
+  OL_WATCH_EVERY_COUNT = 1 << 8, // the subject's own after each step, and not only at the end
+  OL_WATCH_OVERLAP = OL_WATCH_ADDRESSES | OL_WATCH_MARKS,
+  OL_WATCH_LEAKS = OL_WATCH_BENEATH | OL_WATCH_FOOTPRINT,
+};
 
-// Beneath the allocator: statistics -> faults -> guard -> system.
+// What a library with malloc's interface has beyond an ol_subject. All get the subject's context.
+typedef struct ol_malloc_ops {
+  ol_request_printer *print_request;
+  void *(*reallocate)(void *context, void *data, size_t size); // may be NULL
+  size_t (*usable_size)(void *context, void *data);            // SIZE_MAX if unknown
+  void (*starve)(void *context, bool is_starved); // makes the system refuse more memory
+} ol_malloc_ops;
+
+typedef struct ol_slot {
+  ol_block block; // `data` is NULL if it is empty
+  size_t size;    // as requested
+} ol_slot;
+
 typedef struct ol_trial {
-  const ol_subject *subject;
-  ol_allocator *allocator;
+  ol_allocator beneath; // what `create` gets; then statistics -> faults -> guard -> system
   ol_allocator *statistics, *faults, *guard;
-  size_t first_count; // the subject's own, before the check
-  atomic_flag has_fault;
-  char fault[OL_FAULT_CAPACITY]; // the guard's first report
+  const ol_subject *subject;
+  const ol_malloc_ops *malloc_ops; // may be NULL
+  ol_report *report;
+  uint64_t random;
+  ol_allocator *allocator;           // NULL until a step needs it
+  size_t first_count, first_beneath; // just after `create`
+  int64_t first_footprint[2];        // just before it
+  bool is_starved, is_unlisted;      // the latter keeps steps out of the report
+  bool is_closing;
+  uint64_t injected; // by the last starving
+  ol_second_thread second;
+  const ol_step *job, *job_end; // the second thread's
+  const ol_step *pending, *end; // the steps that wait for their pause
+  unsigned position;            // in the call that is being single-stepped
+  _Atomic size_t live_bytes;
+  ol_slot slots[OL_SLOT_COUNT];
+  ol_extents live;
 } ol_trial;
 
-// Blocks that one thread holds. Each is checked as it comes and as it goes.
-typedef struct ol_hand {
-  ol_trial *trial;
-  uint64_t random;
-  ol_block blocks[OL_HAND_SIZE]; // `data` is NULL where there is none
-} ol_hand;
+// Takes a zeroed trial with its subject and report set. Close it even after a fault.
+void ol_trial_open(ol_trial *trial);
+void ol_trial_close(ol_trial *trial);
 
-// Call ol_trial_end even if this fails.
-OL_CHECKED ol_status ol_trial_begin(ol_trial *trial, const ol_subject *subject);
+// Each life of the allocator goes between these two. Ending frees the blocks that are left.
+void ol_trial_begin(ol_trial *trial, unsigned watches);
+void ol_trial_end(ol_trial *trial);
 
-// Makes the subject's allocator, and passes on the status of its `create`.
-OL_CHECKED ol_status ol_trial_create(ol_trial *trial);
+// A single-stepped call must come together with the steps for its pauses.
+void ol_trial_run(ol_trial *trial, const ol_step *steps, size_t count);
 
-// Destroys it, and fails if memory is left behind. Every block must be back.
-OL_CHECKED ol_status ol_trial_audit(ol_trial *trial);
+// Runs a step on the calling thread, whichever that is. Threads that do so at once need slots of
+// their own, `is_unlisted`, and no OL_WATCH_ADDRESSES.
+void ol_trial_run_here(ol_trial *trial, const ol_step *step);
 
-// Returns `status`, or a failure if the guard has found the memory beneath misused.
-OL_CHECKED ol_status ol_trial_end(ol_trial *trial, ol_status status);
+// Makes the allocator if there is none yet, and returns whether there is one.
+bool ol_trial_create_allocator(ol_trial *trial);
 
-// The subject's own count, less what it was before the check. 0 if it keeps none.
-int64_t ol_trial_count(const ol_trial *trial);
+// The subject's own count, less what it was after `create`. It must keep one.
+static inline long long ol_trial_count(const ol_trial *trial) {
+  const ol_subject *subject = trial->subject;
+  return (long long)(subject->in_use(subject->context, trial->allocator) - trial->first_count);
+}
 
-// Fills an empty slot. A wrong block, or a failure with no message, gives OL_ERROR_RUNTIME;
-// other failures are the allocator's own.
-OL_CHECKED ol_status ol_hand_take(ol_hand *hand, size_t slot, ol_request request);
+// Reports a failed call, unless memory beneath was refused on purpose and it says so.
+void ol_trial_judge_failure(ol_trial *trial, ol_status status, const char *call);
 
-// Frees the slot's block, if it has one. Fails if its contents have changed.
-OL_CHECKED ol_status ol_hand_drop(ol_hand *hand, size_t slot);
+static inline bool ol_trial_has_failed(const ol_trial *trial) { return trial->report->format; }
 
-// Frees them all, and returns `status`, or the first failure if that is OL_OK.
-OL_CHECKED ol_status ol_hand_clear(ol_hand *hand, ol_status status);
+static inline bool ol_trial_watches(const ol_trial *trial, unsigned watch) {
+  return trial->report->watches & watch;
+}
 
-// Log-uniform, from 1 byte to just under 2^`bits`.
-size_t ol_hand_random_size(ol_hand *hand, unsigned bits);
-uint64_t ol_hand_random(ol_hand *hand);
+// Call just before calling the subject.
+static inline void ol_trial_note(const ol_trial *trial, const char *activity) {
+  atomic_store_explicit(&trial->report->activity, activity, memory_order_relaxed);
+  atomic_fetch_add_explicit(&trial->report->progress, 1, memory_order_relaxed);
+}
 
 #endif

@@ -1,6 +1,6 @@
 add_library(allocator_fixtures STATIC fixtures.c)
 target_link_libraries(allocator_fixtures PUBLIC onloan_testing onloan_conformance)
-foreach(suite stacks pool chain_threads limit guard kit)
+foreach(suite stacks pool chain_threads limit guard)
   onloan_add_suite(test_${suite} allocator_fixtures)
 endforeach()
 # Under ThreadSanitizer the pairs take a minute, and share no state that the tall stack doesn't.

@@ -64,46 +64,55 @@ static size_t read_allocated(void *context, ol_allocator *top) {
   return (size_t)cpu_stats().allocated;
 }
 
-static ol_status register_stack(stack description) {
-  static stack stacks[LAYERS * LAYERS + LAYERS + 1];
-  static size_t count;
-  stack *self = &stacks[count++];
-  *self = description;
-  for (int i = self->height, length = 0; i-- > 0;)
-    length += snprintf(self->name + length, sizeof self->name - (size_t)length, "%s%s",
-                       names[self->layers[i]], i ? " on " : "");
-  return ol_conformance_register(
-      &(ol_subject){.name = self->name,
-                    .create = create_stack,
-                    .destroy = destroy_stack,
-                    .in_use = self->layers[self->height - 1] == STATISTICS ? read_statistics : NULL,
-                    .context = self});
+static void check_stack(stack self, bool with_races) {
+  for (int i = self.height, length = 0; i-- > 0;)
+    length += snprintf(self.name + length, sizeof self.name - (size_t)length, "%s%s",
+                       names[self.layers[i]], i ? " on " : "");
+  const ol_subject subject = {.name = self.name,
+                              .create = create_stack,
+                              .destroy = destroy_stack,
+                              .in_use = self.layers[self.height - 1] == STATISTICS ? read_statistics
+                                                                                   : NULL,
+                              .context = &self};
+  for (ol_check check = 0; check < OL_CHECK_COUNT; check++)
+    if (with_races || check != OL_CHECK_RACES)
+      CU_ASSERT(suite_is_ok(ol_conformance_check(&subject, check)));
 }
 
-// Layers that only pass requests on have one behaviour between them, so one stands for all beneath.
-static ol_status register_subjects(void) {
-  static const layer lower[] = {POOL, PAGED_POOL, PAGED_GUARD, LIMIT};
-  for (layer top = 0; top < LAYERS; top++) {
-    OL_TRY(register_stack((stack){.height = 1, .layers = {top}}));
-    for (size_t i = 0; WITH_PAIRS && i < OL_COUNT_OF(lower); i++)
-      OL_TRY(register_stack((stack){.height = 2, .layers = {lower[i], top}}));
-  }
-  OL_TRY(register_stack(
-      (stack){.height = 5, .layers = {PAGED_POOL, PAGED_GUARD, FAULTS, LIMIT, STATISTICS}}));
-  OL_TRY(
-      ol_conformance_register(&(ol_subject){.name = "system", .allocator = ol_system_allocator()}));
-  ol_subject chain = {.name = "CPUPlace", .in_use = read_allocated};
-  OL_TRY(ol_place_allocator(ol_cpu_place(), &chain.allocator));
-  return ol_conformance_register(&chain);
+static void each_layer_alone(void) {
+  for (layer top = 0; top < LAYERS; top++)
+    check_stack((stack){.height = 1, .layers = {top}}, top == POOL || top == PAGED_POOL);
+}
+
+// Layers that only pass requests on have one behaviour between them, so one stands for all.
+static void each_pair_of_layers(void) {
+  static const layer kinds[] = {POOL, PAGED_POOL, PAGED_GUARD, LIMIT};
+  for (size_t top = 0; WITH_PAIRS && top < OL_COUNT_OF(kinds); top++)
+    for (size_t i = 0; i < OL_COUNT_OF(kinds); i++)
+      check_stack((stack){.height = 2, .layers = {kinds[i], kinds[top]}}, false);
+}
+
+// Layers share no state, so one stack races all of them.
+static void a_stack_of_every_layer(void) {
+  check_stack((stack){.height = 5, .layers = {PAGED_POOL, PAGED_GUARD, FAULTS, LIMIT, STATISTICS}},
+              true);
 }
 
 static void the_chain_ends_up_holding_nothing(void) {
+  ol_subject chain = {.name = "CPUPlace", .in_use = read_allocated};
+  ASSERT_OK(ol_place_allocator(ol_cpu_place(), &chain.allocator));
+  for (ol_check check = 0; check < OL_CHECK_COUNT; check++)
+    ASSERT_OK(
+        ol_conformance_check_with(&chain, check, &(ol_conformance_options){.in_process = true}));
   CU_ASSERT(cpu_stats().peak_reserved > 0);
   ol_empty_caches();
   CU_ASSERT_EQUAL(cpu_stats().reserved, 0);
 }
 
 int main(void) {
-  CU_TestInfo tests[] = {TEST(the_chain_ends_up_holding_nothing), CU_TEST_INFO_NULL};
-  return suite_is_ok(register_subjects()) ? suite_run("stacks", tests) : EXIT_FAILURE;
+  CU_TestInfo tests[] = {TEST(each_layer_alone), TEST(each_pair_of_layers),
+                         TEST(a_stack_of_every_layer), TEST(the_chain_ends_up_holding_nothing),
+                         CU_TEST_INFO_NULL};
+  const ol_subject system = {.name = "system", .allocator = ol_system_allocator()};
+  return suite_is_ok(ol_conformance_register(&system)) ? suite_run("stacks", tests) : EXIT_FAILURE;
 }

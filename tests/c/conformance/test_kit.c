@@ -1,12 +1,16 @@
-// Proves the conformance kit on an allocator that can be given one flaw at a time.
+// The kit's interface and reports, on an allocator that can be given one flaw at a time.
+#include "memory/conformance/isolation.h"
 #include "memory/util/compiler.h"
 #include "tests/c/allocators/fixtures.h"
 
 #include <onloan/conformance.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 typedef enum flaw {
   NONE,
@@ -136,7 +140,7 @@ static void each_check_finds_its_flaw(void) {
     CU_ASSERT(strstr(ol_last_error(), ol_check_name(cases[i].check)) != NULL);
     proven |= 1U << cases[i].check;
   }
-  CU_ASSERT_EQUAL(proven, (1U << OL_CHECK_COUNT) - 1);
+  CU_ASSERT_EQUAL(proven, (1U << OL_CHECK_RACES) - 1); // test_mutants.c has the races
 }
 
 static ol_status bump(ol_allocator *self, const ol_request *request, ol_block *block) {
@@ -157,6 +161,81 @@ static void finds_a_leak_in_a_source_that_it_cannot_see_beneath(void) {
   ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_LEAKS), OL_ERROR_RUNTIME, "none reused");
 }
 
+static void shortens_the_steps_to_those_that_matter(void) {
+  const ol_subject subject = subject_with(&(flaw){CAPS_ALIGNMENT});
+  const ol_conformance_options options = {.seed = 77};
+  ASSERT_FAILS(ol_conformance_check_with(&subject, OL_CHECK_ALIGNMENT, &options), OL_ERROR_RUNTIME,
+               "The seed is 77. These steps lead to it:\n");
+  CU_ASSERT(!ol_process_can_fork() || !strstr(ol_last_error(), "earlier steps"));
+}
+
+static void hang(void) {
+  for (;;) pause();
+}
+
+static void crash(void) { (void)raise(SIGABRT); }
+
+static void quit(void) { _exit(0); }
+
+static void (*accident)(void);
+
+static ol_status allocate_or_not(ol_allocator *self, const ol_request *request, ol_block *block) {
+  (void)self;
+  if (request->size == 777) accident();
+  return ol_allocate(ol_system_allocator(), request, block);
+}
+
+static void free_to_system(ol_allocator *self, const ol_block *block) {
+  (void)self;
+  ol_free(ol_system_allocator(), block);
+}
+
+static ol_status check_with(void (*mishap)(void), bool in_process) {
+  static const ol_allocator_ops ops = {"unlucky", allocate_or_not, free_to_system};
+  accident = mishap;
+  return ol_conformance_check_with(
+      &(ol_subject){"unlucky", &(ol_allocator){&ops}}, OL_CHECK_OVERLAP,
+      &(ol_conformance_options){.deadline = mishap == hang ? 1 : 0, .in_process = in_process});
+}
+
+static void a_crash_a_hang_and_an_exit_are_failures(void) {
+  if (!ol_process_can_fork()) return; // ThreadSanitizer has a thread
+  ASSERT_FAILS(check_with(crash, false), OL_ERROR_RUNTIME,
+               "unlucky fails the overlap check: it crashed (Aborted) during an allocation\n"
+               "The seed is 1. These steps lead to it:\n  p1 = allocate(777, alignment 8)");
+  ASSERT_FAILS(check_with(hang, false), OL_ERROR_RUNTIME, "it hung during an allocation");
+  ASSERT_FAILS(check_with(quit, false), OL_ERROR_RUNTIME, "it ended the process with status 0");
+}
+
+static void they_are_named_before_they_end_a_process_that_cannot_fork(void) {
+  if (!ol_process_can_fork()) return;
+  for (int hangs = 0; hangs < 2; hangs++) {
+    FILE *output = tmpfile();
+    CU_ASSERT_FATAL(output != NULL);
+    const pid_t child = fork();
+    if (child == 0) {
+      dup2(fileno(output), STDERR_FILENO);
+      _exit((int)check_with(hangs ? hang : crash, true));
+    }
+    int status = 0;
+    char text[2000] = "";
+    CU_ASSERT(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
+    CU_ASSERT(pread(fileno(output), text, sizeof text - 1, 0) > 0);
+    CU_ASSERT(strstr(text, hangs ? "overlap check: it hung" : "overlap check: it crashed") != NULL);
+    CU_ASSERT(strstr(text, "allocate(777, alignment 8)") != NULL);
+    (void)fclose(output);
+  }
+}
+
+static void takes_defaults_from_the_environment(void) {
+  const ol_subject subject = subject_with(&(flaw){GIVES_NULL_FOR_ZERO});
+  setenv("ONLOAN_CONFORMANCE_SEED", "12", 1);
+  ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_ZERO_SIZE), OL_ERROR_RUNTIME, "seed is 12.");
+  setenv("ONLOAN_CONFORMANCE_SEED", "twelve", 1);
+  ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_VALUE, "ONLOAN_CONFORMANCE_SEED must be");
+  unsetenv("ONLOAN_CONFORMANCE_SEED");
+}
+
 static void refuses_bad_arguments(void) {
   const ol_subject system = {.allocator = ol_system_allocator()};
   ASSERT_FAILS(ol_conformance_run(&(ol_subject){.name = "nobody"}), OL_ERROR_VALUE, "either");
@@ -164,8 +243,14 @@ static void refuses_bad_arguments(void) {
 }
 
 int main(void) {
-  CU_TestInfo tests[] = {TEST(passes_it_without_a_flaw), TEST(each_check_finds_its_flaw),
+  CU_TestInfo tests[] = {TEST(passes_it_without_a_flaw),
+                         TEST(each_check_finds_its_flaw),
                          TEST(finds_a_leak_in_a_source_that_it_cannot_see_beneath),
-                         TEST(refuses_bad_arguments), CU_TEST_INFO_NULL};
+                         TEST(shortens_the_steps_to_those_that_matter),
+                         TEST(a_crash_a_hang_and_an_exit_are_failures),
+                         TEST(they_are_named_before_they_end_a_process_that_cannot_fork),
+                         TEST(takes_defaults_from_the_environment),
+                         TEST(refuses_bad_arguments),
+                         CU_TEST_INFO_NULL};
   return suite_run("kit", tests);
 }

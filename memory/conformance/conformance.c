@@ -1,0 +1,103 @@
+// The kit's public calls.
+#include "memory/conformance/isolation.h"
+
+#include "memory/util/compiler.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { DEFAULT_SEED = 1, DEFAULT_DEADLINE = 30, MESSAGE_CAPACITY = 1024 };
+
+static const ol_check_entry *find_entry(ol_check check) {
+  for (size_t i = 0; i < OL_COUNT_OF(ol_checks) && check != OL_CHECK_COUNT; i++)
+    if (ol_checks[i].check == check) return &ol_checks[i];
+  return NULL;
+}
+
+const char *ol_check_name(ol_check check) {
+  const ol_check_entry *entry = find_entry(check);
+  return entry ? entry->name : "an unknown check";
+}
+
+// Leaves `*value` as it is if the variable is unset, empty or 0.
+static ol_status read_variable(const char *name, double *value) {
+  const char *text = getenv(name);
+  char *end = NULL;
+  const double number = text ? strtod(text, &end) : 0;
+  if (text && (*end || !(number >= 0 && number < 0x1p53)))
+    return ol_fail(OL_ERROR_VALUE, "%s must be a number from 0 to 2^53, not '%s'", name, text);
+  if (number > 0) *value = number;
+  return OL_OK;
+}
+
+static ol_status complete(ol_conformance_options *options) {
+  double seed = DEFAULT_SEED, deadline = DEFAULT_DEADLINE, in_process = 0;
+  OL_TRY(read_variable("ONLOAN_CONFORMANCE_SEED", &seed));
+  OL_TRY(read_variable("ONLOAN_CONFORMANCE_DEADLINE", &deadline));
+  OL_TRY(read_variable("ONLOAN_CONFORMANCE_IN_PROCESS", &in_process));
+  if (!(options->deadline >= 0))
+    return ol_fail(OL_ERROR_VALUE, "a deadline can't be %g s", options->deadline);
+  if (!options->seed) options->seed = (uint64_t)seed;
+  if (options->deadline == 0) options->deadline = deadline;
+  options->in_process |= in_process > 0;
+  return OL_OK;
+}
+
+void ol_describe(const ol_run *run, const ol_report *report, FILE *text) {
+  const ol_subject *subject = run->subject;
+  (void)fprintf(text, "%s fails the %s check: %.*s\nThe seed is %" PRIu64 ".",
+                subject->name ? subject->name : "the allocator", run->entry->name,
+                OL_FAULT_CAPACITY, report->fault, run->options.seed);
+  if (report->count)
+    (void)fputs(" These steps lead to it:", text);
+  else if (run->entry->check == OL_CHECK_RACES)
+    (void)fputs(" Threads were running freely, in an order that can't be repeated.", text);
+  ol_report_print_steps(report, run->malloc_ops ? run->malloc_ops->print_request : NULL,
+                        subject->context, text);
+}
+
+static ol_status run_and_describe(const ol_run *run, ol_report *report) {
+  const bool forks =
+      !run->options.in_process && run->subject->memory != OL_MEMORY_DEVICE && ol_process_can_fork();
+  OL_TRY((forks ? ol_run_in_child : ol_run_in_process)(run, report));
+  if (!report->format) return OL_OK;
+  if (forks) ol_shorten(run, report);
+  char message[MESSAGE_CAPACITY] = "";
+  FILE *text = fmemopen(message, sizeof message - 1, "w");
+  if (!text) return ol_fail(OL_ERROR_RUNTIME, "%s", report->fault);
+  ol_describe(run, report, text);
+  (void)fclose(text);
+  return ol_fail(OL_ERROR_RUNTIME, "%s", message);
+}
+
+ol_status ol_check_run(const ol_check_entry *entry, const ol_subject *subject,
+                       const ol_malloc_ops *malloc_ops, const ol_conformance_options *options) {
+  ol_run run = {entry, subject, malloc_ops};
+  if (options) run.options = *options;
+  OL_TRY(complete(&run.options));
+  ol_report *report = ol_report_create();
+  if (!report) return OL_ERROR_MEMORY;
+  const ol_status status = run_and_describe(&run, report);
+  ol_report_destroy(report);
+  return status;
+}
+
+ol_status ol_conformance_check_with(const ol_subject *subject, ol_check check,
+                                    const ol_conformance_options *options) {
+  if (!subject || !subject->allocator == !subject->create)
+    return ol_fail(OL_ERROR_VALUE, "a subject needs either `allocator` or `create`");
+  const ol_check_entry *entry = find_entry(check);
+  if (!entry) return ol_fail(OL_ERROR_VALUE, "there is no check %d", check);
+  return ol_check_run(entry, subject, NULL, options);
+}
+
+ol_status ol_conformance_check(const ol_subject *subject, ol_check check) {
+  return ol_conformance_check_with(subject, check, NULL);
+}
+
+ol_status ol_conformance_run(const ol_subject *subject) {
+  for (size_t i = 0; i < OL_COUNT_OF(ol_checks); i++)
+    if (ol_checks[i].check != OL_CHECK_COUNT)
+      OL_TRY(ol_conformance_check(subject, ol_checks[i].check));
+  return OL_OK;
+}

@@ -1,0 +1,45 @@
+#include "memory/conformance/footprint.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+// glibc counts the chunks in a thread's cache as in use. A full cache always adds the same.
+static void fill_thread_cache(void) {
+  enum { LARGEST_CACHED = 1032, MORE_THAN_A_BIN = 20 };
+  for (size_t size = 24; size <= LARGEST_CACHED; size += 16) {
+    void *volatile chunks[MORE_THAN_A_BIN];
+    for (int i = 0; i < MORE_THAN_A_BIN; i++) chunks[i] = malloc(size);
+    for (int i = 0; i < MORE_THAN_A_BIN; i++) free(chunks[i]);
+  }
+}
+
+// Wheels are built for C libraries that are older than mallinfo2.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+uint32_t ol_malloc_bytes_in_use(void) {
+  if (__sanitizer_get_current_allocated_bytes)
+    return (uint32_t)__sanitizer_get_current_allocated_bytes();
+  fill_thread_cache();
+  const struct mallinfo heap = mallinfo();
+  return (uint32_t)heap.uordblks + (uint32_t)heap.hblkhd;
+}
+#else
+uint32_t ol_malloc_bytes_in_use(void) { return 0; }
+#endif
+
+// Without stdio, which would call malloc.
+int64_t ol_process_bytes(const char *field) {
+  char text[4096] = "";
+  const int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  const char *line = read(file, text, sizeof text - 1) > 0 ? strstr(text, field) : NULL;
+  close(file);
+  return line ? strtoll(line + strlen(field), NULL, 10) * 1024 : 0;
+}

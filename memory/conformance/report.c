@@ -1,0 +1,98 @@
+#include "memory/conformance/report.h"
+
+#include <stdarg.h>
+
+enum { MAX_LINES = 11, SHORTEST_RUN = 4 };
+
+void ol_report_fault(ol_report *report, const char *format, ...) {
+  const char *none = NULL;
+  if (!atomic_compare_exchange_strong(&report->format, &none, format)) return;
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(report->fault, sizeof report->fault, format, arguments);
+  va_end(arguments);
+}
+
+static void print_allocate(void *context, const ol_step *step, FILE *text) {
+  (void)context;
+  (void)fprintf(text, "allocate(%zu, alignment %u%s)", step->size, (unsigned)step->alignment,
+                step->zeroed ? ", zeroed" : "");
+}
+
+static bool are_alike(const ol_step *a, const ol_step *b) {
+  return a->kind == b->kind && a->size == b->size && a->alignment == b->alignment &&
+         a->zeroed == b->zeroed && a->on_second_thread == b->on_second_thread && !b->pause &&
+         !a->pause && (a->kind == OL_STEP_ALLOCATE || a->kind == OL_STEP_FREE);
+}
+
+// How many steps the line that starts at `first` covers.
+static size_t line_length(const ol_report *report, size_t first) {
+  size_t end = first + 1;
+  while (end < report->count && are_alike(&report->steps[first], &report->steps[end])) end++;
+  return end - first < SHORTEST_RUN ? 1 : end - first;
+}
+
+// Blocks are numbered in the order of their allocation.
+static size_t number_of_block(const ol_report *report, size_t index) {
+  size_t number = 0, count = 0;
+  for (size_t i = 0; i <= index; i++) {
+    if (report->steps[i].kind != OL_STEP_ALLOCATE) continue;
+    count++;
+    if (report->steps[i].slot == report->steps[index].slot) number = count;
+  }
+  return number;
+}
+
+static void print_line(const ol_report *report, size_t index, size_t length,
+                       ol_request_printer *print_request, void *context, FILE *text) {
+  const ol_step *step = &report->steps[index];
+  const size_t block = number_of_block(report, index);
+  (void)fputs("\n  ", text);
+  if (step->pause)
+    (void)fprintf(text, "  at instruction %d, thread 2: ", step->pause);
+  else if (step->on_second_thread)
+    (void)fputs("thread 2: ", text);
+  switch (step->kind) {
+  case OL_STEP_ALLOCATE:
+    (void)fprintf(text, length > 1 ? "p%zu to p%zu" : "p%zu", block, block + length - 1);
+    (void)fputs(" = ", text);
+    print_request(context, step, text);
+    break;
+  case OL_STEP_FREE:
+    (void)fprintf(text, length > 1 ? "free(p%zu), and %zu more" : "free(p%zu)", block, length - 1);
+    break;
+  case OL_STEP_TRIM:
+    (void)fputs("trim()", text);
+    break;
+  case OL_STEP_REALLOCATE:
+    (void)fprintf(text, "p%zu = realloc(p%zu, %zu)", block, block, step->size);
+    break;
+  case OL_STEP_STARVE:
+    (void)fprintf(text,
+                  !step->size       ? "(memory is available again)"
+                  : step->once      ? "(request %zu beneath it will fail)"
+                  : step->size == 1 ? "(no more memory is available)"
+                                    : "(requests beneath it fail, from number %zu on)",
+                  step->size);
+    break;
+  case OL_STEP_REUSE:
+    (void)fputs("free(", text);
+    print_request(context, step, text);
+    (void)fputs("), repeatedly", text);
+    break;
+  case OL_STEP_END_THREAD:
+    (void)fputs("(thread 2 ends)", text);
+  }
+}
+
+void ol_report_print_steps(const ol_report *report, ol_request_printer *print_request,
+                           void *context, FILE *text) {
+  size_t lines = 0;
+  for (size_t i = 0; i < report->count; i += line_length(report, i)) lines++;
+  for (size_t i = 0; i < report->count; i += line_length(report, i), lines--) {
+    if (lines == MAX_LINES && i) (void)fprintf(text, "\n  (earlier steps: %zu)", i);
+    if (lines <= MAX_LINES)
+      print_line(report, i, line_length(report, i), print_request ? print_request : print_allocate,
+                 context, text);
+  }
+}

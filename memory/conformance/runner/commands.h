@@ -1,0 +1,17 @@
+// The commands of the program behind `python -m onloan.testing`, which validates their arguments.
+// Each returns the exit status.
+#ifndef OL_MEMORY_CONFORMANCE_RUNNER_COMMANDS_H
+#define OL_MEMORY_CONFORMANCE_RUNNER_COMMANDS_H
+
+enum { OL_EXIT_FAULT = 1, OL_EXIT_BAD_INPUT = 2 };
+
+// LIBRARY PREFIX NAME SEED DEADLINE [CHECK...]
+int ol_command_check(int count, char **words);
+
+// STEPS_FILE SLOTS [LIBRARY PREFIX]
+int ol_command_replay(int count, char **words);
+
+// Prints the thread's last error, and returns OL_EXIT_BAD_INPUT.
+int ol_complain(void);
+
+#endif

@@ -1,0 +1,98 @@
+// Replays a list of allocations and frees, and writes once to each page of each new block, as the
+// program that made them did at least. Prints the seconds of the first pass, of a later one and of
+// one that writes nothing, and then the growth of the process's peak resident bytes.
+#include "memory/conformance/footprint.h"
+#include "memory/conformance/runner/commands.h"
+#include "memory/conformance/runner/library.h"
+#include "memory/os/pages.h"
+#include "memory/os/wait.h"
+#include "memory/util/arithmetic.h"
+
+#include <fcntl.h>
+#include <onloan/facade.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum { LATER_PASSES = 4 };
+
+typedef enum action { FREE, ALLOCATE, ALLOCATE_ZEROED } action;
+
+// As _replay.py writes them. Every block is freed by the end.
+typedef struct step {
+  uint64_t size;
+  uint32_t slot, action;
+} step;
+
+typedef struct replay {
+  ol_allocator *chain; // CPUPlace's, or NULL for `library`
+  ol_library library;
+  const step *steps, *end;
+  ol_block *blocks;
+} replay;
+
+static bool allocate(const replay *self, size_t size, bool zeroed, ol_block *block) {
+  if (self->chain) {
+    const ol_request request = {.size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed};
+    return ol_allocate(self->chain, &request, block) == OL_OK;
+  }
+  const ol_library *library = &self->library;
+  block->data = zeroed && library->calloc ? library->calloc(1, OL_MAX(size, 1))
+                                          : library->malloc(OL_MAX(size, 1));
+  if (block->data && zeroed && !library->calloc) memset(block->data, 0, size);
+  return block->data;
+}
+
+static ol_status run_pass(const replay *self, bool writes, double *seconds) {
+  const size_t page = ol_page_size();
+  const int64_t start = ol_nanoseconds();
+  for (const step *next = self->steps; next < self->end; next++) {
+    ol_block *block = &self->blocks[next->slot];
+    if (next->action == FREE) {
+      self->chain ? ol_free(self->chain, block) : self->library.free(block->data);
+      continue;
+    }
+    if (!allocate(self, next->size, next->action == ALLOCATE_ZEROED, block))
+      return ol_fail(OL_ERROR_MEMORY, "can't allocate %zu bytes", (size_t)next->size);
+    volatile char *bytes = block->data;
+    for (size_t offset = 0; writes && offset < next->size; offset += page) bytes[offset] = 1;
+  }
+  *seconds += (double)(ol_nanoseconds() - start) * 1e-9;
+  return OL_OK;
+}
+
+// Both mappings are resident from the start, so that they don't count as the allocator's.
+static ol_status load_steps(const char *path, size_t slots, replay *self) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  struct stat details;
+  if (file < 0 || fstat(file, &details) != 0) return ol_fail(OL_ERROR_VALUE, "can't open %s", path);
+  const size_t size = (size_t)details.st_size;
+  self->steps = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  self->blocks = mmap(NULL, slots * sizeof(ol_block), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (self->steps == MAP_FAILED || self->blocks == MAP_FAILED)
+    return ol_fail(OL_ERROR_MEMORY, "out of memory for the trace");
+  self->end = self->steps + size / sizeof(step);
+  return OL_OK;
+}
+
+static ol_status run(int count, char **words) {
+  replay self = {0};
+  OL_TRY(load_steps(words[0], strtoull(words[1], NULL, 10), &self));
+  OL_TRY(count > 2 ? ol_library_load(words[2], words[3], &self.library)
+                   : ol_place_allocator(ol_cpu_place(), &self.chain));
+  const int64_t resident = ol_process_bytes("VmRSS:");
+  double first = 0, later = 0, calls = 0;
+  OL_TRY(run_pass(&self, true, &first));
+  for (int pass = 0; pass < LATER_PASSES; pass++) OL_TRY(run_pass(&self, true, &later));
+  const long long peak = ol_process_bytes("VmHWM:") - resident;
+  for (int pass = 0; pass < LATER_PASSES; pass++) OL_TRY(run_pass(&self, false, &calls));
+  printf("\nreplayed %g %g %g %lld\n", first, later / LATER_PASSES, calls / LATER_PASSES, peak);
+  return OL_OK;
+}
+
+int ol_command_replay(int count, char **words) {
+  return run(count, words) == OL_OK ? EXIT_SUCCESS : ol_complain();
+}

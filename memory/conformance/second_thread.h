@@ -1,0 +1,36 @@
+// A thread that runs one job at a time, and can be watched until the job ends or has to wait.
+#ifndef OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
+#define OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+
+typedef struct ol_second_thread {
+  void (*job)(void *context);
+  void *context;
+  bool exists, is_busy, must_end;
+  pthread_t thread;
+  sem_t begun, ended;
+  _Atomic int may_spin; // above 0 while the job is in code that may wait for a spin lock
+  int stat_file;        // the thread's own in /proc
+} ol_second_thread;
+
+// Both do nothing if there is nothing to do. Creating returns false if it fails.
+bool ol_second_thread_create(ol_second_thread *self);
+void ol_second_thread_destroy(ol_second_thread *self);
+
+// The rest may be called from a signal handler.
+
+// The thread must exist and not be busy.
+void ol_second_thread_begin_job(ol_second_thread *self);
+
+void ol_second_thread_finish_job(ol_second_thread *self);
+
+// Waits until the job ends, sleeps, or has been seen running `turns` times, as on a spin lock.
+// Time in which other processes keep the thread from running doesn't count.
+void ol_second_thread_run_until_blocked(ol_second_thread *self, int turns);
+
+bool ol_second_thread_is_asleep(ol_second_thread *self);
+
+#endif

@@ -1,0 +1,19 @@
+// Interrupts the calling thread after each instruction, with x86-64's trap flag. That lets a check
+// put another thread's calls at any point of a call, however many cores there are.
+#ifndef OL_MEMORY_CONFORMANCE_SINGLE_STEP_H
+#define OL_MEMORY_CONFORMANCE_SINGLE_STEP_H
+
+#include <stdbool.h>
+
+// Runs in a signal handler. Returns whether to go on stepping.
+typedef bool ol_instruction_hook(void *context, bool follows_system_call);
+
+// Takes over SIGTRAP for the process, and gives it back.
+void ol_single_step_install(ol_instruction_hook *hook, void *context);
+void ol_single_step_uninstall(void);
+
+// Turns stepping on or off for this thread, and returns whether it was on. It never comes on with
+// other processors, ThreadSanitizer, Valgrind or a debugger.
+bool ol_single_step_set(bool is_on);
+
+#endif

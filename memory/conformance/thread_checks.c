@@ -1,0 +1,189 @@
+// The checks that need several threads.
+#include "memory/conformance/checks.h"
+
+#include "memory/util/arithmetic.h"
+#include "memory/util/compiler.h"
+
+enum {
+  BATCH = 150,
+  MAX_PAUSES = 256,
+  LATEST_PAUSE = 3000,
+  CALLS_PER_PAUSE = 3,
+  THREADS = 3,
+  SLOTS_PER_THREAD = 48,
+  FREE_RUNNING_ROUNDS = 3,
+  FREE_RUNNING_STEPS = 4000,
+};
+
+static void run_batch(ol_trial *trial, ol_step step, size_t count, bool on_second_thread) {
+  ol_step steps[BATCH];
+  step.on_second_thread = on_second_thread;
+  for (size_t i = 0; i < count; i++, step.slot++) steps[i] = step;
+  ol_trial_run(trial, steps, count);
+}
+
+// The threads take turns, so a fault here is in what a thread owns, and not a race.
+void ol_check_cross_thread(ol_trial *trial) {
+  const ol_step release = {OL_STEP_FREE};
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
+  for (size_t size = 24; size < 2 << 20; size *= 3) {
+    const size_t count = size < 8000 ? BATCH : size < 200000 ? 20 : 4;
+    const ol_step request = ol_allocation_step(0, size);
+    for (int round = 0; round < 2; round++) {
+      run_batch(trial, request, count, false);
+      run_batch(trial, release, count, true);
+    }
+    // The second thread ends with blocks live, and with others that it has just freed.
+    for (int round = 0; round < 2 && !trial->subject->allocates_on_one_thread; round++) {
+      run_batch(trial, request, count, true);
+      run_batch(trial, release, count / 2, round);
+      if (round) ol_run_step(trial, (ol_step){OL_STEP_END_THREAD});
+      run_batch(trial, release, count, false);
+    }
+  }
+  ol_trial_end(trial);
+}
+
+// What the calls of one race are drawn from. With few slots, lists and slabs keep becoming empty;
+// with many, the threads' caches overflow.
+typedef struct workload {
+  size_t size, slots;
+  size_t instructions; // of allocations and frees, to single-step
+} workload;
+
+// For each kind of call, indexed by ol_step_kind.
+typedef struct coverage {
+  size_t spent[OL_STEP_TRIM + 1];  // instructions that were single-stepped
+  size_t length[OL_STEP_TRIM + 1]; // about as many as the last call had
+} coverage;
+
+// `allocations` and `trims` are the chances in 16.
+static ol_step draw_call(ol_trial *trial, const workload *load, size_t allocations, size_t trims) {
+  const size_t choice = ol_random_below(&trial->random, 16);
+  const size_t slot = ol_random_below(&trial->random, load->slots);
+  if (choice < trims) return (ol_step){OL_STEP_TRIM};
+  if (choice >= trims + allocations) return (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot};
+  ol_step step = ol_allocation_step(slot, load->size);
+  step.zeroed = choice % 4 == 0 && load->size < 8192;
+  return step;
+}
+
+// Leaves the allocator in a random state, with live blocks from both threads and from ended ones.
+static void shuffle_state(ol_trial *trial, const workload *load) {
+  uint64_t *random = &trial->random;
+  const bool is_alone = trial->subject->allocates_on_one_thread;
+  ol_step steps[MAX_PAUSES];
+  const size_t count = is_alone ? 0 : ol_random_below(random, load->slots + 2);
+  for (size_t i = 0; i < count; i++) {
+    steps[i] = draw_call(trial, load, 13, 0);
+    steps[i].on_second_thread = true;
+  }
+  ol_trial_run(trial, steps, count);
+  if (!ol_random_below(random, 12)) ol_run_step(trial, (ol_step){OL_STEP_END_THREAD});
+  const size_t allocations = is_alone ? 14 : 6 * ol_random_below(random, 3);
+  for (size_t left = ol_random_below(random, load->slots + 1); left > 0; left--)
+    ol_run_step(trial, draw_call(trial, load, allocations, 0));
+}
+
+// A trim, if those have had less than their share, or else whatever a random slot calls for.
+static ol_step choose_stepped_call(ol_trial *trial, const workload *load, const coverage *done) {
+  ol_step step = draw_call(trial, load, 16, 0);
+  if (trial->slots[step.slot].block.data) step = (ol_step){OL_STEP_FREE, .slot = step.slot};
+  if (trial->allocator->ops->trim &&
+      3 * done->spent[OL_STEP_TRIM] < done->spent[OL_STEP_ALLOCATE] + done->spent[OL_STEP_FREE])
+    step = (ol_step){OL_STEP_TRIM, .slot = OL_SLOT_COUNT - 1};
+  step.is_single_stepped = true;
+  return step;
+}
+
+// Single-steps one call, and has the second thread make calls of its own after each instruction.
+// Half of the time it starts late, since its early calls can use up the state that a race needs.
+static void race_one_call(ol_trial *trial, const workload *load, coverage *done) {
+  uint64_t *random = &trial->random;
+  ol_step steps[1 + MAX_PAUSES * CALLS_PER_PAUSE], *next = steps + 1;
+  steps[0] = choose_stepped_call(trial, load, done);
+  size_t *length = &done->length[steps[0].kind];
+  const size_t first = 1 + (ol_random_below(random, 2) ? ol_random_below(random, *length + 1) : 0);
+  const bool only_frees = trial->subject->allocates_on_one_thread;
+  const size_t allocations = only_frees ? 0 : 4 + ol_random_below(random, 7);
+  const size_t trims = only_frees ? 0 : ol_random_below(random, 3) * 2;
+  for (size_t pause = first; pause < first + MAX_PAUSES; pause++) {
+    for (size_t left = 1 + ol_random_below(random, CALLS_PER_PAUSE); left > 0; left--) {
+      *next = draw_call(trial, load, allocations, trims);
+      next->pause = (uint16_t)pause, next->on_second_thread = true;
+      next += next->kind == OL_STEP_TRIM || next->slot != steps[0].slot;
+    }
+  }
+  ol_trial_run(trial, steps, (size_t)(next - steps));
+  // The least is for where nothing can be single-stepped.
+  done->spent[steps[0].kind] += OL_MAX(trial->position, 16);
+  *length =
+      OL_MIN(trial->position + (trial->position >= next[-1].pause ? *length : 0), LATEST_PAUSE);
+}
+
+static void race_in_steps(ol_trial *trial, const workload *load, unsigned watches) {
+  coverage done = {0};
+  ol_trial_begin(trial, watches);
+  ol_run_step(trial, ol_allocation_step(0, load->size));
+  while (!ol_trial_has_failed(trial) &&
+         done.spent[OL_STEP_ALLOCATE] + done.spent[OL_STEP_FREE] < load->instructions) {
+    shuffle_state(trial, load);
+    race_one_call(trial, load, &done);
+  }
+  ol_trial_end(trial);
+}
+
+typedef struct racer {
+  pthread_t thread;
+  ol_trial *trial;
+  uint64_t random;
+  size_t first_slot;
+  bool only_frees;
+} racer;
+
+static void *run_freely(void *argument) {
+  racer *self = argument;
+  for (int i = 0; i < FREE_RUNNING_STEPS && !ol_trial_has_failed(self->trial); i++) {
+    const size_t slot = self->first_slot + ol_random_below(&self->random, SLOTS_PER_THREAD);
+    ol_step step = ol_allocation_step(slot, i % 16 ? 48 : ol_random_size(&self->random, 17));
+    step.zeroed = i % 3 == 0;
+    if (i % 200 == 199) step.kind = OL_STEP_TRIM;
+    if (self->only_frees) step.kind = OL_STEP_FREE;
+    ol_trial_run_here(self->trial, &step);
+  }
+  return NULL;
+}
+
+// Only cores that really run at once can split an instruction or reorder stores. In each round, a
+// thread frees what another allocated in the last.
+static void race_freely(ol_trial *trial, unsigned watches) {
+  ol_trial_begin(trial, watches);
+  if (ol_trial_has_failed(trial) || !ol_trial_create_allocator(trial)) return;
+  trial->is_unlisted = true;
+  for (size_t round = 0; round < FREE_RUNNING_ROUNDS; round++) {
+    racer racers[THREADS];
+    size_t started = 1;
+    for (size_t i = 0; i < THREADS; i++)
+      racers[i] = (racer){.trial = trial,
+                          .random = ol_random_below(&trial->random, UINT32_MAX),
+                          .first_slot = (i + round) % THREADS * SLOTS_PER_THREAD,
+                          .only_frees = i && trial->subject->allocates_on_one_thread};
+    while (started < THREADS &&
+           !pthread_create(&racers[started].thread, NULL, run_freely, &racers[started]))
+      started++;
+    if (started < THREADS) ol_report_fault(trial->report, "the kit can't start a thread");
+    run_freely(&racers[0]);
+    while (--started) pthread_join(racers[started].thread, NULL);
+  }
+  ol_trial_end(trial);
+}
+
+void ol_check_races(ol_trial *trial) {
+  static const workload workloads[] = {{48, 3, 12000},   {48, 8, 12000},    {64, 200, 6000},
+                                       {1000, 6, 8000},  {3000, 60, 6000},  {20000, 8, 12000},
+                                       {70000, 4, 6000}, {300000, 3, 3000}, {1200000, 3, 1500}};
+  const unsigned watches = OL_WATCH_MARKS | OL_WATCH_ZEROS | OL_WATCH_COUNTS | OL_WATCH_BENEATH;
+  for (size_t i = 0; i < OL_COUNT_OF(workloads); i++)
+    race_in_steps(trial, &workloads[i], watches | OL_WATCH_ADDRESSES);
+  race_freely(trial, watches);
+}
