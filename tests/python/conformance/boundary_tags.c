@@ -1,0 +1,158 @@
+// A malloc with boundary tags, a first-fit list and a spin lock. The environment variable MUTANT
+// names a one-line fault to switch on.
+#define _DEFAULT_SOURCE
+#include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define MUTANTS(X)                                                                                 \
+  X(SPLIT_OVERLAPS)                                                                                \
+  X(GRAIN_IS_8)                                                                                    \
+  X(MEMALIGN_IGNORES_PAGES)                                                                        \
+  X(EMPTY_BLOCK_IS_SHARED)                                                                         \
+  X(CALLOC_SKIPS_LARGE) X(USABLE_SIZE_IS_SHORT) X(ONE_SIZE_LEAKS) X(MAPPING_LEAKS)                 \
+      X(REALLOC_COPIES_LESS) X(REALLOC_FREES_ON_FAILURE) X(CALLOC_OVERFLOWS) X(HEADER_OVERFLOWS)   \
+          X(MAPPING_HAS_32_BITS) X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) X(SEARCH_DROPS_LOCK)
+#define AS_FLAG(name) static bool name;
+#define READ_FLAG(name) name = chosen && !strcmp(chosen, #name);
+MUTANTS(AS_FLAG)
+
+__attribute__((constructor)) static void choose_mutant(void) {
+  const char *chosen = getenv("MUTANT");
+  MUTANTS(READ_FLAG)
+}
+
+enum { HEADER = 16, REGION = 4 << 20, LARGEST_IN_REGION = 256 << 10 };
+enum { IS_FREE = 1, IS_MAPPING = 2, IS_OFFSET = 4, FLAGS = 7 };
+
+// The last two are there only while it is free. With IS_OFFSET, `before` leads to the real block.
+typedef struct chunk {
+  size_t before, size;
+  struct chunk *next, **link;
+} chunk;
+
+static chunk *free_list;
+static _Atomic bool is_locked;
+static _Alignas(4096) char empty_block[1];
+
+static void lock(void) {
+  while (atomic_exchange(&is_locked, true)) sched_yield();
+}
+
+static void unlock(void) { is_locked = false; }
+
+static size_t size_of(const chunk *part) { return part->size & ~(size_t)FLAGS; }
+
+static chunk *at(void *base, size_t offset) { return (chunk *)((char *)base + offset); }
+
+static chunk *header_of(void *data) { return (chunk *)((char *)data - HEADER); }
+
+static void insert(chunk *part, size_t size) {
+  part->size = size | IS_FREE;
+  at(part, size)->before = size;
+  part->next = free_list, part->link = &free_list;
+  if (free_list) free_list->link = &part->next;
+  free_list = part;
+}
+
+static void unlink_chunk(chunk *part) {
+  *part->link = part->next;
+  if (part->next) part->next->link = part->link;
+  part->size = size_of(part);
+}
+
+static chunk *map(size_t size) {
+  void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return data == MAP_FAILED ? NULL : data;
+}
+
+void *malloc(size_t size) {
+  if (EMPTY_BLOCK_IS_SHARED && !size) return empty_block;
+  if (size > PTRDIFF_MAX && !HEADER_OVERFLOWS) return NULL;
+  const size_t grain = GRAIN_IS_8 ? 8 : 16;
+  size_t needed = (size + HEADER + grain - 1) / grain * grain;
+  if (needed < sizeof(chunk)) needed = sizeof(chunk);
+  chunk *part = NULL;
+  if (needed > LARGEST_IN_REGION) {
+    if (!(part = map(MAPPING_HAS_32_BITS && needed >> 32 == 1 ? (uint32_t)needed : needed)))
+      return NULL;
+    part->size = needed | IS_MAPPING;
+    return at(part, HEADER);
+  }
+  lock();
+  for (part = free_list; part && size_of(part) < needed;) part = part->next;
+  if (!part && (part = map(REGION))) insert(part, REGION - HEADER);
+  if (!part) {
+    if (!FAILURE_KEEPS_LOCK) unlock();
+    return NULL;
+  }
+  if (SEARCH_DROPS_LOCK) unlock(), lock();
+  unlink_chunk(part);
+  if (SPLIT_OVERLAPS && size == 1001) needed -= 16;
+  if (part->size - needed >= sizeof(chunk)) {
+    insert(at(part, needed), part->size - needed);
+    part->size = at(part, needed)->before = needed;
+  }
+  unlock();
+  return at(part, HEADER);
+}
+
+void free(void *data) {
+  if (!data || data == empty_block) return;
+  chunk *part = header_of(data);
+  if (part->size & IS_OFFSET) part = header_of((char *)data - part->before);
+  if (part->size & IS_MAPPING) {
+    if (!MAPPING_LEAKS) munmap(part, size_of(part));
+    return;
+  }
+  if (ONE_SIZE_LEAKS && part->size == 96 + HEADER) return;
+  if (!FREE_TAKES_NO_LOCK) lock();
+  size_t size = part->size;
+  chunk *right = at(part, size), *left = at(part, -part->before);
+  if (right->size & IS_FREE) unlink_chunk(right), size += right->size;
+  if (part->before && left->size & IS_FREE) unlink_chunk(left), size += left->size, part = left;
+  insert(part, size);
+  if (!FREE_TAKES_NO_LOCK) unlock();
+}
+
+size_t malloc_usable_size(void *data);
+
+size_t malloc_usable_size(void *data) {
+  if (data == empty_block) return 0;
+  const chunk *part = header_of(data);
+  if (part->size & IS_OFFSET) return malloc_usable_size((char *)data - part->before) - part->before;
+  return size_of(part) - (USABLE_SIZE_IS_SHORT ? 2 * HEADER : HEADER);
+}
+
+void *calloc(size_t count, size_t size) {
+  size_t total = 0;
+  if (__builtin_mul_overflow(count, size, &total) && !CALLOC_OVERFLOWS) return NULL;
+  void *data = malloc(total);
+  const bool is_fresh = total > (CALLOC_SKIPS_LARGE ? LARGEST_IN_REGION / 2 : LARGEST_IN_REGION);
+  return data && !is_fresh ? memset(data, 0, total) : data;
+}
+
+void *realloc(void *data, size_t size) {
+  const size_t old = data ? malloc_usable_size(data) : 0;
+  if (size <= old && size > old / 2) return data;
+  void *moved = malloc(size);
+  const size_t kept = size < old ? size : old;
+  if (moved && data) memcpy(moved, data, REALLOC_COPIES_LESS ? kept & ~(size_t)15 : kept);
+  if (moved || REALLOC_FREES_ON_FAILURE) free(data);
+  return moved;
+}
+
+int posix_memalign(void **data, size_t alignment, size_t size) {
+  if (MEMALIGN_IGNORES_PAGES && alignment > 2048) alignment = 2048;
+  char *outer = size > PTRDIFF_MAX ? NULL : malloc(size + alignment + HEADER);
+  if (!outer) return ENOMEM;
+  const size_t offset = HEADER + (-(uintptr_t)(outer + HEADER) & (alignment - 1));
+  *data = outer + offset;
+  header_of(*data)->before = offset, header_of(*data)->size = IS_OFFSET;
+  return 0;
+}
