@@ -2,6 +2,7 @@
 
 #include "memory/core/hooks.h"
 #include "memory/os/fork.h"
+#include "memory/util/compiler.h"
 
 #include <limits.h>
 
@@ -26,7 +27,7 @@ bool ol_blas_can_read(ol_matrix matrix, int64_t rows, int64_t columns) {
            (const T *)p->b.data, (int)leading_step(p->b, p->depth, p->columns), 0, (T *)p->c.data, \
            (int)p->c.row_step)
 
-bool ol_blas_exists(void) { return true; }
+static bool exists(void) { return true; }
 
 static bool multiply(const ol_product *p, size_t itemsize) {
   if (itemsize == sizeof(float))
@@ -36,12 +37,27 @@ static bool multiply(const ol_product *p, size_t itemsize) {
   return true;
 }
 #else
-bool ol_blas_exists(void) { return ol_hooks.multiply_matrices != NULL; }
+static bool exists(void) { return ol_hooks.multiply_matrices != NULL; }
 
 static bool multiply(const ol_product *p, size_t itemsize) {
   return ol_hooks.multiply_matrices(p, itemsize);
 }
 #endif
+
+// OpenBLAS keeps tens of KiB on the stack.
+static bool has_small_stack(void) {
+  static OL_THREAD_LOCAL size_t size; // 0 until known, which takes long on the main thread
+#ifdef __linux__
+  pthread_attr_t attributes;
+  if (!size && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstacksize(&attributes, &size);
+    pthread_attr_destroy(&attributes);
+  }
+#endif
+  return size && size < 256 << 10;
+}
+
+bool ol_blas_is_usable(void) { return exists() && !has_small_stack(); }
 
 // OpenBLAS keeps a table with a buffer for each caller, and ends the process if it overflows.
 enum { MAX_CALLERS = 48 };

@@ -4,7 +4,8 @@
 
 #include "imperative/ops/loops/products.h"
 
-bool ol_blas_exists(void);
+// Whether there is one, and the calling thread has the stack for it.
+bool ol_blas_is_usable(void);
 
 // Whether BLAS can read such a matrix where it lies.
 bool ol_blas_can_read(ol_matrix matrix, int64_t rows, int64_t columns);

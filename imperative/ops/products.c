@@ -32,7 +32,7 @@ static bool has_small_result(const ol_product *p) {
 bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product) {
   static const int64_t most_for_loops[OL_LEVEL_COUNT] = {1 << 21, 1 << 27, INT64_C(1) << 32};
   if (ol_dtypes[dtype].kind != OL_KIND_FLOAT ||
-      multiplications(product) <= most_for_loops[ol_active_level] || !ol_blas_exists())
+      multiplications(product) <= most_for_loops[ol_active_level] || !ol_blas_is_usable())
     return false;
   const ol_product transposed = ol_product_transposed(product);
   return product->rows > 1 && product->columns > 1 && product->depth > THIN / 2 &&
