@@ -43,7 +43,7 @@ class _Finder:
             execute(module)
             _add_controller(module)
 
-        spec.loader.exec_module = execute_and_register
+        spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
         return spec  # type: ignore[no-any-return]
 
 

@@ -112,7 +112,7 @@ def measure(case: Case, threads: int) -> Result:
     threaded = threads > 1 and case.traffic > 100_000
     seconds = {name: fastest(timer, threaded) for name, timer in timers(case).items()}
     title = f"{case.title}, {threads} threads"
-    return Result(title, seconds.pop("onloan"), seconds, {"best": WORST_TARGET})
+    return Result(title, seconds.pop("onloan"), seconds, {"best": WORST_TARGET}, turns=2)
 
 
 def copy_bandwidth(threads: int) -> float:
@@ -164,9 +164,7 @@ def summary(results: list[tuple[int, Result]]) -> Iterator[Result]:
 
 
 def rows() -> Iterator[Result]:
-    results = list(sweep(seed=0, count=200, smallest=16, largest=512 << 20))
-    yield from (result for _, result in results if "bandwidth" in result.title)
-    yield from summary(results)
+    yield from (result for _, result in sweep(seed=0, count=200, smallest=16, largest=512 << 20))
 
 
 def main() -> None:

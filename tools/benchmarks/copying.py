@@ -62,6 +62,19 @@ def conversions(random: np.random.Generator) -> Iterator[Row]:
     yield conversion("copy 64 B", square[0, :16], "float32", 1)
 
 
+def cached_sizes(random: np.random.Generator) -> Iterator[Row]:
+    """The same call again and again, on data that the caches hold some or all of."""
+    for mebibytes in 1, 2, 4, 8, 16, 32:
+        floats, title = random.random(mebibytes << 18, "f4"), f"{mebibytes} MiB"
+        yield conversion(f"copy {title}", floats, "float32", 1)
+        yield conversion(
+            f"float64 to float32, {title}", floats.astype("f8")[::2].copy(), "float32", 1
+        )
+        names = FUNCTIONS | {"n": len(floats)}
+        peers = {"numpy": "np.full(n, 2.5, 'f4')", "torch": "torch.full((n,), 2.5)"}
+        yield Row(f"fill {title}", "ol.full(n, 2.5, 'float32')", peers, names, {"best": 1})
+
+
 def joins(random: np.random.Generator) -> Iterator[Row]:
     def arrays(count: int, *shape: int) -> list[Any]:
         return [random.random(shape, "f4") for _ in range(count)]
@@ -89,5 +102,6 @@ def from_c() -> Iterator[Result]:
 def rows() -> Iterator[Row | Result]:
     random = np.random.default_rng(0)
     yield from conversions(random)
+    yield from cached_sizes(random)
     yield from joins(random)
     yield from from_c()

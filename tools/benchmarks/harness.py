@@ -8,12 +8,12 @@ import argparse
 import gc
 import importlib
 import json
+import math
 import os
-import statistics
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,13 @@ class Result:
     peers: dict[str, float]
     targets: dict[str, float] = field(default_factory=dict)
     unit: str = "s"  # or "B", for bytes of memory
+    turns: int = ROUNDS
+    threads: dict[str, int] = field(default_factory=dict)  # kept busy, by "onloan" or a peer's name
+    is_comparable: bool = True  # not if the two sides do different work, or the peer is onloan
+    area: str = ""
+
+    def best_peer(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
 
     def ratio(self, peer: str = "best") -> float:
         return (min(self.peers.values()) if peer == "best" else self.peers[peer]) / self.ours
@@ -82,11 +89,13 @@ def wait_for_idle_threads() -> None:
             return
 
 
-def take_turn(timer: timeit.Timer, calls: int, threaded: bool) -> float:
+def take_turn(timer: timeit.Timer, calls: int, threaded: bool) -> tuple[float, float]:
+    """Seconds per call, and how many cores were busy."""
     if threaded:
         wait_for_idle_threads()
         timer.timeit(max(1, calls // 4))  # wakes this library's own threads
-    return timer.timeit(calls) / calls
+    before, seconds = time.process_time(), timer.timeit(calls)
+    return seconds / calls, (time.process_time() - before) / seconds
 
 
 def time_turns(row: Row, turn_seconds: float) -> Result:
@@ -101,8 +110,11 @@ def time_turns(row: Row, turn_seconds: float) -> Result:
     threaded = max(turn_seconds / n for n in calls) > 5e-6  # nobody splits less work than that
     pairs = list(zip(timers, calls, strict=True))
     turns = [[take_turn(timer, n, threaded) for timer, n in pairs] for _ in range(ROUNDS)]
-    ours, *theirs = (statistics.median(column) for column in zip(*turns, strict=True))
-    return Result(row.title, ours, dict(zip(row.peers, theirs, strict=True)), row.targets)
+    seconds, cores = np.median(turns, 0).T.tolist()
+    peers = dict(zip(row.peers, seconds[1:], strict=True))
+    busy = (math.ceil(share - 0.25) if threaded else 1 for share in cores)
+    threads = dict(zip(["onloan", *row.peers], busy, strict=True))
+    return Result(row.title, seconds[0], peers, row.targets, threads=threads)
 
 
 def amount(value: float, unit: str) -> str:
@@ -154,7 +166,7 @@ def is_headline(row: Row | Result) -> bool:
 def run_area(area: str, words: str, only_headlines: bool) -> Iterator[Result]:
     for row in importlib.import_module(area).rows():
         if words in row.title and (is_headline(row) or not only_headlines):
-            yield measure(row) if isinstance(row, Row) else row
+            yield replace(measure(row) if isinstance(row, Row) else row, area=area)
             gc.collect()
 
 
@@ -167,7 +179,14 @@ def main() -> None:
     parser.add_argument("--headlines", action="store_true", help="only rows that must beat a peer")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw them, as PNG or SVG")
+    parser.add_argument(
+        "--publish", type=Path, metavar="FILE", help="time nothing: put these results into the docs"
+    )
     arguments = parser.parse_args()
+    if arguments.publish:
+        stored = [Result(**result) for result in json.loads(arguments.publish.read_text())]
+        importlib.import_module("_publish").publish(stored)
+        return
     if unknown := set(arguments.areas) - set(modules):
         parser.error(f"no such area: {', '.join(sorted(unknown))}")
 
@@ -177,13 +196,13 @@ def main() -> None:
         for result in run_area(area, arguments.k, arguments.headlines):
             print(describe(result), flush=True)
             results.append(result)
+        if arguments.json:  # after each area, since a whole run is long
+            arguments.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
     if len(arguments.areas) != 1:
         print("\nthe worst ratios to the best peer")
         for result in sorted(results, key=Result.ratio)[:15]:
             print(describe(result))
     print(f"\n{len(results)} rows; {sum(bool(r.misses()) for r in results)} miss a target")
-    if arguments.json:
-        arguments.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
     if arguments.chart:
         importlib.import_module("_chart").draw(results, arguments.chart)
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -123,17 +124,20 @@ def race(count: int, order: str, has_model: bool, weighs: bool, turns: int) -> l
     return list(np.median(rounds, 0).T.tolist())
 
 
-def result(title: str, figures: list[float], targets: dict[str, float], unit: str = "s") -> Result:
+def result(
+    title: str, figures: list[float], turns: int, target: float = 0, unit: str = "s"
+) -> Result:
     peers = dict(zip(ENTRANTS[1:], figures[1:], strict=True))
-    return Result(title, figures[0], peers, targets, unit)
+    return Result(title, figures[0], peers, {"best": target} if target else {}, unit, turns)
 
 
 def rows() -> Iterator[Result]:
     title = "a DataLoader of decoded images"
-    yield result(title, race(60, "C", False, False, TURNS)[0], {"best": 4})
-    yield result(f"{title}, peak PSS", race(30, "C", False, True, 1)[1], {"best": 1}, "B")
+    yield result(title, race(60, "C", False, False, TURNS)[0], TURNS, 4)
+    peaks = result(f"{title}, peak PSS", race(30, "C", False, True, 1)[1], 1, unit="B")
+    yield replace(peaks, targets={"torch per sample": 1})
     for order, name in ("C", "NCHW"), ("K", "channels_last"):
-        yield result(f"JPEG into ResNet-18, {name}", race(8, order, True, False, 1)[0], {})
+        yield result(f"JPEG into ResNet-18, {name}", race(8, order, True, False, 1)[0], 1)
 
 
 if __name__ == "__main__":

@@ -50,4 +50,10 @@ def rows() -> Iterator[Result]:
         turns = [(seconds_per_call(prepare, cores), seconds_per_call(prepare, 1)) for _ in range(7)]
         together, alone = map(statistics.median, zip(*turns, strict=True))
         targets = {"one thread": 0.8 * cores} if title == "to_variable(a)" else {}
-        yield Result(f"{title}, {cores} threads", together, {"one thread": alone}, targets)
+        yield Result(
+            f"{title}, {cores} threads",
+            together,
+            {"one thread": alone},
+            targets,
+            is_comparable=False,
+        )

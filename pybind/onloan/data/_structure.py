@@ -103,8 +103,8 @@ def _fields_by_key(fields: Any, first: Any, kind: int, keys: Keys) -> Mapping[An
 
 def split_fields(fields: Any, first: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
     """The part of `fields` that goes with each key, or None."""
-    by_key = fields if type(fields) is dict and kind == Kind.BY_KEY else None
-    by_key = by_key or _fields_by_key(fields, first, kind, keys)
+    is_plain = type(fields) is dict and kind == Kind.BY_KEY
+    by_key = fields if is_plain else _fields_by_key(fields, first, kind, keys)
     masks = []
     for key, field in by_key.items():
         if key not in keys:

@@ -67,7 +67,8 @@ def _send_as_handles(kind: type, output: Output) -> None:
 
 def _remember(output: Output, variable: Variable) -> Any:
     value = _arrive(None, output, variable)
-    _send_as_handles(type(value), output)
+    kind: type = type(value)
+    _send_as_handles(kind, output)
     _outputs[id(value)] = value
     return value
 
