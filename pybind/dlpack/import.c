@@ -1,6 +1,7 @@
 // from_dlpack, and to_variable's way into the same imports.
 #include "pybind/dlpack/dlpack.h"
 
+#include "pybind/cuda/streams.h"
 #include "pybind/dlpack/capsule.h"
 #include "pybind/dlpack/producers.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
@@ -84,16 +85,23 @@ static OL_COLD void count_producer_copy(const ol_tensor *view) {
 
 static void release_pin(void *pin) { Py_DECREF((PyObject *)pin); }
 
-// Steals the struct only on success. `producer` is NULL for a bare capsule.
-static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer, bool through_table,
-                                const options *wanted) {
+static inline int pin_and_order(PyObject *producer, const DLPackExchangeAPI *table,
+                                const ol_tensor *view, PyObject **pin) {
+  if (ol_py_pin_producer(producer, table != NULL, view, pin) < 0) return -1;
+  if (OL_LIKELY(ol_place_is_host(view->allocation->place))) return 0;
+  return table ? ol_py_order_import(view, table) : ol_py_order_capsule_import(view, producer);
+}
+
+// Steals the struct only on success. `producer` is NULL for a bare capsule, and `table` unless it
+// made the struct.
+static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer,
+                                const DLPackExchangeAPI *table, const options *wanted) {
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
   PyObject *pin = NULL;
   const bool was_copied = producer && is_a_copy(managed);
-  const bool succeeded =
-      (!producer || ol_py_pin_producer(producer, through_table, view, &pin) == 0) &&
-      copy_if_needed(view, wanted, &copy) == 0;
+  const bool succeeded = (!producer || pin_and_order(producer, table, view, &pin) == 0) &&
+                         copy_if_needed(view, wanted, &copy) == 0;
   if (OL_LIKELY(succeeded))
     ol_dlpack_take(managed, pin ? &(ol_lender){release_pin, pin} : NULL, view);
   else
@@ -119,7 +127,7 @@ PyObject *ol_py_variable_from_dlpack(DLManagedTensorVersioned *versioned) {
 static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const options *wanted) {
   ol_dlpack managed;
   if (ol_py_claim_capsule(capsule, &managed) < 0) return NULL;
-  ol_tensor *tensor = import_struct(managed, producer, false, wanted);
+  ol_tensor *tensor = import_struct(managed, producer, NULL, wanted);
   if (!tensor) ol_py_return_capsule(capsule, managed);
   return tensor;
 }
@@ -160,11 +168,12 @@ static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor 
   }
   ol_dlpack managed;
   DLManagedTensorVersioned room;
-  const int exported = ol_py_export_through_table(value, &room, &managed);
+  const DLPackExchangeAPI *table = NULL;
+  const int exported = ol_py_export_through_table(value, &room, &managed, &table);
   if (exported < 0) return REFUSED;
   if (!exported) return ask_producer(value, wanted, tensor);
   const bool ask_again = needs_keywords(managed, wanted);
-  *tensor = ask_again ? NULL : import_struct(managed, value, true, wanted);
+  *tensor = ask_again ? NULL : import_struct(managed, value, table, wanted);
   if (OL_LIKELY(*tensor)) return IMPORTED;
   ol_py_release_dlpack(managed);
   return ask_again ? ask_producer(value, wanted, tensor) : FAILED;

@@ -111,10 +111,11 @@ static inline int call_table(const producer *kind, PyObject *value, DLManagedTen
   return kind->table->dltensor_from_py_object_no_sync(value, &room->dl_tensor);
 }
 
-int ol_py_export_through_table(PyObject *value, DLManagedTensorVersioned *room,
-                               ol_dlpack *managed) {
+int ol_py_export_through_table(PyObject *value, DLManagedTensorVersioned *room, ol_dlpack *managed,
+                               const DLPackExchangeAPI **table) {
   const producer kind = producer_of(Py_TYPE(value));
   *managed = (ol_dlpack){0};
+  *table = kind.table;
   if (!kind.table) return 0;
   if (call_table(&kind, value, room, &managed->versioned) != 0) {
     // The refusal should be the one that `__dlpack__` gives.

@@ -15,7 +15,8 @@ bool ol_py_offers_capsules(PyObject *value);
 
 // Exports through the exchange table. Returns 1; or 0 if only `__dlpack__` can say whether and how
 // the value is exported; or -1. A torch tensor's struct is made in `room`, and has no deleter.
-int ol_py_export_through_table(PyObject *value, DLManagedTensorVersioned *room, ol_dlpack *managed);
+int ol_py_export_through_table(PyObject *value, DLManagedTensorVersioned *room, ol_dlpack *managed,
+                               const DLPackExchangeAPI **table);
 
 // Calls the deleter, which may run Python code, with any pending exception set aside.
 void ol_py_release_dlpack(ol_dlpack managed);

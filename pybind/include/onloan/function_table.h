@@ -3,6 +3,7 @@
 #ifndef ONLOAN_FUNCTION_TABLE_H
 #define ONLOAN_FUNCTION_TABLE_H
 
+#include <onloan/arrow.h>
 #include <onloan/batch.h>
 #include <onloan/copy.h>
 #include <onloan/dlpack.h>
@@ -232,7 +233,15 @@ enum { OL_ABI_VERSION = 1 };
     (const ol_tensor *a, int64_t b, const int64_t *c, const ol_field *d, ol_place e, \
      ol_tensor **f, ol_tensor **g), (a, b, c, d, e, f, g)) \
   FUNCTION(ol_status, ol_shuffle_indices, \
-    (int64_t a, uint64_t b, uint64_t c, int64_t d, int64_t *e), (a, b, c, d, e))
+    (int64_t a, uint64_t b, uint64_t c, int64_t d, int64_t *e), (a, b, c, d, e)) \
+  FUNCTION(ol_status, ol_tensor_from_arrow, \
+    (const struct ArrowSchema *a, struct ArrowArray *b, ol_dtype c, const void *d, ol_copy_rule e, \
+     ol_tensor **f), (a, b, c, d, e, f)) \
+  FUNCTION(ol_status, ol_tensor_from_arrow_stream, \
+    (struct ArrowArrayStream *a, ol_dtype b, const void *c, ol_copy_rule d, ol_tensor **e), \
+    (a, b, c, d, e)) \
+  FUNCTION(ol_status, ol_tensor_to_arrow, \
+    (const ol_tensor *a, struct ArrowSchema *b, struct ArrowArray *c), (a, b, c))
 // clang-format on
 
 typedef struct ol_function_table {

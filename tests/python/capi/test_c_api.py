@@ -33,8 +33,8 @@ def probe():
 
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_each_header_compiles_alone(language):
-    # The one left out needs CUnit, and the C suites use it.
-    headers = [path for path in HEADERS.iterdir() if path.name != "conformance_cunit.h"]
+    # The C suites use the one that needs CUnit, and the C++ layer has tests of its own.
+    headers = [path for path in HEADERS.glob("*.h") if path.name != "conformance_cunit.h"]
     sources = [scratch() / f"{header.stem}.{language}" for header in headers]
     for header, source in zip(headers, sources, strict=True):
         source.write_text(f"#include <onloan/{header.name}>\n")
@@ -45,7 +45,7 @@ def test_each_header_compiles_alone(language):
 def test_the_table_has_every_public_function():
     declared = {
         name
-        for header in HEADERS.iterdir()
+        for header in HEADERS.glob("*.h")
         if not header.name.startswith("conformance")
         for name in re.findall(
             r"^(?!static|typedef)\w[\w *]*\b(ol_\w+)\(", header.read_text(), re.M
