@@ -12,7 +12,7 @@ from harness import Result
 
 from onloan import testing
 
-SUITES = "sklearn.tests.test_isotonic", "sklearn.utils.tests.test_extmath"
+SUITES = "sklearn.svm.tests.test_svm", "sklearn.metrics.tests.test_regression"
 
 
 def suite_seconds(suite: str, *options: str) -> float:
@@ -33,11 +33,24 @@ def sum_seconds(array: np.ndarray) -> float:
 def rows() -> Iterator[Result]:
     for suite in SUITES:
         plain, debug = suite_seconds(suite), suite_seconds(suite, "--onloan-debug")
-        yield Result(f"--onloan-debug, {suite}", debug, {"pytest": plain}, {"pytest": 0.5})
+        yield Result(
+            f"--onloan-debug, {suite}",
+            debug,
+            {"pytest": plain},
+            {"pytest": 0.5},
+            turns=1,
+            is_comparable=False,
+        )
     # The worst case: a loop that does little but allocate.
     for size in 10, 1000, 100_000:
         array = np.ones(size)
         plain = sum_seconds(array)
         with testing.debug_allocator():
             debug = sum_seconds(array)
-        yield Result(f"debug_allocator(), a + a of {size:,} floats", debug, {"NumPy": plain})
+        yield Result(
+            f"debug_allocator(), a + a of {size:,} floats",
+            debug,
+            {"NumPy": plain},
+            turns=5,
+            is_comparable=False,
+        )
