@@ -135,8 +135,10 @@ static void copy_planned(ol_copy_plan *plan, int64_t whole_size) {
     ol_parallel_for(1, plan->work, copy_everything, plan);
     return;
   }
-  plan->delivery.streams =
-      plan->delivery.step == converter->to_size && ol_should_stream(ol_work_of(whole_size, cost));
+  // A source that repeats one element takes no room in the cache.
+  const int64_t footprint = ol_find_closest_axis(&plan->iterator) < 0 ? converter->to_size : cost;
+  plan->delivery.streams = plan->delivery.step == converter->to_size &&
+                           ol_should_stream(ol_work_of(whole_size, footprint));
   measure_source(plan);
   if (!copy_by_tables(plan))
     ol_parallel_for((size + OL_GRAIN - 1) / OL_GRAIN, plan->work, copy_grains, plan);

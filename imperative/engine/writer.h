@@ -10,7 +10,7 @@
 enum { OL_BATCH_BYTES = 4096 };
 
 // Whether work that reads and writes so many bytes would push its result out of the last cache.
-static inline bool ol_should_stream(int64_t bytes) { return bytes >= 24 << 20; }
+static inline bool ol_should_stream(int64_t bytes) { return bytes > 32 << 20; }
 
 // How elements reach the destination.
 typedef struct ol_delivery {
