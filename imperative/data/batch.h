@@ -59,7 +59,10 @@ OL_CHECKED ol_status ol_batch_finish(ol_batch *batch, ol_status status, ol_tenso
                                      ol_tensor **mask);
 
 // The parts of those steps for each kind of place.
-OL_CHECKED ol_status ol_batch_fill_on_host(const ol_batch *batch);
+OL_CHECKED ol_status ol_batch_fill_range(const ol_batch *batch, int64_t begin, int64_t end);
+static inline OL_CHECKED ol_status ol_batch_fill_on_host(const ol_batch *batch) {
+  return ol_batch_fill_range(batch, 0, batch->samples.count);
+}
 OL_CHECKED ol_status ol_batch_plan_upload(ol_batch *batch, const ol_field *field);
 OL_CHECKED ol_status ol_batch_upload(const ol_batch *batch);
 

@@ -11,6 +11,7 @@
 
 typedef struct filling {
   const ol_batch *batch;
+  int64_t first;
   _Atomic int64_t unfilled; // a sample with a NaN that nothing replaces, or -1
 } filling;
 
@@ -33,11 +34,18 @@ static const ol_normalizer *normalizer_of(const ol_batch *batch) {
   return batch->normalizes ? &batch->normalizer : NULL;
 }
 
+// The size that decides whether stores bypass the cache. A device reads cached lines at half speed.
+static int64_t streaming_size(const ol_batch *batch) {
+  return batch->place.kind == OL_PLACE_CUDA_PINNED && batch->work >= OL_WORK_WITHOUT_GIL
+             ? INT64_MAX
+             : batch->values->size;
+}
+
 static void open_writer(copier *self, const ol_batch *batch, const ol_strided *sample) {
   ol_delivery delivery;
   ol_delivery_init(&delivery, batch->dtype, sample, normalizer_of(batch));
   const int64_t cost = delivery.converter.to_size + delivery.converter.from_size;
-  delivery.streams = ol_should_stream(ol_work_of(batch->values->size, cost));
+  delivery.streams = ol_should_stream(ol_work_of(streaming_size(batch), cost));
   ol_writer_open(&self->writer, &delivery);
   self->finds_nans = ol_nan_is_missing(batch->dtype, sample->dtype);
 }
@@ -62,7 +70,7 @@ static void copy_strided(filling *job, const copier *self, int64_t index, char *
   const ol_batch *batch = job->batch;
   const ol_strided place = {to, batch->dtype, false, batch->ndim, sample->shape, batch->strides};
   if (!self->finds_nans)
-    ol_copy_normalized(&place, sample, batch->values->size, normalizer_of(batch));
+    ol_copy_normalized(&place, sample, streaming_size(batch), normalizer_of(batch));
   else if (ol_copy_filling(&place, sample, NULL, batch->has_fill ? batch->fill.bytes : NULL) &&
            !batch->has_fill)
     job->unfilled = index;
@@ -118,6 +126,8 @@ static void gather_elements(copier *self, const ol_batch *batch, int64_t begin, 
 
 static void fill_samples(void *context, int64_t begin, int64_t end) {
   filling *job = context;
+  begin += job->first;
+  end += job->first;
   const ol_batch *batch = job->batch;
   const ol_samples *samples = &batch->samples;
   const int64_t sample_bytes = batch->sample_size * ol_dtypes[batch->dtype].size;
@@ -158,13 +168,13 @@ static OL_COLD ol_status refuse_nans(const ol_batch *batch, int64_t index) {
                  ol_last_error());
 }
 
-ol_status ol_batch_fill_on_host(const ol_batch *batch) {
-  filling job = {batch, -1};
-  const int64_t count = batch->samples.count;
+ol_status ol_batch_fill_range(const ol_batch *batch, int64_t begin, int64_t end) {
+  filling job = {batch, begin, -1};
+  const int64_t count = end - begin, each = batch->work / batch->samples.count;
   // A few large samples are each split over the threads instead.
-  if (batch->work / count < 4 * (int64_t)OL_WORK_PER_THREAD ||
-      count >= 4 * (int64_t)ol_parallel_width(batch->work))
-    ol_parallel_for(count, batch->work, fill_samples, &job);
+  if (each < 4 * (int64_t)OL_WORK_PER_THREAD ||
+      count >= 4 * (int64_t)ol_parallel_width(count * each))
+    ol_parallel_for(count, count * each, fill_samples, &job);
   else
     fill_samples(&job, 0, count);
   return job.unfilled < 0 ? OL_OK : refuse_nans(batch, job.unfilled);

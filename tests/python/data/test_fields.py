@@ -30,7 +30,7 @@ def test_random_fields_give_numpys_values(level):
         check_random_batches(2, 60, 60_000)
         for width in (*range(1, 36), 64, 100):
             check_images(3, width, 6)
-        check_images(211, 227, 40)  # enough to bypass the cache
+        check_images(211, 227, 50)  # enough to bypass the cache
         """,
         env={"ONLOAN_ISA": level},
     )
