@@ -3,23 +3,32 @@
 #include "imperative/autograd/leaf.h"
 #include "imperative/autograd/trace.h"
 
-ol_reached *ol_frontier_reach(ol_interval **frontier, ol_node *node) {
+ol_reached *ol_frontier_reach(ol_frontier *frontier, ol_node *node) {
   const uintptr_t start = (uintptr_t)node->order;
-  ol_interval *found = *frontier;
+  if (frontier->latest && frontier->latest->node == node) return frontier->latest;
+  const bool is_beyond_tree = !frontier->tree || start >= frontier->tree->last_end;
+  ol_interval *found = is_beyond_tree ? NULL : frontier->tree;
   while (found && found->start != start) found = start < found->start ? found->left : found->right;
   if (found) return (ol_reached *)found;
-  ol_reached *added = ol_object_allocate(sizeof *added);
+  ol_reached *added = ol_object_allocate(sizeof *added), *earlier = added;
   if (!added) return NULL;
   *added = (ol_reached){{start, start + 1}, ol_node_retain(node)};
-  ol_intervals_add(frontier, &added->position);
+  if (frontier->latest ? start > frontier->latest->position.start : is_beyond_tree) {
+    earlier = frontier->latest;
+    frontier->latest = added;
+  }
+  if (earlier) ol_intervals_add(&frontier->tree, &earlier->position);
   return added;
 }
 
-ol_reached *ol_frontier_take_latest(ol_interval **frontier) {
-  ol_interval *latest = *frontier;
-  while (latest && latest->right) latest = latest->right;
-  if (latest) ol_intervals_remove(frontier, latest);
-  return (ol_reached *)latest;
+ol_reached *ol_frontier_take_latest(ol_frontier *frontier) {
+  ol_reached *latest = frontier->latest;
+  frontier->latest = NULL;
+  if (latest || !frontier->tree) return latest;
+  ol_interval *last = frontier->tree;
+  while (last->right) last = last->right;
+  ol_intervals_remove(&frontier->tree, last);
+  return (ol_reached *)last;
 }
 
 void ol_reached_release(ol_reached *reached) {
@@ -28,7 +37,7 @@ void ol_reached_release(ol_reached *reached) {
   ol_object_free(reached, sizeof *reached);
 }
 
-static ol_status own_sum(ol_interval **frontier, ol_node *node, ol_tensor **sum) {
+static ol_status own_sum(ol_frontier *frontier, ol_node *node, ol_tensor **sum) {
   ol_reached *reached = ol_frontier_reach(frontier, node);
   if (!reached) return OL_ERROR_MEMORY;
   OL_TRY(reached->gradient ? ol_make_private(&reached->gradient)
@@ -40,7 +49,7 @@ static ol_status own_sum(ol_interval **frontier, ol_node *node, ol_tensor **sum)
 
 // A view's sum is the same view of its base's sum, so `w.T[i]` costs a row and not all of `w.T`.
 // `depth` bounds the views that are followed, which could be a chain of any length.
-static ol_status find_sum(ol_interval **frontier, ol_node *node, int depth, ol_tensor **sum) {
+static ol_status find_sum(ol_frontier *frontier, ol_node *node, int depth, ol_tensor **sum) {
   ol_step *step = depth && node->is_view ? ol_node_retain_step(node) : NULL;
   ol_tensor *base = NULL;
   ol_status status = OL_OK;

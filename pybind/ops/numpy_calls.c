@@ -73,14 +73,9 @@ PyObject *ol_py_variable_get_masked_data(PyObject *self, void *Py_UNUSED(closure
                       "a masked array can't carry a gradient; use its .filled() values");
 }
 
-extern const ol_py_part ol_py_numpy_methods_part;
-extern PyMethodDef ol_py_numpy_method_definitions[];
-
-static int setup(PyObject *module) {
-  if (ol_py_numpy_methods_part.setup(module) < 0) return -1;
+static int setup(PyObject *Py_UNUSED(module)) {
   matmul_ufunc = ol_py_import("numpy", "matmul");
   return matmul_ufunc ? 0 : -1;
 }
 
-const ol_py_part ol_py_numpy_calls_part = {.operator_methods = ol_py_numpy_method_definitions,
-                                           .setup = setup};
+const ol_py_part ol_py_numpy_calls_part = {.setup = setup};

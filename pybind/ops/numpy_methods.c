@@ -181,7 +181,7 @@ METHODS(DEFINE_METHOD)
 #define DEFINITION(name, is_real, out_position, parameters, description)                           \
   {#name, OL_PY_FUNCTION(method_##name), OL_PY_KEYWORDS,                                           \
    #name "($self, /, " parameters ")\n--\n\n" description " NumPy computes it."},
-PyMethodDef ol_py_numpy_method_definitions[] = {METHODS(DEFINITION){0}};
+static PyMethodDef definitions[] = {METHODS(DEFINITION){0}};
 
 static int setup(PyObject *Py_UNUSED(module)) {
   for (int id = 0; id < UFUNC_COUNT; id++) {
@@ -195,5 +195,4 @@ static int setup(PyObject *Py_UNUSED(module)) {
   return 0;
 }
 
-const ol_py_part ol_py_numpy_methods_part = {.operator_methods = ol_py_numpy_method_definitions,
-                                             .setup = setup};
+const ol_py_part ol_py_numpy_methods_part = {.operator_methods = definitions, .setup = setup};
