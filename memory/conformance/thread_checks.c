@@ -9,6 +9,7 @@ enum {
   MAX_PAUSES = 256,
   LATEST_PAUSE = 3000,
   CALLS_PER_PAUSE = 3,
+  FIRST_CALLS = 6,
   THREADS = 3,
   SLOTS_PER_THREAD = 48,
   FREE_RUNNING_ROUNDS = 3,
@@ -83,6 +84,10 @@ static void shuffle_state(ol_trial *trial, const workload *load) {
   const size_t allocations = is_alone ? 14 : 6 * ol_random_below(random, 3);
   for (size_t left = ol_random_below(random, load->slots + 1); left > 0; left--)
     ol_run_step(trial, draw_call(trial, load, allocations, 0));
+  // Only memory with no live block is a trim's to take.
+  if (ol_random_below(random, load->slots + 1)) return;
+  for (size_t slot = 0; slot < load->slots; slot++)
+    ol_run_step(trial, (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot});
 }
 
 // A trim, if those have had less than their share, or else whatever a random slot calls for.
@@ -96,20 +101,36 @@ static ol_step choose_stepped_call(ol_trial *trial, const workload *load, const 
   return step;
 }
 
+// The second thread's chances, as for draw_call.
+typedef struct mix {
+  size_t allocations, trims;
+} mix;
+
+// One kind alone matters too: a call that waits for a lock holds up those that wouldn't.
+static mix choose_mix(ol_trial *trial, const workload *load) {
+  static const mix if_nearly_empty[] = {{0, 16}, {0, 16}, {0, 16}, {16, 0}, {7, 2}};
+  static const mix otherwise[] = {{0, 0}, {0, 0}, {16, 0}, {0, 16}, {8, 0}, {8, 0}, {7, 2}};
+  if (trial->subject->allocates_on_one_thread) return (mix){0, 0};
+  if (trial->live_bytes <= load->size && trial->allocator->ops->trim)
+    return if_nearly_empty[ol_random_below(&trial->random, OL_COUNT_OF(if_nearly_empty))];
+  return otherwise[ol_random_below(&trial->random, OL_COUNT_OF(otherwise))];
+}
+
 // Single-steps one call, and has the second thread make calls of its own after each instruction.
 // Half of the time it starts late, since its early calls can use up the state that a race needs.
 static void race_one_call(ol_trial *trial, const workload *load, coverage *done) {
   uint64_t *random = &trial->random;
-  ol_step steps[1 + MAX_PAUSES * CALLS_PER_PAUSE], *next = steps + 1;
+  ol_step steps[1 + FIRST_CALLS + MAX_PAUSES * CALLS_PER_PAUSE], *next = steps + 1;
   steps[0] = choose_stepped_call(trial, load, done);
   size_t *length = &done->length[steps[0].kind];
   const size_t first = 1 + (ol_random_below(random, 2) ? ol_random_below(random, *length + 1) : 0);
-  const bool only_frees = trial->subject->allocates_on_one_thread;
-  const size_t allocations = only_frees ? 0 : 4 + ol_random_below(random, 7);
-  const size_t trims = only_frees ? 0 : ol_random_below(random, 3) * 2;
+  const mix chosen = choose_mix(trial, load);
   for (size_t pause = first; pause < first + MAX_PAUSES; pause++) {
-    for (size_t left = 1 + ol_random_below(random, CALLS_PER_PAUSE); left > 0; left--) {
-      *next = draw_call(trial, load, allocations, trims);
+    // A call on a slot in the wrong state does nothing, and the first pause must not be wasted.
+    const size_t calls =
+        pause == first ? FIRST_CALLS : 1 + ol_random_below(random, CALLS_PER_PAUSE);
+    for (size_t left = chosen.trims == 16 ? 1 : calls; left > 0; left--) {
+      *next = draw_call(trial, load, chosen.allocations, chosen.trims);
       next->pause = (uint16_t)pause, next->on_second_thread = true;
       next += next->kind == OL_STEP_TRIM || next->slot != steps[0].slot;
     }
@@ -179,9 +200,9 @@ static void race_freely(ol_trial *trial, unsigned watches) {
 }
 
 void ol_check_races(ol_trial *trial) {
-  static const workload workloads[] = {{48, 3, 12000},   {48, 8, 12000},    {64, 200, 6000},
-                                       {1000, 6, 8000},  {3000, 60, 6000},  {20000, 8, 12000},
-                                       {70000, 4, 6000}, {300000, 3, 3000}, {1200000, 3, 1500}};
+  static const workload workloads[] = {{48, 3, 8000},    {64, 100, 18000},  {20000, 3, 12000},
+                                       {1000, 8, 10000}, {3000, 48, 10000}, {8000, 6, 8000},
+                                       {70000, 4, 8000}, {300000, 3, 4000}, {1200000, 3, 2000}};
   const unsigned watches = OL_WATCH_MARKS | OL_WATCH_ZEROS | OL_WATCH_COUNTS | OL_WATCH_BENEATH;
   for (size_t i = 0; i < OL_COUNT_OF(workloads); i++)
     race_in_steps(trial, &workloads[i], watches | OL_WATCH_ADDRESSES);
