@@ -12,7 +12,9 @@ if(ONLOAN_PYTHON)
   file(GLOB sources CONFIGURE_DEPENDS runner/*.c)
   add_executable(onloan_runner ${sources})
   target_link_libraries(onloan_runner PRIVATE onloan_conformance)
-  target_compile_definitions(onloan_runner PRIVATE $<$<BOOL:${ONLOAN_SANITIZE}>:OL_SANITIZED>)
+  if(ONLOAN_SANITIZE)
+    target_compile_definitions(onloan_runner PRIVATE OL_SANITIZED)
+  endif()
   set_target_properties(onloan_runner PROPERTIES OUTPUT_NAME _runner RUNTIME_OUTPUT_DIRECTORY
                                                  ${PROJECT_BINARY_DIR}/python/onloan/testing)
   install(TARGETS onloan_runner RUNTIME DESTINATION onloan/testing COMPONENT python

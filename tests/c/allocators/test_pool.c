@@ -13,7 +13,7 @@ static _Atomic int64_t held, peak_held;
 
 static void count_held(void *context, int64_t change) {
   (void)context;
-  const int64_t now = held += change;
+  const int64_t now = atomic_fetch_add(&held, change) + change;
   if (now > peak_held) peak_held = now;
 }
 
