@@ -1,8 +1,8 @@
 #include "imperative/cuda/staging.h"
 
-#include "imperative/copy/copy.h"
 #include "imperative/cuda/move.h"
 #include "imperative/cuda/pieces.h"
+#include "imperative/engine/elements.h"
 
 // The first piece's filling and the last one's crossing overlap with nothing, so a transfer is cut
 // into several, as long as each repays its calls to the driver.

@@ -2,14 +2,17 @@
 // dtype if the device can widen and normalise that.
 #include "imperative/data/batch.h"
 
+#include "imperative/cuda/kernel.h"
 #include "imperative/cuda/transfer.h"
+#include "imperative/cuda/upload.h"
 
 #include <onloan/copy.h>
 
 // Padding isn't normalised, and may not fit the samples' dtype.
 static bool widens_on_device(const ol_batch *self) {
-  return !self->is_ragged && ol_dtypes[self->sample_dtype].size <= ol_dtypes[self->dtype].size &&
-         ol_device_converts(self->dtype, self->sample_dtype) &&
+  return !self->is_ragged && self->sample_size &&
+         ol_dtypes[self->sample_dtype].size <= ol_dtypes[self->dtype].size &&
+         ol_kernel_converts(self->dtype, self->sample_dtype) &&
          // The host rounds a sample to the dtype before it subtracts.
          (ol_dtypes[self->dtype].size >= 4 || ol_dtypes[self->sample_dtype].size == 1);
 }
@@ -34,36 +37,49 @@ static ol_strided given_layout(const ol_batch *self, int64_t *shape, int64_t *st
   return (ol_strided){self->values->data, self->dtype, false, self->ndim + 1, shape, strides};
 }
 
-static ol_status send(const ol_batch *self, const ol_batch *staged) {
+static ol_status fill_rows(void *staged, int64_t begin, int64_t end) {
+  return ol_batch_fill_range(staged, begin, end);
+}
+
+static ol_status send(const ol_batch *self, ol_batch *staged) {
   int64_t shape[OL_MAX_RANK], to_strides[OL_MAX_RANK], from_strides[OL_MAX_RANK];
-  const ol_strided to = given_layout(self, shape, to_strides),
-                   from = given_layout(staged, shape, from_strides);
+  const ol_strided to = given_layout(self, shape, to_strides);
   ol_strided moments[2];
   for (int i = 0; i < 2; i++)
     if (self->moments[i]) moments[i] = ol_elements(self->moments[i]);
-  if (widens_on_device(self))
-    OL_TRY(ol_upload_normalized(self->place, &to, &from, self->moments[0] ? &moments[0] : NULL,
-                                self->moments[1] ? &moments[1] : NULL));
-  else
-    OL_TRY(ol_transfer_elements(self->place, &to, staged->place, &from));
+  const ol_upload upload = {given_layout(staged, shape, from_strides),
+                            self->moments[0] ? &moments[0] : NULL,
+                            self->moments[1] ? &moments[1] : NULL, fill_rows, staged};
+  OL_TRY(ol_upload_rows(self->place, &to, &upload));
   if (!self->mask) return OL_OK;
   const ol_strided mask = ol_elements(self->mask), staged_mask = ol_elements(staged->mask);
   return ol_transfer_elements(self->place, &mask, staged->place, &staged_mask);
+}
+
+// The device transposes too, so the host keeps the first sample's order and only copies.
+static void keep_as_given(ol_batch *staged) {
+  const int64_t *strides = staged->samples.layouts->strides;
+  staged->dtype = staged->sample_dtype;
+  staged->normalizes = false;
+  for (int axis = 0; axis < staged->ndim; axis++) {
+    int at = axis;
+    for (; at && llabs(strides[staged->order[at - 1]]) < llabs(strides[axis]); at--)
+      staged->order[at] = staged->order[at - 1];
+    staged->order[at] = (uint8_t)axis;
+  }
+  int64_t stride = ol_dtypes[staged->dtype].size;
+  for (int at = staged->ndim; at-- > 0;) {
+    staged->strides[staged->order[at]] = stride;
+    stride *= staged->shape[staged->order[at]];
+  }
 }
 
 ol_status ol_batch_upload(const ol_batch *self) {
   ol_batch staged = *self;
   staged.place = ol_place_of(OL_PLACE_CUDA_PINNED, 0);
   staged.values = staged.mask = NULL;
-  if (widens_on_device(self)) {
-    staged.dtype = self->sample_dtype;
-    staged.normalizes = false;
-    for (int axis = 0; axis < self->ndim; axis++)
-      staged.strides[axis] =
-          self->strides[axis] / ol_dtypes[self->dtype].size * ol_dtypes[staged.dtype].size;
-  }
+  if (widens_on_device(self)) keep_as_given(&staged);
   ol_status status = ol_batch_allocate(&staged, self->mask, false);
-  if (status == OL_OK) status = ol_batch_fill_on_host(&staged);
   if (status == OL_OK) status = send(self, &staged);
   ol_tensor_release(staged.values);
   ol_tensor_release(staged.mask);

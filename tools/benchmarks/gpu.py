@@ -1,8 +1,11 @@
 """Transfers to and from CUDAPlace(0). Every one is complete when its timing ends."""
 
 import importlib
+import itertools
 import os
-from collections.abc import Iterator
+import statistics
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from harness import Result, Row, measure, same_shape
 from torch.utils.dlpack import from_dlpack
 
 import onloan as ol
+from onloan.data import Field, batches
 
 MIB = 1 << 20
 
@@ -56,6 +60,70 @@ def with_rate(row: Row, least_rate: float) -> Iterator[Result]:
     yield Result(title, result.ours, {f"{least_rate} GB/s": gigabytes / least_rate}, {"best": 1})
 
 
+def beside_a_busy_stream() -> Result:
+    tensor, unrelated = torch.ones(1024, device="cuda"), torch.cuda.Stream()
+
+    def seconds(download: Callable[[], Any]) -> float:
+        times = []
+        for _ in range(9):
+            with torch.cuda.stream(unrelated):
+                torch.cuda._sleep(100_000_000)  # type: ignore[no-untyped-call]
+            start = time.perf_counter()
+            download()
+            times.append(time.perf_counter() - start)
+            torch.cuda.synchronize()
+        return statistics.median(times)
+
+    ours = seconds(lambda: ol.to_variable(tensor, place=ol.CPUPlace()).numpy())
+    peers = {"torch": seconds(lambda: tensor.cpu().numpy())}
+    return Result(
+        "a 4 KiB torch tensor to an array, beside a busy stream", ours, peers, {"torch": 1}
+    )
+
+
+def seconds_per_step(epoch: Callable[[], Iterator[Any]], model: Callable[[Any], Any]) -> float:
+    """The best of three epochs. Reading the loss at each step keeps the host from running ahead."""
+    times = []
+    for _ in range(3):
+        feed = epoch()
+        model(next(feed)).item()
+        start = time.perf_counter()
+        steps = sum(model(batch).item() is not None for batch in feed)
+        times.append((time.perf_counter() - start) / steps)
+    return min(times)
+
+
+def feeding_a_model() -> Iterator[Result]:
+    random, size, mean, std = np.random.default_rng(0), 256, [124, 116, 104], [58, 57, 57]
+    images = random.integers(0, 256, (32 * size, 224, 224, 3), "u1")
+    field = Field("float32", axes=(2, 0, 1), mean=mean, std=std)
+    loader = batches(images, size, field, shuffle=True, place=ol.CUDAPlace(0), output="torch")
+    shift, scale = (torch.tensor(x, device="cuda").view(3, 1, 1) for x in (mean, std))
+    weight = torch.ones((4096, 4096), device="cuda")
+
+    def in_torch() -> Iterator[Any]:
+        for rows in torch.randperm(len(images)).split(size):
+            batch = torch.from_numpy(images)[rows].cuda().permute(0, 3, 1, 2).contiguous()
+            yield (batch - shift) / scale
+
+    def touch(batch: Any) -> Any:
+        return batch[0, 0, 0, 0]
+
+    def model(batch: Any) -> Any:
+        return batch.mean() + (weight @ weight @ weight @ weight).mean()
+
+    ready = next(in_torch())
+    peers = {
+        "the model alone": seconds_per_step(lambda: itertools.repeat(ready, 32), model),
+        "torch": seconds_per_step(in_torch, model),
+    }
+    ours = seconds_per_step(lambda: iter(loader), model)
+    yield Result("a step on 256 shuffled images", ours, peers, {"the model alone": 1 / 1.02})
+    peers = {"torch": seconds_per_step(in_torch, touch)}
+    ours = seconds_per_step(lambda: iter(loader), touch)
+    yield Result("loading 256 shuffled images", ours, peers, {"torch": 4})
+
+
 def rows() -> Iterator[Row | Result]:
     if not torch.cuda.is_available():
         print("skipped: torch sees no GPU")
@@ -67,10 +135,12 @@ def rows() -> Iterator[Row | Result]:
         given["c"] = names["cupy"].asarray(a)
         return Row(title, ours, peers, names | given, targets, same_values)
 
+    yield beside_a_busy_stream()
+    yield from feeding_a_model()
     upload, download = "to_variable(a, place=gpu)", "v.to(cpu).numpy()"
     downloads = {"torch": "t.cpu().numpy()", "cupy": "c.get()"}
     large = random.random((4096, 4096), "f4")
-    yield from with_rate(row("to device, 64 MiB", upload, UPLOADS, large), 32)
+    yield from with_rate(row("to device, 64 MiB", upload, UPLOADS, large), 44)
     yield from with_rate(row("to a new array, 64 MiB", download, downloads, large), 25)
     small = random.random(1024, "f4")
     yield row("to device, 4 KiB", upload, UPLOADS, small, torch=1.5)
@@ -113,9 +183,11 @@ def rows() -> Iterator[Row | Result]:
         peers = {"torch": f"t{view}.clone(memory_format=torch.contiguous_format), sync()"}
         yield row(f"on the device, v{view}.clone(), 64 MiB", f"v{view}.clone()", peers, large)
     peers = {"torch": "t.half(), sync()"}
-    yield row("on the device, astype(float16), 64 MiB", "v.astype('f2')", peers, large)
+    yield row("on the device, astype(float16), 64 MiB", "v.astype('f2')", peers, large, torch=0.95)
     peers = {"torch": "torch.ones(a.shape, device=cuda), sync()"}
-    yield row("on the device, ones, 64 MiB", "ol.ones(a.shape, place=gpu)", peers, large)
+    yield row(
+        "on the device, ones, 64 MiB", "ol.ones(a.shape, place=gpu)", peers, large, torch=0.95
+    )
     peers = {"cupy": "torch.from_dlpack(cupy.asarray(a)), sync()"}
     yield row("to a torch tensor, 1 MiB", f"torch.from_dlpack({upload})", peers, large[:64])
     peers = {"cupy": "torch.from_dlpack(c)"}

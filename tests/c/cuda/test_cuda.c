@@ -1,5 +1,5 @@
 // The CUDA places through the C API, on whichever libcuda.so.1 the loader finds.
-#include "imperative/cuda/transfer.h"
+#include "imperative/cuda/upload.h"
 #include "imperative/tensor/tensor.h"
 #include "memory/core/source.h"
 #include "memory/cuda/driver.h"
@@ -189,7 +189,8 @@ static int count_wrong_values(const ol_tensor *device, const float *expected) {
 }
 
 static void an_upload_is_transposed_and_normalised_on_the_device(void) {
-  uint8_t pixels[VALUES];
+  ol_tensor *staged = zeros(pinned, VALUES);
+  uint8_t *pixels = (uint8_t *)staged->data;
   for (int i = 0; i < VALUES; i++) pixels[i] = (uint8_t)(i * 37);
   double means[CHANNELS] = {100.5, 7, 200};
   float stds[IMAGES] = {3, 0.7F, 58}, expected[VALUES];
@@ -209,15 +210,18 @@ static void an_upload_is_transposed_and_normalised_on_the_device(void) {
       expected[i] =
           (pixel - (given & 1 ? (float)means[channel] : 0)) / (given & 2 ? stds[image] : 1);
     }
-    ASSERT_OK(ol_upload_normalized(gpu, &destination, &source, given & 1 ? &mean : NULL,
-                                   given & 2 ? &std : NULL));
+    ASSERT_OK(
+        ol_upload_rows(gpu, &destination,
+                       &(ol_upload){source, given & 1 ? &mean : NULL, given & 2 ? &std : NULL}));
     CU_ASSERT_EQUAL(count_wrong_values(device, expected), 0);
   }
   const ol_strided misfit = {(char *)stds, OL_FLOAT32, false, 1, (int64_t[]){2}, (int64_t[]){4}};
-  ASSERT_FAILS(ol_upload_normalized(gpu, &destination, &source, &misfit, NULL), OL_ERROR_VALUE,
+  ASSERT_FAILS(ol_upload_rows(gpu, &destination, &(ol_upload){source, &misfit}), OL_ERROR_VALUE,
                "broadcast a mean");
-  ASSERT_FAILS(ol_upload_normalized(gpu, &source, &source, &mean, NULL), OL_ERROR_TYPE, "to uint8");
+  ASSERT_FAILS(ol_upload_rows(gpu, &source, &(ol_upload){source, &mean}), OL_ERROR_TYPE,
+               "to uint8");
   ol_tensor_release(device);
+  ol_tensor_release(staged);
 }
 
 static ol_status register_subjects(void) {

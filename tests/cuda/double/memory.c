@@ -118,9 +118,14 @@ ol_cu_result cuMemHostUnregister(void *data) {
   return OL_CUDA_SUCCESS;
 }
 
+static _Atomic size_t copied_bytes;
+
+size_t double_copied_bytes(void) { return copied_bytes; }
+
 static void copy(const task *self) {
   if ((size_t)llabs(self->to - self->from) < self->size) violation("a copy onto its own source");
   memcpy(self->to, self->from, self->size);
+  copied_bytes += self->size;
 }
 
 ol_cu_result cuMemcpyAsync(ol_cu_address to, ol_cu_address from, size_t size, ol_cu_stream stream) {

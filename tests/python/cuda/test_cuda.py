@@ -65,10 +65,10 @@ def run_suites(*names, env=None):
     print(run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, env=env))
 
 
-SHARED_SUITES = ["transfers", "places", "streams", "processes"]
+SHARED_SUITES = ["transfers", "places", "streams", "processes", "array_interface", "batches"]
 
 
-@pytest.mark.parametrize("name", [*SHARED_SUITES, "double_only", "kernel_text"])
+@pytest.mark.parametrize("name", [*SHARED_SUITES, "tracking", "double_only", "kernel_text"])
 def test_on_the_double(double, name):
     run_suites(name, env=double)
 

@@ -11,10 +11,11 @@ from support import address, run_python
 
 import onloan as ol
 from onloan import memory
+from onloan.data import Field, collate
 
 SECOND_GPU = ol.CUDAPlace(1)
 UNKNOWN_ERROR = 999
-driver.double_device_bytes.restype = ctypes.c_size_t
+driver.double_device_bytes.restype = driver.double_copied_bytes.restype = ctypes.c_size_t
 
 
 def calls_during(function, *prefixes):
@@ -57,6 +58,14 @@ def test_any_other_fill_sends_one_element():
     device = ol.empty(MIB, "f8", place=GPU)
     assert calls_during(lambda: device.copy_(7), b"cuMemcpy", b"cuLaunch") == [1, 1]
     assert (fetch(device) == 7).all()
+
+
+def test_a_batch_crosses_narrow_and_in_pieces():
+    images, before = np.ones((64, 128, 128, 3), "u1"), driver.double_copied_bytes()
+    field = Field("float32", axes=(2, 0, 1), mean=[1, 2, 3], std=2)
+    calls = calls_during(lambda: collate(list(images), field, place=GPU), b"cuMemcpy", b"cuLaunch")
+    assert calls == [1 + 3, 1]
+    assert driver.double_copied_bytes() - before == images.nbytes + 3 * 2 * 4
 
 
 def test_a_full_device_waits_for_consumers_and_empties_its_cache():
@@ -111,6 +120,10 @@ def across_devices():
     return fetch(second.astype("i8")), VALUES[:9][::-1]
 
 
+def batched():
+    return fetch(collate([np.ones(3, "u1")] * 2, Field(mean=3), place=GPU)), -2
+
+
 def exported():
     variable = ol.zeros(MIB, "u1", place=GPU)
     variable.__dlpack__(), variable.__dlpack__()
@@ -137,7 +150,7 @@ def fail_in_turn(scenario, calls):
     return raised
 
 
-@pytest.mark.parametrize("scenario", [through_the_ring, queued, across_devices, exported])
+@pytest.mark.parametrize("scenario", [through_the_ring, queued, across_devices, batched, exported])
 def test_any_call_may_fail(scenario):
     scenario(), memory.empty_cache()
     assert fail_in_turn(scenario, itertools.count(1)) > 5

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,8 +94,49 @@ def test_an_import_waits_for_the_producer(peer):
         add_one_late(peer, tensor)
         assert (ol.from_dlpack(tensor, device=CPU).numpy() == 3).all()
         add_one_late(peer, tensor)
-        variable.copy_(np.float32(9))
+        ol.from_dlpack(tensor).copy_(np.float32(9))
         assert (peer.values(tensor) == 9).all()
+
+
+def test_a_download_overtakes_an_unrelated_stream():
+    tensor, busy = torch.ones(1024, device="cuda"), torch.cuda.Stream()
+    fetch(ol.from_dlpack(tensor))
+    with torch.cuda.stream(busy):
+        Torch().spin()
+    assert (fetch(ol.from_dlpack(tensor)) == 1).all() and not busy.query()
+    busy.synchronize()
+
+
+def test_the_array_interface_both_ways():
+    variable = ol.ones((4, 6), place=GPU)
+    array = cupy.asarray(variable.T)
+    with CuPy().stream():
+        add_one_late(CuPy(), array)
+        offer = SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__)
+        assert (fetch(ol.to_variable(offer, place=GPU, zero_copy=True)) == 2).all()
+    assert array.data.ptr == variable.data_ptr()
+
+
+def test_a_block_outlives_kernels_on_a_stream_that_was_never_named():
+    tensor = torch.from_dlpack(ol.zeros(16 * MIB, place=GPU))
+    spare = [ol.empty(16 * MIB, place=GPU) for _ in range(6)]
+    del spare
+    with Torch().stream():
+        add_one_late(Torch(), tensor)
+    del tensor
+    later = [ol.zeros(16 * MIB, place=GPU) for _ in range(4)]
+    torch.cuda.synchronize()
+    assert not any(fetch(variable).any() for variable in later)
+
+
+def test_draining_the_device_waits_for_every_stream():
+    memory.empty_cache()
+    kept = ol.empty(1, place=GPU)  # so that the pool frees nothing itself
+    ol.empty(1, place=GPU).data_ptr()
+    with CuPy().stream() as stream:
+        CuPy().spin()
+    memory.empty_cache()
+    assert stream.done and kept.size == 1
 
 
 def test_from_one_stream_to_another(peer, other):
@@ -179,11 +221,15 @@ def test_a_graph_capture_survives_a_loader_thread_and_a_deleter():
     values, results = np.arange(MIB), []
     tensor, exported = torch.zeros(5, device="cuda"), torch.from_dlpack(ol.ones(MIB, place=GPU))
     graph = torch.cuda.CUDAGraph()
-    loader = threading.Thread(
-        target=lambda: results.append(fetch(ol.to_variable(values, place=GPU)))
-    )
+
+    def load():
+        for _ in range(20):
+            variable = ol.to_variable(values, place=GPU)
+            torch.from_dlpack(variable), ol.empty(4 * MIB, place=GPU).data_ptr()
+        results.append(fetch(variable))
+
+    loader = threading.Thread(target=load)
     tensor += 1
-    memory.empty_cache()
     with torch.cuda.graph(graph):
         tensor += 1
         loader.start(), loader.join()

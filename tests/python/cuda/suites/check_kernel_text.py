@@ -10,6 +10,7 @@ from other_library import GPU, driver, fetch
 from support import need
 
 import onloan as ol
+from onloan.data import Field, collate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -165,3 +166,27 @@ def test_conversions(texts, random, name):
         for view in slice(None), slice(1, None), slice(None, None, -2):
             assert_same(source[view].astype(wanted), values[view].astype("f4").astype(wanted))
     assert any("ld.v" in text for text in texts) and any("st.v" in text for text in texts)
+
+
+@pytest.mark.parametrize("order", ["C", "K"])
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("u1", "f2"),
+        ("i1", "bfloat16"),
+        ("u1", "f4"),
+        ("f2", "f4"),
+        ("f4", "f4"),
+        ("i2", "f8"),
+        ("f8", "f8"),
+    ],
+)
+def test_normalisation(texts, random, name, wanted, order):
+    samples = hard_values(random, name, 48).reshape(2, 2, 4, 3)
+    arithmetic = "f8" if wanted == "f8" else "f4"
+    for shape in (3,), (2, 4, 3):
+        mean, std = random.uniform(1, 99, (2, *shape)).astype(wanted).astype(arithmetic)
+        field = Field(wanted, axes=(2, 0, 1), order=order, mean=mean, std=std)
+        expected = ((samples.astype(arithmetic) - mean) / std).astype(wanted)
+        assert_same(collate(list(samples), field, place=GPU), expected.transpose(0, 3, 1, 2))
+    assert all("div.rn" in text for text in texts)

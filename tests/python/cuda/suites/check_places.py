@@ -146,3 +146,15 @@ def test_the_current_context_stays_as_it_was():
         ] * 6
     with context(count_devices() - 1):
         assert output_of("cuCtxGetCurrent") == use_everything() != 0
+
+
+def test_pin_memory():
+    assert ol.ones(3).pin_memory().place == PINNED
+
+
+def test_an_element_is_a_value_on_the_device():
+    vector = ol.to_variable(np.arange(3), place=GPU)
+    element = vector[1]
+    vector[1] = 9
+    assert (element.place, element.shape, element.item()) == (GPU, (), 1)
+    assert hash(element) == hash(1)

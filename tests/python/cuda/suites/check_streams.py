@@ -149,23 +149,36 @@ def test_the_exchange_table_orders_its_current_stream():
     assert (seen == LATE).all()
 
 
-def test_an_import_waits_for_the_producer_now_and_later():
-    producer, stream = Producer(MIB), Stream()
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_an_import_waits_for_the_producer_now_and_later(is_bare):
+    """`__dlpack__` orders the legacy stream, but a bare capsule says nothing of any."""
+    producer, stream = Producer(MIB), Stream(None if is_bare else LEGACY_STREAM)
     stream.dawdle().fill(producer.data, 1, MIB)
-    variable = ol.from_dlpack(producer)
+    variable = ol.from_dlpack(producer.capsule() if is_bare else producer)
     assert (variable.place, variable.is_borrowed) == (GPU, True)
     assert (fetch(variable) == 1).all()
     stream.dawdle().fill(producer.data, 2, MIB)
     assert (fetch(variable) == 2).all()
+    before = producer.deletions
     del variable
-    assert producer.deletions == 1
+    assert producer.deletions == before + 1
     producer.free()
+
+
+@pytest.mark.parametrize("number", [LEGACY_STREAM, PER_THREAD_STREAM, "blocking"])
+def test_a_blocking_stream_is_waited_for_without_the_others(number):
+    stream = Stream(blocking=True) if number == "blocking" else Stream(number)
+    with Stream().held():
+        variable = written_late(stream)
+        if number == "blocking":
+            stream.destroy()
+        assert (fetch(variable) == LATE).all()
 
 
 def test_a_misaligned_import_is_copied():
     producer, staged = Producer(200, 2, byte_offset=1), ol.to_variable(np.arange(401) % 251)
     staged = ol.to_variable(staged, dtype="u1", place=PINNED).numpy()
-    Stream().copy(producer.data, address(staged), 401)
+    Stream(LEGACY_STREAM).copy(producer.data, address(staged), 401)
     np.testing.assert_array_equal(fetch(ol.from_dlpack(producer)), staged[1:].view("u2"))
     converted = ol.to_variable(producer, dtype="f4", place=GPU)
     np.testing.assert_array_equal(fetch(converted), staged[1:].view("u2"))
