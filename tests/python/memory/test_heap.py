@@ -1,0 +1,57 @@
+"""empty_cache gives back the bookkeeping of dead Variables, not only their blocks."""
+
+import pytest
+from support import run_python
+
+MAKERS = {
+    "graph": "functools.reduce(lambda h, _: h * w, range(COUNT), w)",
+    "borrows": "[ol.to_variable(np.ones(4)) for _ in range(COUNT)]",
+    "shuffled": "random.sample([ol.to_variable(np.ones(4)) for _ in range(COUNT)], COUNT)",
+    "views": "[v[1:] for _ in range(2 * COUNT)]",
+    "owned": "[ol.ones(4) for _ in range(COUNT)]",
+    "exports": "[v.__dlpack__() for _ in range(2 * COUNT)]",
+}
+
+
+def kept_fraction(maker, on_thread=False):
+    output = run_python(
+        f"""
+        import functools, gc, random, threading
+        COUNT, peaks = 200_000, []
+        v, w = ol.ones(4), ol.ones(4)
+        w.stop_gradient = False
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1])
+
+        def make():
+            made = {maker}
+            peaks.append(resident())
+
+        base = resident()
+        if {on_thread}:
+            thread = threading.Thread(target=make)
+            thread.start(), thread.join()
+        else:
+            make()
+        gc.collect(), ol.memory.empty_cache()
+        print((resident() - base) / (peaks[0] - base))
+        """
+    )
+    return float(output)
+
+
+@pytest.fixture(autouse=True)
+def plain_heap():
+    with open("/proc/self/maps") as maps:
+        if "san.so" in maps.read():
+            pytest.skip("a sanitizer has a heap of its own")
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_the_heap_shrinks(kind):
+    assert kept_fraction(MAKERS[kind]) < 0.1
+
+
+def test_the_heap_of_an_ended_thread_shrinks():
+    assert kept_fraction(MAKERS["graph"], on_thread=True) < 0.1
