@@ -62,15 +62,31 @@ static void unlink_span(ol_heap *heap, ol_span *span) {
   heap->cached -= span->cached;
 }
 
+static ol_span *first_span_from(const ol_bins *bins, size_t bin) {
+  bin = ol_bits_first(bins->occupied, bin, OL_BIN_COUNT);
+  return bin < OL_BIN_COUNT ? (ol_span *)bins->lists[bin].first : NULL;
+}
+
 // A bin's sizes differ by 3% at most, so the first span that fits is as good as the best.
-ol_span *ol_heap_find(const ol_heap *heap, ol_tier tier, size_t size) {
-  const ol_bins *bins = &heap->tiers[tier];
+static ol_span *best_fit(const ol_bins *bins, size_t size) {
   const size_t bin = bin_of(size);
   ol_link *link = bins->lists[bin].first;
   for (int probe = 0; link && probe < MAX_PROBES; probe++, link = link->next)
     if (((ol_span *)link)->size >= size) return (ol_span *)link;
-  const size_t larger = ol_bits_first(bins->occupied, bin + 1, OL_BIN_COUNT);
-  return larger < OL_BIN_COUNT ? (ol_span *)bins->lists[larger].first : NULL;
+  return first_span_from(bins, bin + 1);
+}
+
+// The best fit may be the untouched end of a chunk, while a larger span is resident already.
+ol_span *ol_heap_find(const ol_heap *heap, ol_tier tier, size_t size) {
+  const ol_bins *bins = &heap->tiers[tier];
+  ol_span *best = best_fit(bins, size);
+  if (!best || !heap->is_pageable) return best;
+  ol_span *larger = best;
+  for (int probe = 0; best->cached < size && probe < MAX_PROBES; probe++) {
+    if (!(larger = first_span_from(bins, bin_of(larger->size) + 1))) break;
+    if (larger->cached > best->cached) best = larger;
+  }
+  return best;
 }
 
 ol_span *ol_heap_add(ol_heap *heap, ol_tier tier, const ol_block *block, bool is_dedicated) {

@@ -65,7 +65,7 @@ typedef struct ol_range {
   size_t offset, size;
 } ol_range;
 
-// The free span that fits `size` best, or NULL.
+// The free span that fits `size` best, or a larger one that needs fewer fresh pages, or NULL.
 ol_span *ol_heap_find(const ol_heap *heap, ol_tier tier, size_t size);
 
 // Makes `block`, which must be zeroed if the heap is pageable, a chunk with one free span.
