@@ -6,7 +6,8 @@
 
 enum {
   BATCH = 150,
-  MAX_PAUSES = 256,
+  MAX_PAUSES = 640,
+  FEW_PAUSES = 200,
   LATEST_PAUSE = 3000,
   CALLS_PER_PAUSE = 3,
   FIRST_CALLS = 6,
@@ -48,14 +49,15 @@ void ol_check_cross_thread(ol_trial *trial) {
 // What the calls of one race are drawn from. With few slots, lists and slabs keep becoming empty;
 // with many, the threads' caches overflow.
 typedef struct workload {
-  size_t size, slots;
+  size_t size, slots;  // fewer than BATCH
   size_t instructions; // of allocations and frees, to single-step
 } workload;
 
 // For each kind of call, indexed by ol_step_kind.
 typedef struct coverage {
-  size_t spent[OL_STEP_TRIM + 1];  // instructions that were single-stepped
-  size_t length[OL_STEP_TRIM + 1]; // about as many as the last call had
+  size_t spent[OL_STEP_TRIM + 1];    // instructions that were single-stepped
+  size_t length[OL_STEP_TRIM + 1];   // about as many as the last call had
+  size_t shortest[OL_STEP_TRIM + 1]; // the fewest of any call, or 0
 } coverage;
 
 // `allocations` and `trims` are the chances in 16.
@@ -73,7 +75,7 @@ static ol_step draw_call(ol_trial *trial, const workload *load, size_t allocatio
 static void shuffle_state(ol_trial *trial, const workload *load) {
   uint64_t *random = &trial->random;
   const bool is_alone = trial->subject->allocates_on_one_thread;
-  ol_step steps[MAX_PAUSES];
+  ol_step steps[BATCH];
   const size_t count = is_alone ? 0 : ol_random_below(random, load->slots + 2);
   for (size_t i = 0; i < count; i++) {
     steps[i] = draw_call(trial, load, 13, 0);
@@ -117,15 +119,19 @@ static mix choose_mix(ol_trial *trial, const workload *load) {
 }
 
 // Single-steps one call, and has the second thread make calls of its own after each instruction.
-// Half of the time it starts late, since its early calls can use up the state that a race needs.
+// Often it starts late, since its early calls can use up the state that a race needs.
 static void race_one_call(ol_trial *trial, const workload *load, coverage *done) {
   uint64_t *random = &trial->random;
   ol_step steps[1 + FIRST_CALLS + MAX_PAUSES * CALLS_PER_PAUSE], *next = steps + 1;
   steps[0] = choose_stepped_call(trial, load, done);
-  size_t *length = &done->length[steps[0].kind];
-  const size_t first = 1 + (ol_random_below(random, 2) ? ol_random_below(random, *length + 1) : 0);
+  const ol_step_kind kind = steps[0].kind;
+  const size_t spans[] = {0, 0, done->shortest[kind], done->shortest[kind], done->length[kind]};
+  const size_t first =
+      1 + ol_random_below(random, spans[ol_random_below(random, OL_COUNT_OF(spans))] + 1);
+  // A slow path for small blocks is mostly a loop over them.
+  const size_t pauses = load->size < 4096 ? FEW_PAUSES : MAX_PAUSES;
   const mix chosen = choose_mix(trial, load);
-  for (size_t pause = first; pause < first + MAX_PAUSES; pause++) {
+  for (size_t pause = first; pause < first + pauses; pause++) {
     // A call on a slot in the wrong state does nothing, and the first pause must not be wasted.
     const size_t calls =
         pause == first ? FIRST_CALLS : 1 + ol_random_below(random, CALLS_PER_PAUSE);
@@ -136,10 +142,10 @@ static void race_one_call(ol_trial *trial, const workload *load, coverage *done)
     }
   }
   ol_trial_run(trial, steps, (size_t)(next - steps));
-  // The least is for where nothing can be single-stepped.
-  done->spent[steps[0].kind] += OL_MAX(trial->position, 16);
-  *length =
-      OL_MIN(trial->position + (trial->position >= next[-1].pause ? *length : 0), LATEST_PAUSE);
+  const size_t position = trial->position;
+  done->spent[kind] += OL_MAX(position, 16); // in case nothing can be single-stepped
+  done->length[kind] = OL_MIN(position >= next[-1].pause ? 2 * position : position, LATEST_PAUSE);
+  if (!done->shortest[kind] || position < done->shortest[kind]) done->shortest[kind] = position;
 }
 
 static void race_in_steps(ol_trial *trial, const workload *load, unsigned watches) {
