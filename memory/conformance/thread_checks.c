@@ -82,7 +82,7 @@ static void shuffle_state(ol_trial *trial, const workload *load) {
     steps[i].on_second_thread = true;
   }
   ol_trial_run(trial, steps, count);
-  if (!ol_random_below(random, 12)) ol_run_step(trial, (ol_step){OL_STEP_END_THREAD});
+  if (!ol_random_below(random, 5)) ol_run_step(trial, (ol_step){OL_STEP_END_THREAD});
   const size_t allocations = is_alone ? 14 : 6 * ol_random_below(random, 3);
   for (size_t left = ol_random_below(random, load->slots + 1); left > 0; left--)
     ol_run_step(trial, draw_call(trial, load, allocations, 0));
@@ -206,8 +206,8 @@ static void race_freely(ol_trial *trial, unsigned watches) {
 }
 
 void ol_check_races(ol_trial *trial) {
-  static const workload workloads[] = {{48, 3, 8000},    {64, 100, 18000},  {20000, 3, 12000},
-                                       {1000, 8, 10000}, {3000, 48, 10000}, {8000, 6, 8000},
+  static const workload workloads[] = {{48, 3, 10000},   {64, 100, 16000},  {20000, 3, 18000},
+                                       {1000, 8, 10000}, {3000, 48, 10000}, {8000, 3, 12000},
                                        {70000, 4, 8000}, {300000, 3, 4000}, {1200000, 3, 2000}};
   const unsigned watches = OL_WATCH_MARKS | OL_WATCH_ZEROS | OL_WATCH_COUNTS | OL_WATCH_BENEATH;
   for (size_t i = 0; i < OL_COUNT_OF(workloads); i++)

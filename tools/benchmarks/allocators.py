@@ -63,7 +63,7 @@ def race(title: str, targets: dict[str, float], *arguments: object) -> Result:
             [run(name, *arguments).seconds if again else old for name, old, again in pairs]
         )
     ours, *theirs = (statistics.median(column) for column in zip(*turns, strict=True))
-    return Result(title, ours, dict(zip(PEERS, theirs, strict=True)), targets)
+    return Result(title, ours, dict(zip(PEERS, theirs, strict=True)), targets, turns=ROUNDS)
 
 
 def python_rows() -> Iterator[Row]:
@@ -96,7 +96,9 @@ def c_rows() -> Iterator[Result]:
     ]
     few, many = (statistics.median(column) for column in zip(*turns, strict=True))
     title = "C: 64 B to 4 KiB in a queue, 1,000,000 live"
-    yield Result(title, many, {"onloan with 10,000": few}, {"best": 1 / 1.5})
+    yield Result(
+        title, many, {"onloan with 10,000": few}, {"best": 1 / 1.5}, turns=5, is_comparable=False
+    )
 
 
 def report_footprint() -> None:

@@ -85,4 +85,6 @@ def rows() -> Iterator[Result]:
                 name: run[index] for name, run in zip([*LIBRARIES, "glibc"], theirs, strict=True)
             }
             targets = dict.fromkeys(LIBRARIES, float(target))
-            yield Result(f"replay of {title}: {what}", ours[index], peers, targets, unit)
+            yield Result(
+                f"replay of {title}: {what}", ours[index], peers, targets, unit, turns=ROUNDS
+            )
