@@ -39,7 +39,8 @@ def run_compiler(*arguments, language="c", include=None):
     compiler = shlex.split(f"{os.environ.get(name, default)} {os.environ.get('CFLAGS', '')}")
     flags = f"-std={standard} -Wall -Wextra -Wpedantic -Werror -fPIC -pthread".split()
     headers = f"-I{include or ol.get_include()}", "-isystem", sysconfig.get_path("include")
-    return run(*compiler, *flags, *headers, *arguments)
+    # A preloaded sanitizer would slow the compiler many times over.
+    return run(*compiler, *flags, *headers, *arguments, env=os.environ | {"LD_PRELOAD": ""})
 
 
 def load_module(path):
