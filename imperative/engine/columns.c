@@ -3,30 +3,39 @@
 #include "imperative/engine/columns.h"
 
 #include "imperative/engine/columns_decode.h"
-#include "imperative/engine/elements.h"
+#include "imperative/engine/loops/columns.h"
 #include "imperative/engine/parallel.h"
+#include "imperative/engine/writer.h"
 
 #include <stdlib.h>
 
 enum {
-  TILE_BYTES = 64 << 10,
-  TILE_ROW_BYTES = 256, // at most
+  TILE_BYTES = 256 << 10, // the longer each column's part, the better the processor prefetches
+  MAX_ROW_BYTES = 512,    // longer rows are cut into tiles a cache line wide
+  MIN_TILE_BYTES = 32 << 10,
+  BAND_BYTES = 8 << 10, // rows are interleaved about so many at a time
+  MAX_BAND_ROWS = 512,
+  WHOLE_LINE_ROWS = 64, // so many rows are whole cache lines, whatever their size
 };
 
 typedef struct job {
   char *to;
   ol_dtype dtype;
-  int64_t size; // of an element of the result
+  int64_t size, row_bytes; // of the result
   const ol_columns *source;
   const void *fill;
-  int64_t tile_rows, tile_columns, tiles_across;
-  int64_t pitch; // between planes
+  int64_t tile_rows, tile_columns, tiles_across, band_rows;
+  int64_t most_columns; // of the last tile across, which takes those left over
+  int64_t pitch;        // between planes
+  bool streams;         // bands go through a buffer, and from there around the cache
   _Atomic bool failed;
 } job;
 
 typedef struct workspace {
   int64_t codes[OL_MISSING_BLOCK];
+  int64_t to_rows[MAX_BAND_ROWS], from_rows[MAX_BAND_ROWS], from_columns[MAX_ROW_BYTES];
   _Alignas(OL_LINE_BYTES) char decoded[OL_MISSING_BLOCK * OL_MAX_ITEM_SIZE];
+  char band[WHOLE_LINE_ROWS * MAX_ROW_BYTES];
   char planes[];
 } workspace;
 
@@ -78,47 +87,103 @@ static void convert_rows(const job *self, ol_column *column, int64_t row, int64_
   }
 }
 
+static void interleave(const job *self, char *to, const char *planes, int64_t columns, int64_t rows,
+                       const workspace *space) {
+  const int size_class = ol_size_class(self->size);
+  const ol_shuffles *loops = columns > 4 ? OL_PICK_LEVEL(ol_shuffles) : NULL;
+  while (loops && loops->vector_bytes > columns * self->size) loops = loops->narrower;
+  const int64_t lanes =
+      loops && loops->transpose[size_class] ? rows * self->size / OL_LANE_BYTES : 0;
+  const int64_t done = lanes * OL_LANE_BYTES >> size_class;
+  if (lanes)
+    loops->transpose[size_class](&(ol_tile){to, planes, lanes, columns, space->to_rows,
+                                            space->from_rows, space->from_columns});
+  if (done < rows)
+    OL_PICK_LEVEL(ol_column_loops)
+        ->interleave[size_class](to + done * self->row_bytes, self->row_bytes,
+                                 planes + done * self->size, self->pitch, columns, rows - done);
+}
+
+static void write_rows(const job *self, char *to, int64_t columns, int64_t rows, workspace *space) {
+  for (int64_t row = 0; row < rows; row += self->band_rows) {
+    const int64_t count = OL_MIN(self->band_rows, rows - row);
+    const bool streams = self->streams && count % WHOLE_LINE_ROWS == 0;
+    char *band = to + row * self->row_bytes;
+    interleave(self, streams ? space->band : band, space->planes + row * self->size, columns, count,
+               space);
+    if (streams)
+      OL_PICK_LEVEL(ol_moves)->stream(band, space->band, count * self->row_bytes / OL_LINE_BYTES);
+  }
+}
+
 static void copy_tile(const job *self, int64_t tile, workspace *space) {
   const ol_columns *source = self->source;
   const int64_t row = tile / self->tiles_across * self->tile_rows;
-  const int64_t first = tile % self->tiles_across * self->tile_columns;
-  const int64_t shape[] = {OL_MIN(self->tile_rows, source->length - row),
-                           OL_MIN(self->tile_columns, source->count - first)};
-  char *to = self->to + (row * source->count + first) * self->size;
+  const int64_t across = tile % self->tiles_across, first = across * self->tile_columns;
+  const int64_t rows = OL_MIN(self->tile_rows, source->length - row);
+  const int64_t columns = across + 1 < self->tiles_across ? self->tile_columns : self->most_columns;
+  char *to = self->to + row * self->row_bytes + first * self->size;
   char *planes = source->count == 1 ? to : space->planes;
-  for (int64_t i = 0; i < shape[1]; i++)
-    convert_rows(self, &source->columns[first + i], row, row + shape[0], planes + i * self->pitch,
+  for (int64_t i = 0; i < columns; i++)
+    convert_rows(self, &source->columns[first + i], row, row + rows, planes + i * self->pitch,
                  space);
-  if (planes == to) return;
-  ol_copy_part(
-      &(ol_strided){to, self->dtype, false, 2, shape,
-                    (int64_t[]){source->count * self->size, self->size}},
-      &(ol_strided){planes, self->dtype, false, 2, shape, (int64_t[]){self->size, self->pitch}},
-      source->length * source->count);
+  if (source->count > 1) write_rows(self, to, columns, rows, space);
 }
 
 static void copy_tiles(void *context, int64_t begin, int64_t end) {
   job *self = context;
-  workspace *space =
-      aligned_alloc(OL_LINE_BYTES, sizeof *space + (size_t)(self->tile_columns * self->pitch));
-  if (!space) self->failed = true;
-  for (int64_t tile = begin; space && tile < end; tile++) copy_tile(self, tile, space);
-  free(space);
+  const int64_t plane_bytes = self->source->count > 1 ? self->most_columns * self->pitch : 0;
+  char *memory = malloc(OL_LINE_BYTES + sizeof(workspace) + (size_t)plane_bytes);
+  if (!memory) {
+    self->failed = true;
+    return;
+  }
+  workspace *space = (workspace *)(memory + (-(uintptr_t)memory & (OL_LINE_BYTES - 1)));
+  for (int64_t i = 0; i < self->band_rows; i++) {
+    space->to_rows[i] = i * self->row_bytes;
+    space->from_rows[i] = i * OL_LANE_BYTES;
+  }
+  for (int64_t i = 0; i < self->most_columns; i++) space->from_columns[i] = i * self->pitch;
+  for (int64_t tile = begin; tile < end; tile++) copy_tile(self, tile, space);
+  if (self->streams) OL_PICK_LEVEL(ol_moves)->fence();
+  free(memory);
 }
 
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+static int64_t whole_line_rows(int64_t bytes, int64_t row_bytes) {
+  return OL_MAX(WHOLE_LINE_ROWS, bytes / row_bytes & -WHOLE_LINE_ROWS);
+}
+
+static int64_t measure_work(const ol_columns *source, int64_t size) {
+  int64_t row_bytes = source->count * size;
+  for (int64_t i = 0; i < source->count; i++)
+    if (source->columns[i].dtype != OL_DTYPE_ANY)
+      row_bytes += ol_dtypes[source->columns[i].dtype].size;
+  return ol_work_of(source->length, row_bytes);
+}
+
 ol_status ol_copy_columns(char *to, ol_dtype dtype, const ol_columns *source, const void *fill) {
   if (source->count == 0 || source->length == 0) return OL_OK;
   job self = {.dtype = dtype, .size = ol_dtypes[dtype].size, .source = source, .fill = fill};
+  const int64_t work = measure_work(source, self.size);
   self.to = to;
-  self.tiles_across = divide_up(source->count * self.size, TILE_ROW_BYTES);
-  self.tile_columns = divide_up(source->count, self.tiles_across);
-  self.tiles_across = divide_up(source->count, self.tile_columns);
-  self.tile_rows = OL_MIN(source->length, TILE_BYTES / (self.tile_columns * self.size) & -64);
+  self.row_bytes = source->count * self.size;
+  self.tile_columns = OL_LINE_BYTES / self.size;
+  self.tiles_across = self.row_bytes < MAX_ROW_BYTES ? 1 : source->count / self.tile_columns;
+  self.most_columns = source->count - (self.tiles_across - 1) * self.tile_columns;
+  const int64_t tile_row_bytes = self.most_columns * self.size;
+  // A smaller result has smaller tiles, so that several threads get some.
+  const int64_t tile_bytes = OL_MIN(TILE_BYTES, source->length * self.row_bytes / 8);
+  self.tile_rows =
+      OL_MIN(source->length, whole_line_rows(OL_MAX(tile_bytes, MIN_TILE_BYTES), tile_row_bytes));
+  self.band_rows =
+      OL_MIN(OL_MIN(self.tile_rows, MAX_BAND_ROWS), whole_line_rows(BAND_BYTES, tile_row_bytes));
   // An odd number of lines spreads the planes over all of the cache's sets.
   self.pitch = (divide_up(self.tile_rows * self.size, OL_LINE_BYTES) | 1) * OL_LINE_BYTES;
-  ol_parallel_for(divide_up(source->length, self.tile_rows) * self.tiles_across,
-                  ol_work_of(source->length * source->count, self.size + 8), copy_tiles, &self);
+  self.streams =
+      self.tiles_across == 1 && (uintptr_t)to % OL_LINE_BYTES == 0 && ol_should_stream(work);
+  ol_parallel_for(divide_up(source->length, self.tile_rows) * self.tiles_across, work, copy_tiles,
+                  &self);
   return self.failed ? ol_fail(OL_ERROR_MEMORY, "out of memory for converting columns") : OL_OK;
 }
