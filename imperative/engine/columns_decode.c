@@ -1,6 +1,6 @@
 #include "imperative/engine/columns_decode.h"
 
-#include "memory/util/compiler.h"
+#include "imperative/engine/scratch.h"
 
 #include <string.h>
 
@@ -165,7 +165,7 @@ const char *ol_decode_block(const ol_column_block *block, char *room, int64_t *s
 }
 
 bool ol_column_has_missing(const ol_columns *source, const ol_column *column) {
-  int64_t codes[OL_MISSING_BLOCK];
+  OL_SCRATCH(int64_t, codes, OL_MISSING_BLOCK);
   for (int64_t i = 0; i < column->chunk_count; i++) {
     const ol_chunk *chunk = &source->chunks[column->first_chunk + i];
     const bool may_have = chunk->is_null || chunk->items.validity || chunk->mask ||

@@ -1,6 +1,7 @@
 #include "imperative/engine/missing.h"
 
 #include "imperative/engine/iterator.h"
+#include "imperative/engine/scratch.h"
 
 #include <inttypes.h>
 
@@ -31,14 +32,9 @@ ol_element_test ol_inexact_test(ol_dtype dtype, bool swapped) {
 
 static void mark_through_buffer(const ol_element_test *test, const char *from, int64_t stride,
                                 int64_t count, ol_block_set *set) {
-  enum { PART = 256 };
-  uint64_t buffer[PART];
-  for (int64_t first = 0; first < count; first += PART) {
-    const int64_t part = OL_MIN(PART, count - first);
-    ol_convert_run(&test->converter, (char *)buffer, test->converter.to_size, from + first * stride,
-                   stride, part);
-    test->mark(set->words + first / 64, (const char *)buffer, part);
-  }
+  OL_SCRATCH(char, buffer, OL_MISSING_BLOCK * sizeof(double));
+  ol_convert_run(&test->converter, buffer, test->converter.to_size, from, stride, count);
+  test->mark(set->words, buffer, count);
 }
 
 void ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,
@@ -74,10 +70,10 @@ static void search_plane(void *context, char *const *data, const ol_axis *run,
   const int64_t size = self->test.converter.from_size;
   const ol_plane plane = {data[0],         data[0],      run->length, 0,
                           run->strides[0], rows->length, 0,           rows->strides[0]};
-  uint64_t packed[OL_MISSING_BLOCK / 2];
+  OL_SCRATCH(uint64_t, packed, OL_MISSING_BLOCK);
   int64_t found = 0;
   ol_plane piece;
-  for (ol_plane_cutter at = {0}; ol_cut_plane(&plane, OL_COUNT_OF(packed), &at, &piece);) {
+  for (ol_plane_cutter at = {0}; ol_cut_plane(&plane, OL_MISSING_BLOCK, &at, &piece);) {
     if (piece.rows > 1) ol_pack_plane(piece, size, (char *)packed);
     found +=
         piece.rows > 1

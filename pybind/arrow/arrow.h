@@ -20,6 +20,12 @@ bool ol_py_is_arrow_producer(PyObject *value);
 // and is an array too; or -1. `wanted` is the dtype that the numbers will become, or OL_DTYPE_ANY.
 int ol_py_read_arrow(PyObject *value, ol_py_arrow_use use, ol_dtype wanted, ol_arrow_data **data);
 
+// Whether `value` is one of PyArrow's arrays of integers or floats. Never fails.
+bool ol_py_is_pyarrow_numbers(PyObject *value);
+
+// A read-only tensor on such an array; or NULL, with no exception, to leave it to ol_py_read_arrow.
+ol_tensor *ol_py_share_pyarrow_numbers(PyObject *value);
+
 // Variable.__arrow_c_array__
 PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                      PyObject *kwnames);

@@ -1,5 +1,6 @@
 // stack and concat.
 #include "pybind/convert/conversion.h"
+#include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
@@ -29,12 +30,12 @@ typedef struct request {
 
 static const char sequence_reason[] = "the items of a sequence lie apart";
 
-// The rows of `batch` that `value` fills if it is a plain ndarray in C order; otherwise -1.
+// The rows of `batch` that `value` fills if it is a plain ndarray of that dtype; otherwise -1.
 static int64_t rows_of_sample(PyObject *value, const PyArray_Descr *descr, bool stacks, int ndim,
                               const int64_t *batch_shape) {
   PyArrayObject *array = (PyArrayObject *)value;
   if (!PyArray_CheckExact(value) || PyArray_DESCR(array) != descr ||
-      !PyArray_IS_C_CONTIGUOUS(array) || PyArray_NDIM(array) + stacks != ndim)
+      PyArray_NDIM(array) + stacks != ndim)
     return -1;
   const int64_t *shape = (const int64_t *)PyArray_DIMS(array);
   if (!ol_same_shape(ndim - 1, stacks ? shape : shape + 1, ndim - 1, batch_shape + 1)) return -1;
@@ -55,11 +56,19 @@ static bool copy_samples(const ol_tensor *batch, const PyArray_Descr *descr, boo
     PyObject *sample = PyTuple_GET_ITEM(samples, i);
     const int64_t rows = rows_of_sample(sample, descr, stacks, batch->ndim, batch->shape);
     if (rows < 0 || rows > batch->shape[0] - filled) return false;
-    const char *from = PyArray_DATA((PyArrayObject *)sample);
-    if (nans.mark && ol_count_in_run(&nans, from, converter.from_size, rows * row_size))
-      return false;
-    ol_convert_run(&converter, batch->data + filled * row_size * converter.to_size,
-                   converter.to_size, from, converter.from_size, rows * row_size);
+    PyArrayObject *array = (PyArrayObject *)sample;
+    const ol_strided from = ol_py_array_elements(array, own);
+    char *to = batch->data + filled * row_size * converter.to_size;
+    if (PyArray_IS_C_CONTIGUOUS(array) || from.ndim == 1) {
+      const int64_t stride = from.ndim == 1 ? from.strides[0] : converter.from_size;
+      if (nans.mark && ol_count_in_run(&nans, from.data, stride, rows * row_size)) return false;
+      ol_convert_run(&converter, to, converter.to_size, from.data, stride, rows * row_size);
+    } else {
+      if (nans.mark && ol_count_nans(&from)) return false;
+      ol_copy_elements(
+          &(ol_strided){to, batch->dtype, false, from.ndim, from.shape, ol_strides(batch) + stacks},
+          &from);
+    }
     filled += rows;
   }
   return filled == batch->shape[0];

@@ -34,7 +34,7 @@ static range range_of(ol_dtype dtype) {
   return (range){is_signed ? -highest - 1 : 0, highest};
 }
 
-static int store(ol_py_number *number, ol_dtype dtype, const void *value) {
+OL_INLINE int store(ol_py_number *number, ol_dtype dtype, const void *value) {
   number->dtype = dtype;
   memcpy(number->bytes, value, ol_dtypes[dtype].size);
   return 0;
@@ -74,7 +74,25 @@ static int read_truncated(PyObject *value, ol_dtype target, ol_py_number *number
   return result;
 }
 
+// Where a float, and a scalar of one of NumPy's own dtypes, keeps its value.
+static inline const char *value_of(const PyObject *number) {
+  _Static_assert(offsetof(PyFloatObject, ob_fval) == offsetof(PyByteScalarObject, obval) &&
+                     offsetof(PyFloatObject, ob_fval) == offsetof(PyCDoubleScalarObject, obval),
+                 "one offset serves all");
+  return (const char *)number + offsetof(PyFloatObject, ob_fval);
+}
+
+// OL_DTYPE_ANY for anything but such a scalar.
+static ol_dtype dtype_of_scalar(PyObject *value) {
+  for (ol_dtype dtype = OL_BOOL; dtype < OL_DTYPE_COUNT; dtype++)
+    if (ol_numpy_has(dtype) && Py_TYPE(value) == ol_load_relaxed(&ol_py_descrs[dtype])->typeobj)
+      return dtype;
+  return OL_DTYPE_ANY;
+}
+
 static int read_scalar(PyObject *value, ol_py_number *number) {
+  const ol_dtype usual = dtype_of_scalar(value);
+  if (usual != OL_DTYPE_ANY) return store(number, usual, value_of(value));
   PyArrayObject *array = (PyArrayObject *)PyArray_FromScalar(value, NULL);
   if (!array) return -1;
   const ol_dtype dtype = ol_py_dtype_of(PyArray_DESCR(array));
@@ -115,6 +133,8 @@ static bool is_nan(const ol_py_number *number) {
 static int write_numbers(const ol_tensor *tensor, PyObject *const *numbers,
                          const ol_py_conversion *self) {
   const ol_dtype dtype = tensor->dtype;
+  ol_converter converters[2]; // for floats and for others, so that a mixture seldom changes one
+  ol_dtype sources[2] = {OL_DTYPE_ANY, OL_DTYPE_ANY};
   int64_t missing = 0;
   for (int64_t i = 0; i < tensor->size; i++) {
     ol_py_number number;
@@ -127,7 +147,12 @@ static int write_numbers(const ol_tensor *tensor, PyObject *const *numbers,
       else
         number = self->fill;
     }
-    ol_convert_value(dtype, tensor->data + i * ol_itemsize(tensor), number.dtype, number.bytes);
+    const bool which = ol_is_inexact(number.dtype);
+    ol_converter *converter = &converters[which];
+    if (sources[which] != number.dtype)
+      ol_converter_init(converter, dtype, sources[which] = number.dtype, false);
+    ol_convert_run(converter, tensor->data + i * converter->to_size, converter->to_size,
+                   number.bytes, converter->from_size, 1);
   }
   return missing ? ol_py_check(ol_refuse_missing(missing, dtype)) : 0;
 }
@@ -155,16 +180,12 @@ typedef struct reader {
   char *next;
 } reader;
 
-// For floats and NumPy scalars, whose value follows the object's header.
 OL_INLINE bool copy_values(reader *self, PyObject *const *items, int64_t count, size_t size) {
-  _Static_assert(offsetof(PyFloatObject, ob_fval) == offsetof(PyByteScalarObject, obval) &&
-                     offsetof(PyFloatObject, ob_fval) == offsetof(PyCDoubleScalarObject, obval),
-                 "one offset serves all");
   const PyTypeObject *type = self->type;
   char *to = self->next;
   for (int64_t i = 0; i < count; i++, to += size) {
     if (Py_TYPE(items[i]) != type) return false;
-    memcpy(to, (const char *)items[i] + offsetof(PyFloatObject, ob_fval), size);
+    memcpy(to, value_of(items[i]), size);
   }
   self->next = to;
   return true;
@@ -234,10 +255,7 @@ static bool copy_axis(reader *self, PyObject *sequence, int axis) {
 static ol_dtype dtype_of_type(PyObject *number, ol_dtype target) {
   if (PyFloat_CheckExact(number)) return is_integer(target) ? OL_DTYPE_ANY : OL_FLOAT64;
   if (PyLong_CheckExact(number)) return OL_INT64;
-  if (PyBool_Check(number)) return OL_BOOL;
-  for (ol_dtype dtype = OL_BOOL; dtype < OL_DTYPE_COUNT; dtype++)
-    if (ol_numpy_has(dtype) && Py_TYPE(number) == ol_py_descrs[dtype]->typeobj) return dtype;
-  return OL_DTYPE_ANY;
+  return PyBool_Check(number) ? OL_BOOL : dtype_of_scalar(number);
 }
 
 int ol_py_from_like_numbers(PyObject *value, PyObject *first, int ndim, const int64_t *shape,

@@ -170,6 +170,8 @@ static PyObject *to_variable(PyObject *Py_UNUSED(module), PyObject *const *args,
     if (OL_UNLIKELY(!tensor)) return NULL;
   } else if (ol_py_is_plain_buffer(args[0]) && ol_py_borrow_buffer(args[0], &tensor) <= 0) {
     return NULL;
+  } else if (ol_py_is_pyarrow_numbers(args[0])) {
+    tensor = ol_py_share_pyarrow_numbers(args[0]);
   }
   if (OL_LIKELY(tensor && !tensor->unaligned_or_swapped)) return ol_py_variable_steal(tensor);
   ol_tensor_release(tensor);
