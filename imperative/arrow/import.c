@@ -95,6 +95,42 @@ ol_status ol_arrow_convert(ol_arrow_data *data, int64_t field, ol_table_request 
   return name_field(status, schema, is_table ? table.failed_column : field);
 }
 
+static ol_status share_chunks(ol_arrow_data *data, int64_t field, ol_table *table,
+                              ol_tensor **tensors, int64_t *count) {
+  ol_arrow_type type;
+  ol_column *column = table->source.columns;
+  OL_TRY(ol_arrow_read_type(&data->schema, field, OL_DTYPE_ANY, &type, column));
+  OL_TRY(ol_arrow_add_chunks(data, &type, table, column));
+  bool can_share = !type.is_permuted && column->chunk_count;
+  for (int64_t i = 0; can_share && i < column->chunk_count; i++)
+    can_share = ol_table_chunk_data(table, i);
+  if (!can_share) return ol_fail(OL_ERROR_COPY_NEEDED, "not every chunk can be shared");
+  int64_t strides[OL_MAX_RANK];
+  const int64_t size = ol_dtypes[column->dtype].size;
+  ol_c_strides(size, type.ndim, type.shape, strides);
+  for (; *count < column->chunk_count; ++*count) {
+    type.shape[0] = table->source.chunks[*count].length * size / strides[0];
+    const ol_strided elements = {(char *)ol_table_chunk_data(table, *count),
+                                 column->dtype,
+                                 false,
+                                 type.ndim,
+                                 type.shape,
+                                 strides};
+    OL_TRY(ol_arrow_share(data, &elements, &tensors[*count]));
+  }
+  return OL_OK;
+}
+
+ol_status ol_arrow_share_chunks(ol_arrow_data *data, int64_t field, ol_tensor **tensors,
+                                int64_t *count) {
+  ol_table table;
+  *count = 0;
+  ol_status status = ol_table_init(&table, 1);
+  if (status == OL_OK) status = share_chunks(data, field, &table, tensors, count);
+  ol_table_destroy(&table);
+  return status;
+}
+
 static ol_status make_request(ol_dtype dtype, const void *fill, ol_copy_rule copy,
                               ol_table_request *request) {
   if (dtype != OL_DTYPE_ANY) OL_TRY(ol_dtype_check(dtype));

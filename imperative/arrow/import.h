@@ -15,6 +15,11 @@ OL_CHECKED ol_status ol_arrow_check_types(const struct ArrowSchema *schema, ol_d
 OL_CHECKED ol_status ol_arrow_convert(ol_arrow_data *data, int64_t field, ol_table_request *request,
                                       ol_tensor **tensor);
 
+// If each chunk of the whole data, or of one field, can be shared: a tensor for each that isn't
+// empty. `tensors` has room for `data->count`. The caller releases `count`, even after a failure.
+OL_CHECKED ol_status ol_arrow_share_chunks(ol_arrow_data *data, int64_t field, ol_tensor **tensors,
+                                           int64_t *count);
+
 // Describes the whole data, or one field, in `column`. It must be of numbers, not of lists.
 OL_CHECKED ol_status ol_arrow_add_column(const ol_arrow_data *data, int64_t field, ol_dtype wanted,
                                          ol_table *table, ol_column *column);

@@ -228,3 +228,12 @@ ol_status ol_arrow_read_type(const struct ArrowSchema *schema, int64_t field, ol
   }
   return read_values(schema, wanted, type, column);
 }
+
+ol_dtype ol_arrow_number_dtype(const struct ArrowSchema *schema) {
+  ol_arrow_type type;
+  ol_column column = {.code_dtype = OL_DTYPE_ANY};
+  const bool is_plain = ol_arrow_check_schema(schema) == OL_OK &&
+                        ol_arrow_read_type(schema, -1, OL_DTYPE_ANY, &type, &column) == OL_OK &&
+                        column.code_dtype == OL_DTYPE_ANY;
+  return is_plain ? column.dtype : OL_DTYPE_ANY;
+}

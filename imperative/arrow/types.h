@@ -37,6 +37,9 @@ bool ol_arrow_is_table(const struct ArrowSchema *schema);
 OL_CHECKED ol_status ol_arrow_read_type(const struct ArrowSchema *schema, int64_t field,
                                         ol_dtype wanted, ol_arrow_type *type, ol_column *column);
 
+// The dtype of plain numbers, perhaps inside lists; OL_DTYPE_ANY for any other type.
+ol_dtype ol_arrow_number_dtype(const struct ArrowSchema *schema);
+
 // The format string of a dtype, or NULL if Arrow has no such type.
 const char *ol_arrow_format(ol_dtype dtype);
 

@@ -82,6 +82,15 @@ static const char *find_copy_reason(const ol_columns *source, const ol_column *c
              : "the address lacks the dtype's alignment";
 }
 
+const char *ol_table_chunk_data(const ol_table *table, int64_t index) {
+  ol_column part = *table->source.columns;
+  part.first_chunk += index;
+  part.chunk_count = 1;
+  return find_copy_reason(&table->source, &part, OL_DTYPE_ANY)
+             ? NULL
+             : first_element(&table->source, &part);
+}
+
 static bool are_adjacent(const ol_columns *source, ol_dtype wanted) {
   const ol_column *first = source->columns;
   for (int64_t i = 0; i < source->count; i++) {

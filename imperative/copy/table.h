@@ -42,6 +42,9 @@ OL_CHECKED ol_status ol_table_convert(ol_table *table, ol_table_request *request
 // The same for memory that is never shared.
 OL_CHECKED ol_status ol_table_copy(ol_table *table, ol_table_request *request, ol_tensor **result);
 
+// The first element of a chunk of the table's one column, if the chunk can be shared; else NULL.
+const char *ol_table_chunk_data(const ol_table *table, int64_t index);
+
 // Puts the column's name, unless it is NULL or empty, before the last error's message.
 ol_status ol_name_column(ol_status status, const char *name);
 

@@ -139,17 +139,17 @@ int64_t ol_copy_filling(const ol_strided *to, const ol_strided *from, const ol_s
 
 ol_status ol_refuse_missing(int64_t count, ol_dtype to) {
   return ol_fail(OL_ERROR_VALUE,
-                 "%" PRId64
-                 " missing value%s (null, NA or NaN) can't become %s; give to_variable a "
-                 "fill= or a float dtype",
+                 "%" PRId64 " missing value%s (null, NA or NaN) can't become %s; pass a float "
+                            "dtype, or a fill, as in to_variable(value, fill=0)",
                  count, count == 1 ? "" : "s", ol_dtypes[to].name);
 }
 
 ol_status ol_refuse_inexact(int64_t count) {
-  return ol_fail(OL_ERROR_VALUE,
-                 "missing values make the result float64, which would round %" PRId64
-                 " valid integer%s; give to_variable an integer fill=, or a dtype",
-                 count, count == 1 ? "" : "s");
+  return ol_fail(
+      OL_ERROR_VALUE,
+      "missing values make the result float64, which would round %" PRId64
+      " valid integer%s; pass a dtype, or an integer fill, as in to_variable(value, fill=0)",
+      count, count == 1 ? "" : "s");
 }
 
 ol_dtype ol_dtype_with_missing(ol_dtype own, ol_fill fill) {
@@ -157,15 +157,16 @@ ol_dtype ol_dtype_with_missing(ol_dtype own, ol_fill fill) {
   return needs_float && !ol_is_inexact(own) ? OL_FLOAT64 : own;
 }
 
-// Both comparisons are needed: integers wrap back to themselves, and float64 rounds large ones.
+// Integers wrap back to themselves, and float64 rounds large ones, so neither alone shows it.
 static bool holds_exactly(ol_dtype dtype, const void *item, ol_fill fill) {
   _Alignas(OL_MAX_ITEM_SIZE) char back[OL_MAX_ITEM_SIZE];
   double given = 0, held = 0;
   ol_convert_value(OL_FLOAT64, &given, fill.dtype, fill.value);
   ol_convert_value(OL_FLOAT64, &held, dtype, item);
+  if (given != held) return false;
+  if (!ol_is_integer(fill.dtype)) return given < (dtype == OL_UINT64 ? 0x1p64 : 0x1p63);
   ol_convert_value(fill.dtype, back, dtype, item);
-  return given == held &&
-         (!ol_is_integer(fill.dtype) || !memcmp(back, fill.value, ol_dtypes[fill.dtype].size));
+  return memcmp(back, fill.value, ol_dtypes[fill.dtype].size) == 0;
 }
 
 ol_status ol_convert_fill(ol_fill fill, ol_dtype dtype, void *item) {

@@ -10,7 +10,8 @@
 typedef enum ol_py_arrow_use {
   OL_PY_ARROW_ANYTHING,
   OL_PY_ARROW_NUMBERS, // raises for a type that won't convert, before a stream is used up
-  OL_PY_ARROW_TABLE,   // treats anything else as no producer, likewise
+  OL_PY_ARROW_COLUMN,  // treats a table as no producer, likewise
+  OL_PY_ARROW_TABLE,   // treats anything but a table so
 } ol_py_arrow_use;
 
 // Never fails.

@@ -4,6 +4,10 @@
 #include "pybind/variable/exports.h"
 #include "pybind/variable/variable.h"
 
+#include "imperative/arrow/types.h"
+#include "imperative/copy/copy.h"
+#include "imperative/tensor/promotion.h"
+
 static void destroy_schema(PyObject *capsule) {
   struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, OL_PY_ARROW_SCHEMA);
   if (schema->release) schema->release(schema);
@@ -24,7 +28,23 @@ static PyObject *create_capsule(size_t size, const char *name, PyCapsule_Destruc
   return capsule;
 }
 
-// The interface lets a producer ignore the requested schema, and leaves the cast to the consumer.
+// The interface lets a producer leave a requested type to the consumer, but PyArrow then fails.
+static ol_tensor *in_requested_dtype(ol_tensor *tensor, PyObject *requested) {
+  if (!ol_py_is_given(requested)) return ol_tensor_retain(tensor);
+  const struct ArrowSchema *schema = PyCapsule_GetPointer(requested, OL_PY_ARROW_SCHEMA);
+  if (!schema) return NULL;
+  const ol_dtype dtype = schema->release ? ol_arrow_number_dtype(schema) : OL_DTYPE_ANY;
+  if (dtype == OL_DTYPE_ANY || dtype == tensor->dtype) return ol_tensor_retain(tensor);
+  ol_tensor *converted = NULL;
+  if (ol_is_inexact(dtype) || ol_promote(dtype, tensor->dtype) == dtype)
+    ol_py_check(
+        ol_tensor_convert_unasked(tensor, dtype, ol_cpu_place(), "the dtype differs", &converted));
+  else
+    PyErr_Format(PyExc_TypeError, "%s may not fit the requested %s; convert it with astype",
+                 ol_dtypes[tensor->dtype].name, ol_dtypes[dtype].name);
+  return converted;
+}
+
 PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                      PyObject *kwnames) {
   static ol_py_signature signature = {"__arrow_c_array__", {"requested_schema"}, .positional = 1};
@@ -32,15 +52,19 @@ PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_s
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
       ol_py_check_implicit_export(self, PyExc_TypeError) < 0)
     return NULL;
-  PyObject *schema = create_capsule(sizeof(struct ArrowSchema), OL_PY_ARROW_SCHEMA, destroy_schema);
+  ol_tensor *tensor = in_requested_dtype(ol_py_tensor(self), values[0]);
+  PyObject *schema =
+      tensor ? create_capsule(sizeof(struct ArrowSchema), OL_PY_ARROW_SCHEMA, destroy_schema)
+             : NULL;
   PyObject *array =
       schema ? create_capsule(sizeof(struct ArrowArray), OL_PY_ARROW_ARRAY, destroy_array) : NULL;
   PyObject *pair = NULL;
-  if (array && ol_py_check(ol_tensor_to_arrow(ol_py_tensor(self),
-                                              PyCapsule_GetPointer(schema, OL_PY_ARROW_SCHEMA),
-                                              PyCapsule_GetPointer(array, OL_PY_ARROW_ARRAY))) == 0)
+  if (array &&
+      ol_py_check(ol_tensor_to_arrow(tensor, PyCapsule_GetPointer(schema, OL_PY_ARROW_SCHEMA),
+                                     PyCapsule_GetPointer(array, OL_PY_ARROW_ARRAY))) == 0)
     pair = PyTuple_Pack(2, schema, array);
   Py_XDECREF(schema);
   Py_XDECREF(array);
+  ol_tensor_release(tensor);
   return pair;
 }

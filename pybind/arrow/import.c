@@ -24,7 +24,7 @@ static void *open_capsule(PyObject *capsule, const char *name) {
 
 static int is_wanted(const struct ArrowSchema *schema, ol_py_arrow_use use) {
   if (ol_py_check(ol_arrow_check_schema(schema)) < 0) return -1;
-  return use != OL_PY_ARROW_TABLE || ol_arrow_is_table(schema);
+  return use != (ol_arrow_is_table(schema) ? OL_PY_ARROW_COLUMN : OL_PY_ARROW_TABLE);
 }
 
 static int read_array(PyObject *pair, ol_py_arrow_use use, ol_arrow_data **data) {

@@ -252,23 +252,55 @@ static bool copy_axis(reader *self, PyObject *sequence, int axis) {
 }
 
 // OL_DTYPE_ANY for a number that the fast path doesn't take.
-static ol_dtype dtype_of_type(PyObject *number, ol_dtype target) {
-  if (PyFloat_CheckExact(number)) return is_integer(target) ? OL_DTYPE_ANY : OL_FLOAT64;
+static ol_dtype dtype_of_type(PyObject *number) {
+  if (PyFloat_CheckExact(number)) return OL_FLOAT64;
   if (PyLong_CheckExact(number)) return OL_INT64;
   return PyBool_Check(number) ? OL_BOOL : dtype_of_scalar(number);
 }
 
+static bool floats_fit(const ol_tensor *floats, range fitting) {
+  const double *values = (const double *)floats->data;
+  const double below = (double)fitting.lowest - 1, above = (double)fitting.highest + 1;
+  for (int64_t i = 0; i < floats->size; i++)
+    if (values[i] <= below || values[i] >= above) return false;
+  return true;
+}
+
+// As a step in building the result, this isn't counted as a copy.
+static int convert_numbers(const ol_tensor *numbers, const ol_py_conversion *self,
+                           ol_tensor **tensor) {
+  ol_tensor *converted = NULL;
+  if (ol_py_check(ol_conversion_check(self->target, numbers->dtype)) < 0 ||
+      ol_py_check(ol_tensor_create(self->place, self->target, numbers->ndim, numbers->shape,
+                                   &converted)) < 0)
+    return -1;
+  const ol_strided to = ol_elements(converted), from = ol_elements(numbers);
+  const bool has_nans = ol_copy_filling(&to, &from, NULL, NULL) > 0;
+  if (has_nans)
+    ol_tensor_decref(converted);
+  else
+    *tensor = converted;
+  return !has_nans;
+}
+
 int ol_py_from_like_numbers(PyObject *value, PyObject *first, int ndim, const int64_t *shape,
                             const ol_py_conversion *self, ol_tensor **tensor) {
-  const ol_dtype dtype = dtype_of_type(first, self->target);
+  const ol_dtype dtype = dtype_of_type(first);
+  const bool converts = self->target != OL_DTYPE_ANY && self->target != dtype;
+  if (dtype == OL_DTYPE_ANY || (converts && ndim == 0)) return 0;
   ol_tensor *built = NULL;
-  if (dtype == OL_DTYPE_ANY) return 0;
-  if (ol_py_check(ol_tensor_create(self->place, dtype, ndim, shape, &built)) < 0) return -1;
+  if (ol_py_check(ol_tensor_create(converts ? ol_cpu_place() : self->place, dtype, ndim, shape,
+                                   &built)) < 0)
+    return -1;
   reader numbers = {built, Py_TYPE(first), range_of(self->target), built->data};
-  if (ndim ? copy_axis(&numbers, value, 0) : copy_row(&numbers, &value, 1)) {
+  int result = ndim ? copy_axis(&numbers, value, 0) : copy_row(&numbers, &value, 1);
+  if (result && !converts) {
     *tensor = built;
     return 1;
   }
-  ol_tensor_release(built);
-  return 0;
+  if (result && PyFloat_CheckExact(first) && is_integer(self->target))
+    result = floats_fit(built, numbers.fitting);
+  if (result) result = convert_numbers(built, self, tensor);
+  ol_tensor_decref(built);
+  return result;
 }

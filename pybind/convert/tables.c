@@ -44,16 +44,21 @@ bool ol_py_is_arrow_column(PyObject *value) {
   return PyCapsule_CheckExact(value) && PyCapsule_IsValid(value, column_capsule);
 }
 
+// ol_py_read_arrow, for a column of ol_py_table_columns too.
+static int read_data(PyObject *value, ol_py_arrow_use use, ol_dtype wanted, ol_arrow_data **data,
+                     int64_t *field) {
+  *field = OL_ARROW_WHOLE;
+  if (!ol_py_is_arrow_column(value)) return ol_py_read_arrow(value, use, wanted, data);
+  *data = ol_arrow_data_retain(PyCapsule_GetPointer(value, column_capsule));
+  *field = (intptr_t)PyCapsule_GetContext(value);
+  return 1;
+}
+
 int ol_py_take_arrow(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
   ol_arrow_data *data = NULL;
-  int64_t field = OL_ARROW_WHOLE;
-  if (ol_py_is_arrow_column(value)) {
-    data = ol_arrow_data_retain(PyCapsule_GetPointer(value, column_capsule));
-    field = (intptr_t)PyCapsule_GetContext(value);
-  } else {
-    const int found = ol_py_read_arrow(value, OL_PY_ARROW_NUMBERS, self->target, &data);
-    if (found <= 0) return found;
-  }
+  int64_t field = 0;
+  const int found = read_data(value, OL_PY_ARROW_NUMBERS, self->target, &data, &field);
+  if (found <= 0) return found;
   ol_table_request request = ol_py_table_request(self);
   // Polars keeps a frame that came from a matrix as one block, and shares it with NumPy. Other
   // producers' columns would follow each other only by chance.
@@ -115,4 +120,42 @@ PyObject *ol_py_table_columns(PyObject *value) {
     if (add_column(columns, data, field) < 0) Py_CLEAR(columns);
   ol_arrow_data_release(data);
   return columns;
+}
+
+static PyObject *list_chunks(ol_arrow_data *data, int64_t field) {
+  ol_tensor **tensors = PyMem_New(ol_tensor *, (size_t)data->count);
+  if (!tensors) return PyErr_NoMemory();
+  int64_t count = 0;
+  const ol_status status = ol_arrow_share_chunks(data, field, tensors, &count);
+  const bool shared = status == OL_OK && count > 1;
+  PyObject *list = shared                      ? PyList_New(count)
+                   : status == OL_ERROR_MEMORY ? ol_py_raise(status)
+                                               : Py_NewRef(Py_None);
+  for (int64_t i = 0; i < count; i++) {
+    PyObject *chunk = shared && list ? ol_py_variable_steal(ol_tensor_retain(tensors[i])) : NULL;
+    if (chunk)
+      PyList_SET_ITEM(list, i, chunk);
+    else if (shared)
+      Py_CLEAR(list);
+    ol_tensor_release(tensors[i]);
+  }
+  PyMem_Free((void *)tensors);
+  return list;
+}
+
+PyObject *ol_py_share_chunks(PyObject *value) {
+  // A producer that has a length holds its data, and can be asked for it again.
+  const bool has_length = PyType_GetSlot(Py_TYPE(value), Py_sq_length) != NULL;
+  if (ol_py_is_variable(value) || ol_py_is_pandas(value) ||
+      !(has_length || ol_py_is_arrow_column(value)))
+    Py_RETURN_NONE;
+  ol_arrow_data *data = NULL;
+  int64_t field = 0;
+  PyObject *inner = unwrap_dataset(value);
+  const int found = inner ? read_data(inner, OL_PY_ARROW_COLUMN, OL_DTYPE_ANY, &data, &field) : -1;
+  Py_XDECREF(inner);
+  if (found <= 0) return found < 0 ? NULL : Py_NewRef(Py_None);
+  PyObject *list = data->count > 1 ? list_chunks(data, field) : Py_NewRef(Py_None);
+  ol_arrow_data_release(data);
+  return list;
 }

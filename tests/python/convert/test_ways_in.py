@@ -65,7 +65,7 @@ WAYS_WITH_DTYPE = {
     "full": lambda x, dtype: ol.full(2, x, dtype),
 }
 WAYS_WITHOUT_DTYPE = {
-    "an operand": lambda x: ol.where(np.array(True), x, x),
+    "an operand": lambda x: ol.take(x, [0, 1]),
     "full": lambda x: ol.full(2, x),
 }
 
@@ -87,7 +87,7 @@ def astropy_masked(values, mask):
 
 
 NAN = np.nan
-MISSING = ValueError, "1 missing value"
+MISSING = ValueError, r"\d missing value"
 MASKED = TypeError, r"mask.*fill=.*\.filled\(\)"
 UNIT = TypeError, "unit, k"
 OVERFLOW = OverflowError, "doesn't fit"
@@ -154,29 +154,26 @@ INPUTS = {
 }
 
 
-def check(way, value, wanted, dtype, **options):
-    if dtype:
-        options["dtype"] = dtype
-    if isinstance(wanted, tuple):
-        with pytest.raises(wanted[0], match=wanted[1]):
-            way(value, **options)
-    else:
-        result = way(value, **options).numpy()
-        np.testing.assert_array_equal(result, np.array(wanted, dtype), strict=True)
+def check(ways, make, wanted, **options):
+    for name, way in ways.items():
+        print(name, options)  # shown after a failure
+        if isinstance(wanted, tuple):
+            with pytest.raises(wanted[0], match=wanted[1]):
+                way(make(), **options)
+        else:
+            result, expected = (
+                way(make(), **options).numpy(),
+                np.array(wanted, options.get("dtype")),
+            )
+            np.testing.assert_array_equal(result, expected, strict=True)
 
 
 @pytest.mark.parametrize("case", INPUTS)
-def test_every_way_in_agrees(case, subtests):
+def test_every_way_in_agrees(case):
     make, plain, as_bytes, filled = INPUTS[case]
-    for name, way in (*WAYS_WITH_FILL.items(), *WAYS_WITHOUT_DTYPE.items()):
-        with subtests.test(name):
-            check(way, make(), plain, None)
-    for name, way in (*WAYS_WITH_FILL.items(), *WAYS_WITH_DTYPE.items()):
-        with subtests.test(name, dtype="uint8"):
-            check(way, make(), as_bytes, "uint8")
-    for name, way in WAYS_WITH_FILL.items():
-        with subtests.test(name, fill=-1):
-            check(way, make(), filled, "int64", fill=-1)
+    check(WAYS_WITH_FILL | WAYS_WITHOUT_DTYPE, make, plain)
+    check(WAYS_WITH_FILL | WAYS_WITH_DTYPE, make, as_bytes, dtype="uint8")
+    check(WAYS_WITH_FILL, make, filled, dtype="int64", fill=-1)
 
 
 def test_astype_keeps_its_saturation():
