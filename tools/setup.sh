@@ -3,6 +3,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${ONLOAN_VENV:-$root/.venv}
 build=$venv/build
+cpython_versions=(3.11 3.12 3.13 3.14 3.14t 3.15)
 
 # need_packages PACKAGE...: installs those of Debian's packages that are missing.
 need_packages() {
@@ -18,6 +19,14 @@ need_packages() {
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+}
+
+# need_cpython VERSION: installs conda-forge's build if it is missing, and sets $cpython to it.
+need_cpython() {
+  local prefix=$root/build/matrix/$1/python package=python=$1
+  [[ $1 != *t ]] || package=python-freethreading=${1%t}
+  cpython=$prefix/bin/python
+  [[ -x $cpython ]] || micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$package"
 }
 
 # Makes the virtual environment if need be, and activates it.
