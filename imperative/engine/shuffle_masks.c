@@ -4,6 +4,9 @@
 
 enum { WORD_BYTES = 4, WORDS_PER_LANE = OL_LANE_BYTES / WORD_BYTES, NOTHING = 0x80 };
 
+// Only AVX2 has several lanes and no way to index bytes across them.
+static bool routes_words(int vector_bytes) { return vector_bytes == 2 * OL_LANE_BYTES; }
+
 static int64_t lowest_source(const int64_t *sources, uint64_t wanted) {
   int64_t lowest = INT64_MAX;
   for (; wanted; wanted &= wanted - 1) {
@@ -36,7 +39,7 @@ static uint64_t plan_mask(ol_shuffle_mask *mask, const int64_t *sources, uint64_
     const int piece = __builtin_ctzll(left);
     if (sources[piece] - mask->offset > vector_bytes - piece_bytes) continue;
     uint32_t index = (uint32_t)(sources[piece] - mask->offset);
-    if (vector_bytes < OL_WIDEST_VECTOR) index = route_through_words(mask, used, piece, index);
+    if (routes_words(vector_bytes)) index = route_through_words(mask, used, piece, index);
     if (index == NOTHING) continue;
     for (int byte = 0; byte < piece_bytes; byte++)
       mask->bytes[piece * piece_bytes + byte] = (uint8_t)(index + (uint32_t)byte);
@@ -49,8 +52,7 @@ static uint64_t plan_mask(ol_shuffle_mask *mask, const int64_t *sources, uint64_
 int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
                               ol_shuffle_mask *masks, int64_t limit) {
   // Whole elements are quicker to plan than bytes, where nothing can split them.
-  const int shift = ol_size_class(size),
-            piece_bytes = vector_bytes < OL_WIDEST_VECTOR ? 1 : (int)size;
+  const int shift = ol_size_class(size), piece_bytes = routes_words(vector_bytes) ? 1 : (int)size;
   const int64_t vectors = (count * size + vector_bytes - 1) / vector_bytes;
   int64_t planned = 0;
   for (int64_t vector = 0; vector < vectors; vector++) {

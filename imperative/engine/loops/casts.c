@@ -93,7 +93,7 @@ LOOP(half_to_f64_exactly, u16, f64, ol_half_to_double(x))
 LOOP(f32_to_half_exactly, f32, u16, ol_half_from_float(x))
 LOOP(f64_to_half_exactly, f64, u16, ol_half_from_double(x))
 
-#ifdef __F16C__
+#ifdef OL_HAVE_VECTOR_HALVES
 enum { HALF_BLOCK = 256, HALVES_AT_ONCE = OL_VECTOR_BYTES / 4 };
 
 OL_INLINE void widen_halves(char *to, const char *from, int64_t count) {

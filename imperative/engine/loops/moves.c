@@ -185,7 +185,7 @@ LOOPS_FOR_SIZE(4)
 LOOPS_FOR_SIZE(8)
 LOOPS_FOR_SIZE(16)
 
-#ifdef __SSE2__
+#ifdef __x86_64__
 static void stream(char *to, const char *from, int64_t lines) {
   for (int64_t line = 0; line < lines * OL_LINE_BYTES; line += OL_LINE_BYTES) {
     __builtin_prefetch(from + line +

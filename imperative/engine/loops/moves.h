@@ -14,7 +14,6 @@ enum {
   OL_LINE_BYTES = 64,
   OL_LANE_BYTES = 16,
   OL_WIDEST_VECTOR = 64,
-
 };
 
 static inline int ol_size_class(int64_t size) { return __builtin_ctzll((uint64_t)size); }

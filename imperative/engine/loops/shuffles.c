@@ -1,7 +1,7 @@
 #include "imperative/engine/loops/moves.h"
 #include "imperative/engine/loops/vector.h"
 
-#ifdef __SSE2__
+#ifdef OL_HAVE_VECTOR_ZIP
 // Transposes the square that the same lane of `count` vectors forms, in every lane at once.
 OL_INLINE void transpose_lanes(ol_vector *vectors, int64_t count, int64_t size) {
 #pragma GCC unroll 4
@@ -9,8 +9,8 @@ OL_INLINE void transpose_lanes(ol_vector *vectors, int64_t count, int64_t size) 
     ol_vector zipped[OL_LANE_BYTES];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < count / 2; i++) {
-      zipped[2 * i] = ol_vector_zip_low(vectors[i], vectors[i + count / 2], size);
-      zipped[2 * i + 1] = ol_vector_zip_high(vectors[i], vectors[i + count / 2], size);
+      zipped[2 * i] = ol_vector_zip(vectors[i], vectors[i + count / 2], false, size);
+      zipped[2 * i + 1] = ol_vector_zip(vectors[i], vectors[i + count / 2], true, size);
     }
 #pragma GCC unroll 16
     for (int64_t i = 0; i < count; i++) vectors[i] = zipped[i];
@@ -49,10 +49,9 @@ static void transpose_8(const ol_tile *tile) { transpose(tile, 8); }
 static void transpose_16(const ol_tile *tile) { transpose(tile, 16); }
 #endif
 
-#ifdef __AVX2__
+#ifdef OL_HAVE_VECTOR_SHUFFLE
 OL_INLINE ol_vector apply(const ol_shuffle_mask *mask, ol_vector so_far, const char *from) {
-  return ol_vector_shuffle(so_far, ol_vector_load(from + mask->offset),
-                           _mm256_loadu_si256((const void *)mask->words),
+  return ol_vector_shuffle(so_far, ol_vector_load(from + mask->offset), mask->words,
                            ol_vector_load(mask->bytes));
 }
 
@@ -114,10 +113,10 @@ const ol_shuffles OL_AT_LEVEL(ol_shuffles) = {
 #elif OL_VECTOR_BYTES == 32
     .narrower = &ol_shuffles_baseline,
 #endif
-#ifdef __SSE2__
+#ifdef OL_HAVE_VECTOR_ZIP
     .transpose = {transpose_1, transpose_2, transpose_4, transpose_8, transpose_16},
 #endif
-#ifdef __AVX2__
+#ifdef OL_HAVE_VECTOR_SHUFFLE
     .shuffle = run_shuffle,
 #endif
 };

@@ -1,0 +1,5 @@
+onloan_add_suite(test_vectors)
+foreach(level baseline avx2)
+  add_test(NAME test_vectors_${level} COMMAND test_vectors)
+  set_tests_properties(test_vectors_${level} PROPERTIES ENVIRONMENT ONLOAN_ISA=${level})
+endforeach()
