@@ -69,7 +69,7 @@ typedef struct leaf_walk {
 
 static __attribute__((noinline)) void fold_gathered(const leaf_walk *walk, const char *data,
                                                     int64_t step, int64_t count) {
-  OL_SCRATCH(char, buffer, GATHERED * sizeof(double));
+  OL_SCRATCH(char, buffer, GATHERED * 8); // of the widest working dtype
   const plan *p = walk->tile->plan;
   const int64_t size = p->in.to_size, width = walk->tile->width;
   const int64_t runs = p->along ? width : count, length = p->along ? count : width;

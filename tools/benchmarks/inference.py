@@ -21,7 +21,7 @@ OURS = """
 from minilm import MiniLM
 vector = MiniLM(folder).embed([text])[0]
 """
-THEIRS = """
+TORCH = """
 import torch
 from transformers import AutoModel, AutoTokenizer
 with torch.inference_mode():
@@ -29,15 +29,25 @@ with torch.inference_mode():
     mean = AutoModel.from_pretrained(folder)(**tokens).last_hidden_state[0].mean(0)
     vector = mean / mean.norm()
 """
+ONNX = """
+import numpy as np, onnxruntime
+from tokenizers import Tokenizer
+tokenizer = Tokenizer.from_file(folder + "/tokenizer.json")
+tokenizer.no_padding()
+ids = np.array([tokenizer.encode(text).ids])
+inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+mean = onnxruntime.InferenceSession(exported).run(None, inputs)[0][0].mean(0)
+vector = mean / np.linalg.norm(mean)
+"""
 REPORT = """
 print(*vector.tolist(), flush=True)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-def start_cold(program: str, folder: str) -> tuple[float, float, list[float]]:
+def start_cold(program: str, folder: str, exported: str) -> tuple[float, float, list[float]]:
     """Seconds from the start of a process to its first embedding, peak bytes, and the embedding."""
-    given = f"folder, text = {folder!r}, 'A man is playing a guitar.'"
+    given = f"folder, exported, text = {folder!r}, {exported!r}, 'A man is playing a guitar.'"
     path = os.pathsep.join([str(EXAMPLES), *sys.path])
     environment = os.environ | {"PYTHONPATH": path, "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     command = [sys.executable, "-c", given + program + REPORT]
@@ -49,32 +59,33 @@ def start_cold(program: str, folder: str) -> tuple[float, float, list[float]]:
         return seconds, 1024 * float(process.stdout.readline()), list(map(float, vector.split()))
 
 
-def cold_rows(folder: str) -> Iterator[Result]:
+def cold_rows(folder: str, exported: str) -> Iterator[Result]:
+    programs = {"onloan": OURS, "torch": TORCH, "onnxruntime": ONNX}
     turns = [
-        [start_cold(program, folder) for program in (OURS, THEIRS)] for _ in range(COLD_ROUNDS)
+        {name: start_cold(program, folder, exported) for name, program in programs.items()}
+        for _ in range(COLD_ROUNDS)
     ]
-    close_values(turns[0][0][2], turns[0][1][2])
-    seconds = [statistics.median(turn[side][0] for turn in turns) for side in (0, 1)]
-    peaks = [statistics.median(turn[side][1] for turn in turns) for side in (0, 1)]
-    yield Result(
-        "MiniLM, cold: start to first embedding", seconds[0], {"torch": seconds[1]}, {"torch": 5}
-    )
-    yield Result(
-        "MiniLM, cold: peak resident memory", peaks[0], {"torch": peaks[1]}, {"torch": 3}, "B"
-    )
+    for _, _, vector in turns[0].values():
+        close_values(turns[0]["onloan"][2], vector)
+    seconds = {name: statistics.median(turn[name][0] for turn in turns) for name in programs}
+    peaks = {name: statistics.median(turn[name][1] for turn in turns) for name in programs}
+    for title, figures, target, unit in [
+        ("MiniLM, cold: start to first embedding", seconds, 5, "s"),
+        ("MiniLM, cold: peak resident memory", peaks, 3, "B"),
+    ]:
+        ours = figures.pop("onloan")
+        yield Result(title, ours, figures, {"torch": target}, unit, turns=COLD_ROUNDS)
 
 
-def warm_rows(example: dict[str, Any], folder: str) -> Iterator[Row]:
+def warm_rows(example: dict[str, Any], folder: str, exported: str) -> Iterator[Row]:
     import onnxruntime
     import torch
-    from huggingface_hub import hf_hub_download
     from transformers import AutoModel
 
     reference = AutoModel.from_pretrained(folder)
     options = onnxruntime.SessionOptions()
     # Its idle threads would otherwise spin through the others' turns.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    exported = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     session = onnxruntime.InferenceSession(exported, options)
 
     def pool(hidden: Any, mask: Any) -> Any:
@@ -100,10 +111,11 @@ def warm_rows(example: dict[str, Any], folder: str) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row | Result]:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     example = runpy.run_path(str(EXAMPLES / "minilm.py"))
     patterns = ["*.json", "vocab.txt", "model.safetensors"]
     folder = snapshot_download(example["DEFAULT_MODEL"], allow_patterns=patterns)
-    yield from warm_rows(example, folder)
-    yield from cold_rows(folder)
+    exported = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    yield from warm_rows(example, folder, exported)
+    yield from cold_rows(folder, exported)

@@ -177,7 +177,8 @@ def through_c(timed: Row) -> Result:
     """The same call from a C program, beside the peers' Python."""
     operator, shape = timed.title.split(", ")
     printed = subprocess.check_output([PROGRAM, operator, *shape.split("x")])
-    return replace(measure(timed), title=f"{timed.title}, from C", ours=float(printed))
+    title = f"{timed.title}, our C against their Python"
+    return replace(measure(timed), title=title, ours=float(printed), is_comparable=False)
 
 
 def rows() -> Iterator[Row | Result]:

@@ -8,7 +8,6 @@
 
 #define EXP(T, x, y) ol_exp_##T##s(x)
 #define LOG(T, x, y) ol_log_##T##s(x)
-#define TANH(T, x, y) ol_tanh_##T##s(x)
 #define ERF(T, x, y) ol_erf_##T##s(x)
 #define POW(T, x, y) ol_pow_##T##s(x, y)
 #define NORMAL_PEAK (M_2_SQRTPI * M_SQRT1_2 / 2)
@@ -31,6 +30,20 @@
 // A NaN on either side wins.
 #define LARGER(x, y) ((((x) > (y)) | ((x) != (x))) ? (x) : (y))
 #define SMALLER(x, y) ((((x) < (y)) | ((x) != (x))) ? (x) : (y))
+
+// tanh from `power`, which is exp(-2|x|). Near 0, where 1 - power cancels, it is a convergent of
+// Lambert's continued fraction. glibc has a vector tanh only from 2.35.
+#define DEFINE_TANH(T, above, below)                                                               \
+  OL_INLINE T tanh_##T##_from(T x, T power) {                                                      \
+    const T size = fabs(x), s = size * size;                                                       \
+    const bool is_small = size < (T)0.55;                                                          \
+    return copysign((is_small ? size + size * s * (above) : 1 - power) /                           \
+                        (1 + (is_small ? s * (below) : power)),                                    \
+                    x);                                                                            \
+  }
+DEFINE_TANH(float, 1.0F / 9 + s * (1.0F / 945), 4.0F / 9 + s * (1.0F / 63))
+DEFINE_TANH(double, 2.0 / 15 + s * (2.0 / 585 + s * (4.0 / 225225)),
+            7.0 / 15 + s * (1.0 / 39 + s * (2.0 / 6435 + s * (1.0 / 2027025))))
 
 #define ORDER_LOOPS(T)                                                                             \
   OL_INLINE T clip_one_##T(T x, T low, T high) {                                                   \
@@ -59,8 +72,7 @@
   WITH_SINGLES(divide, T, a / b)                                                                   \
   CHOICE(where, T, 3, a ? b : c)                                                                   \
   STAGED_LOOP(exp, T, 1, VANISHES(T, a) ? 0 : a, 0, EXP, VANISHES(T, a) ? 0 : f)                   \
-  STAGED_LOOP(log, T, 1, a, 0, LOG, f)                                                             \
-  STAGED_LOOP(tanh, T, 1, a, 0, TANH, f)
+  STAGED_LOOP(log, T, 1, a, 0, LOG, f)
 
 // Where a derivative doesn't exist, the choices are torch's.
 #define GRADIENT_LOOPS(T)                                                                          \
@@ -130,6 +142,9 @@ HALF_LOOP(divide, a / b)
 GRADIENT_LOOPS(float)
 GRADIENT_LOOPS(double)
 LOOP(sigmoid, float, 1, ol_sigmoid_float(a))
+SPLIT_LOOP(tanh, 1, float, ol_exp_of_negative(fabs(a) > 20 ? -40 : -2 * fabs(a)),
+           tanh_float_from(a, f))
+STAGED_LOOP(tanh, double, 1, fabs(a) > 20 ? -40 : -2 * fabs(a), 0, EXP, tanh_double_from(a, f))
 SPLIT_LOOP(gelu, 1, float, ol_log_normal_tail(a), a *ol_normal_float(a, f))
 SPLIT_LOOP(power, 2, double, b *ol_log2_of_float(fabs(a)), ol_power_float(a, b, f))
 SPLIT_LOOP(gelu_gradient, 2, float, ol_normal_float(b, ol_log_normal_tail(b)),

@@ -1,5 +1,5 @@
 // Transcendental functions of whole registers, for sources that are built once per instruction
-// set: ol_exp_floats, ol_exp_doubles, and likewise log, tanh, erf and pow.
+// set: ol_exp_floats, ol_exp_doubles, and likewise log, erf and pow.
 //
 // They are glibc's libmvec, good to 4 units in the last place, or else a loop over libm. libmvec
 // handles a lane that overflows, underflows or isn't finite by a scalar call, which is slow.
@@ -55,10 +55,8 @@ OL_BOTH_WIDTHS(OL_FROM_LIBM_2, pow)
 #endif
 
 #ifdef OL_HAVE_MVEC_ERF // glibc 2.35
-OL_BOTH_WIDTHS(OL_FROM_MVEC, tanh)
 OL_BOTH_WIDTHS(OL_FROM_MVEC, erf)
 #else
-OL_BOTH_WIDTHS(OL_FROM_LIBM, tanh)
 OL_BOTH_WIDTHS(OL_FROM_LIBM, erf)
 #endif
 

@@ -90,6 +90,14 @@ def test_vector_maths_is_accurate(random, name, dtype):
     return check(name, x)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_tanh_is_within_four_units_in_the_last_place(random, dtype):
+    parts = random.uniform(-1.2, 1.2, 50_000), random.uniform(-25, 25, 5000)
+    x = np.concatenate([*parts, 10 ** random.uniform(-44, 38, 5000)]).astype(dtype)
+    np.testing.assert_array_max_ulp(ol.tanh(x).numpy(), np.tanh(x.astype("g")).astype(dtype), 4)
+
+
 def test_float32_functions_over_their_whole_range(random):
     x = np.arange(0, 2**32, 40_009, dtype="u8").astype("u4").view("f4")
     check("sigmoid", x[~((x < -87) & (x > -88))])  # where it begins to give 0

@@ -10,9 +10,19 @@ import pytest
 
 @pytest.mark.parametrize("level", ["baseline", "avx2"])
 def test_lower_levels(level):
-    folder = Path(__file__).parent
+    folders = [Path(__file__).parents[1] / name for name in ("ops", "convert", "tables")]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "kernels", folder],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-qx",
+            "-p",
+            "no:cacheprovider",
+            "-m",
+            "kernels",
+            *folders,
+        ],
         env=os.environ | {"ONLOAN_ISA": level},
         capture_output=True,
         text=True,
