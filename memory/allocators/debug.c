@@ -104,7 +104,7 @@ static const char *check_red_zones(const block_entry *entry) {
   const block_facts *block = &entry->block;
   if (!ol_pattern_is_intact(pattern, block->data + block->size, rear_zone_size(entry)))
     return "write past the end of";
-  if (!ol_pattern_is_intact(pattern, block->data - RED_ZONE, RED_ZONE))
+  if (!ol_pattern_is_intact(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE, RED_ZONE))
     return "write before the start of";
   return NULL;
 }
@@ -141,7 +141,7 @@ static void free_beneath(debug_allocator *self, block_entry *entry) {
 static void fill_new_block(const block_entry *entry, bool is_zeroed) {
   const ol_pattern pattern = ol_pattern_of(entry->sequence);
   const block_facts *block = &entry->block;
-  ol_pattern_fill(pattern, block->data - RED_ZONE, RED_ZONE);
+  ol_pattern_fill(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE, RED_ZONE);
   ol_pattern_fill(pattern, block->data + block->size, rear_zone_size(entry));
   if (!is_zeroed) memset(block->data, FRESH_BYTE, OL_MIN(block->size, LARGEST_FILL));
   ol_unpoison(block->data, block->size, is_zeroed);

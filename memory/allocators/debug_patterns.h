@@ -16,8 +16,13 @@ typedef struct ol_pattern {
 // element too many would write it back. And it reads as a negative number of ordinary size in every
 // float type, which `x += 1`, `abs(x)` and `tanh(x)` all change.
 static inline ol_pattern ol_pattern_of(uint64_t sequence) {
-  return (ol_pattern){
-      {(unsigned char)(0x80 + sequence % 127), (unsigned char)(0xBF + sequence % 2)}};
+  return (ol_pattern){{(unsigned char)(0x80 + sequence % 127), 0xBF}};
+}
+
+// For the red zone before a block. A stray byte lands on the second of the pair there, so that one
+// differs between blocks too. The floats stay negative, and small enough to notice an addition.
+static inline ol_pattern ol_front_pattern_of(uint64_t sequence) {
+  return (ol_pattern){{ol_pattern_of(sequence).bytes[0], (unsigned char)(0xB1 + sequence % 17)}};
 }
 
 // Leaves the bytes poisoned, as does the next.

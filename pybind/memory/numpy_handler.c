@@ -87,10 +87,10 @@ static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
 // The size that NumPy passes is only its guess.
 static void free_block(void *context, void *data, size_t size) {
   ol_owned_block owned;
-  const PyDataMemAllocator *fallback = NULL;
+  const PyDataMemAllocator *fallback = fallback_of(context);
   if (OL_LIKELY(find_block(data, true, &owned)))
     ol_free(owned.allocator, &owned.block);
-  else if ((fallback = fallback_of(context)))
+  else if (fallback)
     fallback->free(fallback->ctx, data, size);
 }
 
@@ -123,7 +123,9 @@ static void *reallocate_exactly(void *context, void *data, size_t size) {
   if (fallback_of(context) || !find_block(data, false, &old) ||
       (data == last_data && size > last_size && size > LARGEST_EXACT_GROWTH)) {
     moved = reallocate(context, data, size);
-  } else if ((moved = allocate_block(context, size, false, false))) {
+  } else {
+    moved = allocate_block(context, size, false, false);
+    if (!moved) return NULL;
     memcpy(moved, data, size < old.block.size ? size : old.block.size);
     free_block(context, data, old.block.size);
   }

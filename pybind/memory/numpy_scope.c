@@ -18,9 +18,11 @@ static PyObject *marker; // the ContextVar that the tokens are from
 
 // The capsule that would serve a request to this one. Borrowed.
 static PyObject *skip_cancelled(PyObject *capsule) {
-  for (const ol_py_handler *handler; (handler = ol_py_handler_in(capsule)) && handler->fallback;)
+  for (;;) {
+    const ol_py_handler *handler = ol_py_handler_in(capsule);
+    if (!handler || !handler->fallback) return capsule;
     capsule = handler->outer;
-  return capsule;
+  }
 }
 
 static int set_handler(PyObject *capsule) {

@@ -146,7 +146,8 @@ static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *name) {
   if (kind == LOG_KIND_COUNT) return PyErr_Format(PyExc_ValueError, "%R is no kind of log", name);
   ol_stats stats[OL_PLACE_COUNT];
   event_log *self = calloc(1, sizeof *self);
-  PyObject *capsule = self ? PyCapsule_New(self, CAPSULE_NAME, destroy_log) : PyErr_NoMemory();
+  if (!self) return PyErr_NoMemory();
+  PyObject *capsule = PyCapsule_New(self, CAPSULE_NAME, destroy_log);
   if (!capsule) {
     free(self);
     return NULL;

@@ -101,10 +101,11 @@ static PyObject *set_library_paths(PyObject *Py_UNUSED(module), PyObject *args) 
 }
 
 static int setup(PyObject *Py_UNUSED(module)) {
-  if (!(names = PyDict_New()) || !(encoded_names = PyDict_New()) ||
-      !(tests_folder = PyUnicode_FromString("/tests/")) ||
-      !(import_system = PyUnicode_FromString("<frozen importlib._bootstrap>")))
-    return -1;
+  names = PyDict_New();
+  encoded_names = PyDict_New();
+  tests_folder = PyUnicode_FromString("/tests/");
+  import_system = PyUnicode_FromString("<frozen importlib._bootstrap>");
+  if (!names || !encoded_names || !tests_folder || !import_system) return -1;
   ol_hooks.find_caller = find_caller;
   return 0;
 }

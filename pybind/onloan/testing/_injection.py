@@ -60,11 +60,31 @@ def fail_allocation(n: int, place: _core.Place | None = None) -> Iterator[Inject
         yield injection
 
 
+@contextmanager
+def _ignored_memory_errors() -> Iterator[list[str]]:
+    """Where MemoryErrors were dropped, as a Cython function that can't raise drops them."""
+
+    def note(unraisable: "sys.UnraisableHookArgs") -> None:
+        if issubclass(unraisable.exc_type, MemoryError):
+            sites.append(
+                repr(unraisable.err_msg if unraisable.object is None else unraisable.object)
+            )
+        else:
+            previous(unraisable)
+
+    sites: list[str] = []
+    previous, sys.unraisablehook = sys.unraisablehook, note
+    try:
+        yield sites
+    finally:
+        sys.unraisablehook = previous
+
+
 def _call_failing(function: Callable[[], object], n: int, place: _core.Place | None) -> Injection:
     """Neither the result nor the exception, which holds the function's locals, outlives this."""
     injection = Injection(n)
     try:
-        with _injecting(n, place) as injection:
+        with _ignored_memory_errors() as ignored, _injecting(n, place) as injection:
             function()
     except Exception as error:
         if not injection.has_failed:
@@ -77,6 +97,9 @@ def _call_failing(function: Callable[[], object], n: int, place: _core.Place | N
         if injection.has_failed:
             error.add_note(f"Before this, {injection}, was made to fail.")
         raise
+    else:
+        if ignored:
+            raise AssertionError(f"{injection}, failed, and {ignored[0]} ignored the MemoryError")
     return injection
 
 

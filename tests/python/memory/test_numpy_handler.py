@@ -181,8 +181,10 @@ def test_ctrl_c_never_leaves_the_scope_on():
             try:
                 signal.setitimer(signal.ITIMER_REAL, 1e-4 + step * 1e-7)
                 while True:
-                    with ol.memory.numpy_allocator():
-                        pass
+                    for _ in range(1000):
+                        with ol.memory.numpy_allocator():
+                            pass
+                    signal.pthread_sigmask(signal.SIG_BLOCK, [])  # 3.12 can overlook a signal
             except KeyboardInterrupt as interrupt:
                 interrupts.append(interrupt)
             array = np.empty(10)

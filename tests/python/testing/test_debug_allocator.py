@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import extensions
@@ -102,9 +103,10 @@ def test_a_stray_write_is_seen_though_it_is_computed_from_a_red_zone(write, side
         return np.lib.stride_tricks.as_strided(array[::side], [array.size + 1])
 
     words = "past the end" if side > 0 else "before the start"
-    for _ in range(5):
+    for step in range(40):
         with pytest.raises(AssertionError, match=words), testing.debug_allocator():
-            write(one_longer(np.ones(9, dtype)), one_longer(np.ones(9, dtype)))
+            arrays = [np.zeros(9, dtype) for _ in range(2 + step % 8)]
+            write(one_longer(arrays[0]), one_longer(arrays[-1]))
 
 
 @pytest.mark.parametrize("size", [100, 10_000])
@@ -177,6 +179,27 @@ def test_an_error_is_raised_in_place_of_the_exception_that_it_may_have_caused():
         poke(array := np.ones(5, "u1"), 5)
         raise KeyError(array)
     assert isinstance(caught.value.__context__, KeyError)
+
+
+def test_threads_allocate_open_scopes_and_hit_guard_pages_at_once():
+    def work(number):
+        caught = ""
+        for step in range(100):
+            try:
+                with testing.debug_allocator():
+                    assert np.full(step * 50, number).sum() == step * 50 * number
+                    if step == 50:
+                        poke(array := np.ones(8192 * number, "u1"), array.size)
+            except AssertionError as error:  # perhaps for another thread's block
+                caught += str(error)
+        return caught
+
+    with pytest.raises(AssertionError) as outer, testing.debug_allocator():
+        with ThreadPoolExecutor(4) as threads:
+            reports = "".join(threads.map(work, [1, 2, 3, 4]))
+        poke(last := np.ones(1, "u1"), last.size)
+    sizes = re.findall(r"(\d+) bytes", reports + str(outer.value))
+    assert sorted(map(int, sizes)) == [1, 8192, 16384, 24576, 32768]
 
 
 def test_any_file_name_is_reported():

@@ -178,6 +178,14 @@ def test_another_exception_is_named_with_its_request():
     assert isinstance(caught.value.__cause__, AttributeError)
 
 
+def test_an_error_that_could_not_be_raised_is_no_recovery():
+    callback = ctypes.CFUNCTYPE(None)(lambda: np.empty(3).fill(0))
+    hook = sys.unraisablehook
+    with pytest.raises(AssertionError, match=r"request 1, for 24 bytes.*<lambda>.* ignored the"):
+        testing.each_allocation_failure(callback)
+    assert sys.unraisablehook is hook
+
+
 def test_a_failure_of_pytests_own_gets_a_note_with_the_request():
     def work():
         with pytest.warns(RuntimeWarning):
