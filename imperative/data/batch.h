@@ -12,7 +12,7 @@ typedef struct ol_samples {
   int64_t count;
   const ol_strided *layouts;
   const int64_t *offsets; // if not NULL, sample i is `layouts[0]`, moved by `offsets[i]` bytes
-  int64_t row_stride;     // if not 0, an error names sample i as row `offsets[i] / row_stride`
+  const int64_t *numbers; // if not NULL, an error names sample i by `numbers[i]`
 } ol_samples;
 
 typedef struct ol_item {
@@ -28,6 +28,7 @@ typedef struct ol_batch {
   int64_t sample_size; // in elements, with the padding
   int64_t work;
   bool is_ragged, normalizes, has_fill;
+  bool keeps_gil; // the caller may set this, for samples below OL_WORK_WITHOUT_GIL on a host place
   ol_item pad, fill;
   ol_normalizer normalizer;
   ol_tensor *values, *mask;   // NULL until they are allocated
@@ -51,7 +52,7 @@ OL_CHECKED ol_status ol_batch_plan(ol_batch *batch, const ol_samples *samples,
 
 OL_CHECKED ol_status ol_batch_allocate(ol_batch *batch, bool has_mask, bool no_finalizers);
 
-// Passes no gate. For a host place, releases the GIL only from OL_WORK_WITHOUT_GIL of work on.
+// Passes no gate.
 OL_CHECKED ol_status ol_batch_fill(const ol_batch *batch);
 
 // Frees what the batch holds, and gives its tensors if `status` is OL_OK. Returns `status`.

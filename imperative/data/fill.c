@@ -164,8 +164,7 @@ static OL_COLD ol_status refuse_nans(const ol_batch *batch, int64_t index) {
   const ol_strided sample = sample_at(samples, index);
   const ol_status status = ol_refuse_missing(ol_count_nans(&sample), batch->dtype);
   return ol_fail(status, "sample %" PRId64 ": %s",
-                 samples->row_stride ? samples->offsets[index] / samples->row_stride : index,
-                 ol_last_error());
+                 samples->numbers ? samples->numbers[index] : index, ol_last_error());
 }
 
 ol_status ol_batch_fill_range(const ol_batch *batch, int64_t begin, int64_t end) {
@@ -174,7 +173,7 @@ ol_status ol_batch_fill_range(const ol_batch *batch, int64_t begin, int64_t end)
   // A few large samples are each split over the threads instead.
   if (each < 4 * (int64_t)OL_WORK_PER_THREAD ||
       count >= 4 * (int64_t)ol_parallel_width(count * each))
-    ol_parallel_for(count, count * each, fill_samples, &job);
+    ol_parallel_run(count, count * each, batch->keeps_gil, fill_samples, &job);
   else
     fill_samples(&job, 0, count);
   return job.unfilled < 0 ? OL_OK : refuse_nans(batch, job.unfilled);

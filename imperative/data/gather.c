@@ -1,6 +1,7 @@
 // Batches of a tensor's rows, made now or on the queue's thread.
-#include "imperative/data/batch.h"
+#include "imperative/data/gather.h"
 
+#include "imperative/data/batch.h"
 #include "imperative/engine/missing.h"
 
 #include <inttypes.h>
@@ -16,23 +17,31 @@ typedef struct gathering {
   int64_t offsets[];
 } gathering;
 
-static ol_status plan(gathering *self, int64_t count, const int64_t *indices, const ol_field *field,
-                      ol_place place) {
+// The search has no branch to mispredict, since shuffled rows jump from chunk to chunk.
+static inline int64_t offset_of(const ol_rows *rows, int64_t row, int64_t stride) {
+  const ol_row_chunk *chunk = rows->chunks;
+  for (int64_t left = rows->chunk_count; left > 1; left -= left / 2)
+    chunk += chunk[left / 2].first_row <= row ? left / 2 : 0;
+  return chunk->offset + (row - chunk->first_row) * stride;
+}
+
+static ol_status plan(gathering *self, const ol_rows *rows, int64_t count, const int64_t *indices,
+                      const ol_field *field, ol_place place) {
   const ol_tensor *source = self->source;
-  const int64_t stride = ol_strides(source)[0];
+  const int64_t stride = source->size ? ol_strides(source)[0] : 0;
   for (int64_t i = 0; i < count; i++) {
-    if (indices[i] < 0 || indices[i] >= source->shape[0])
+    if (indices[i] < 0 || indices[i] >= rows->count)
       return ol_fail(OL_ERROR_INDEX, "index %" PRId64 " is out of bounds for %" PRId64 " samples",
-                     indices[i], source->shape[0]);
-    self->offsets[i] = source->size ? indices[i] * stride : 0;
+                     indices[i], rows->count);
+    self->offsets[i] = offset_of(rows, indices[i], stride);
   }
   self->row = (ol_strided){source->data,     source->dtype,     source->swapped,
                            source->ndim - 1, source->shape + 1, ol_strides(source) + 1};
   const ol_field plain = ol_plain_field();
   if (!field) field = &plain;
   OL_TRY(ol_field_check(field));
-  return ol_batch_plan(&self->batch, &(ol_samples){count, &self->row, self->offsets, stride}, field,
-                       place);
+  return ol_batch_plan(&self->batch, &(ol_samples){count, &self->row, self->offsets, indices},
+                       field, place);
 }
 
 static ol_status run(void *context) { return ol_batch_fill(&((gathering *)context)->batch); }
@@ -71,11 +80,10 @@ static bool can_queue(const gathering *self) {
          (self->batch.has_fill || !ol_nan_is_missing(self->batch.dtype, self->row.dtype));
 }
 
-static ol_status gather(const ol_tensor *source, int64_t count, const int64_t *indices,
-                        const ol_field *field, ol_place place, bool queues, ol_tensor **batch,
-                        ol_tensor **mask) {
-  OL_TRY(ol_tensor_check("a gather", source));
-  if (source->ndim == 0) return ol_fail(OL_ERROR_VALUE, "a value of rank 0 has no samples");
+ol_status ol_batch_gather_rows(const ol_rows *rows, int64_t count, const int64_t *indices,
+                               const ol_field *field, ol_place place, bool queues,
+                               ol_tensor **batch, ol_tensor **mask) {
+  const ol_tensor *source = rows->first;
   if (!ol_place_is_host(ol_tensor_place(source)))
     return ol_fail(OL_ERROR_VALUE, "the samples must be on a host place, not %s",
                    ol_place_name(ol_tensor_place(source)));
@@ -87,7 +95,7 @@ static ol_status gather(const ol_tensor *source, int64_t count, const int64_t *i
   if (!self) return ol_fail(OL_ERROR_MEMORY, "out of memory for %" PRId64 " indices", count);
   self->source = NULL;
   ol_status status = ol_tensor_detach(source, &self->source);
-  if (status == OL_OK) status = plan(self, count, indices, field, place);
+  if (status == OL_OK) status = plan(self, rows, count, indices, field, place);
   if (status != OL_OK) {
     ol_tensor_release(self->source);
     free(self);
@@ -101,6 +109,15 @@ static ol_status gather(const ol_tensor *source, int64_t count, const int64_t *i
   }
   if (status == OL_OK) status = ol_tensor_pass(source, OL_READ);
   return finish(self, status == OL_OK ? run(self) : status, batch, mask);
+}
+
+static ol_status gather(const ol_tensor *source, int64_t count, const int64_t *indices,
+                        const ol_field *field, ol_place place, bool queues, ol_tensor **batch,
+                        ol_tensor **mask) {
+  OL_TRY(ol_tensor_check("a gather", source));
+  if (source->ndim == 0) return ol_fail(OL_ERROR_VALUE, "a value of rank 0 has no samples");
+  const ol_rows rows = {source, source->shape[0], 1, &(ol_row_chunk){0}};
+  return ol_batch_gather_rows(&rows, count, indices, field, place, queues, batch, mask);
 }
 
 ol_status ol_batch_gather(const ol_tensor *source, int64_t count, const int64_t *indices,

@@ -204,7 +204,7 @@ ol_status ol_batch_plan(ol_batch *self, const ol_samples *samples, const ol_fiel
   self->samples = *samples;
   self->place = place;
   self->values = self->mask = self->moments[0] = self->moments[1] = NULL;
-  self->is_ragged = self->normalizes = false;
+  self->is_ragged = self->normalizes = self->keeps_gil = false;
   const ol_strided *model = find_model(self, field);
   self->ndim = model->ndim;
   OL_TRY(measure_samples(self, field, model));

@@ -3,10 +3,20 @@
 // back inside.
 #include <onloan/batch.h>
 
+#include "memory/util/arithmetic.h"
+
 #include <inttypes.h>
 #include <math.h>
 
-enum { ROUNDS = 6, SHORTEST_SIDE = 8 }; // with shorter sides, some orders would be likelier
+enum {
+  ROUNDS = 6,
+  SHORTEST_SIDE = 8, // with shorter sides, some orders would be likelier
+  BLOCK = 64,        // cells that go through each round together, as vectors
+};
+
+typedef struct network {
+  uint32_t side, keys[ROUNDS];
+} network;
 
 // SplitMix64's finaliser.
 static uint64_t mix(uint64_t bits) {
@@ -15,11 +25,32 @@ static uint64_t mix(uint64_t bits) {
   return bits ^ bits >> 31;
 }
 
-// `value` plus a hash of `other`, modulo `side`.
-static inline uint64_t shift(uint64_t value, uint64_t other, uint64_t key, uint64_t side) {
-  const uint64_t spread = (other + key) * UINT64_C(0xBF58476D1CE4E5B9);
-  value += ((spread ^ spread >> 32) * UINT64_C(0x94D049BB133111EB) >> 32) * side >> 32;
-  return value < side ? value : value - side;
+// Each round adds a hash of one coordinate to the other, modulo the side.
+static inline void permute(const network *self, int64_t count, uint32_t *rows, uint32_t *columns) {
+  const uint32_t side = self->side;
+  for (int round = 0; round < ROUNDS; round++) {
+    uint32_t *restrict values = round % 2 ? columns : rows;
+    const uint32_t *restrict others = round % 2 ? rows : columns, key = self->keys[round];
+    for (int64_t i = 0; i < count; i++) {
+      const uint64_t spread = (uint64_t)(others[i] + key) * 0x9E3779B1U;
+      const uint64_t hash = (uint64_t)(uint32_t)(spread ^ spread >> 27) * 0x85EBCA6BU;
+      const uint32_t sum =
+          values[i] + (uint32_t)((uint64_t)(uint32_t)(hash ^ hash >> 32) * side >> 32);
+      values[i] = sum < side ? sum : sum - side;
+    }
+  }
+}
+
+static void shuffle_block(const network *self, int64_t size, int64_t count, int64_t *positions) {
+  uint32_t rows[BLOCK], columns[BLOCK];
+  for (int64_t i = 0; i < count; i++) {
+    rows[i] = (uint32_t)(positions[i] / self->side);
+    columns[i] = (uint32_t)(positions[i] % self->side);
+  }
+  permute(self, count, rows, columns);
+  for (int64_t i = 0; i < count; i++)
+    while ((positions[i] = (int64_t)rows[i] * self->side + columns[i]) >= size)
+      permute(self, 1, &rows[i], &columns[i]);
 }
 
 ol_status ol_shuffle_indices(int64_t size, uint64_t seed, uint64_t epoch, int64_t count,
@@ -27,23 +58,17 @@ ol_status ol_shuffle_indices(int64_t size, uint64_t seed, uint64_t epoch, int64_
   if (count < 0 || (count && !positions))
     return ol_fail(OL_ERROR_VALUE, "there can't be %" PRId64 " positions at address %p", count,
                    (void *)positions);
+  if (size > INT64_C(1) << 61)
+    return ol_fail(OL_ERROR_VALUE, "%" PRId64 " indices are too many to shuffle", size);
   for (int64_t i = 0; i < count; i++)
     if (positions[i] < 0 || positions[i] >= size)
       return ol_fail(OL_ERROR_INDEX, "position %" PRId64 " is outside a shuffle of %" PRId64,
                      positions[i], size);
-  const uint64_t side = (uint64_t)fmax(sqrt((double)size) + 1, SHORTEST_SIDE);
-  uint64_t keys[ROUNDS], state = mix(mix(seed) + epoch);
+  network self = {(uint32_t)fmax(sqrt((double)size) + 1, SHORTEST_SIDE)};
+  uint64_t state = mix(mix(seed) + epoch);
   for (int round = 0; round < ROUNDS; round++)
-    keys[round] = mix(state += UINT64_C(0x9E3779B97F4A7C15));
-  for (int64_t i = 0; i < count; i++) {
-    uint64_t row = (uint64_t)positions[i] / side, column = (uint64_t)positions[i] % side;
-    do {
-      for (int round = 0; round < ROUNDS; round += 2) {
-        row = shift(row, column, keys[round], side);
-        column = shift(column, row, keys[round + 1], side);
-      }
-    } while (row * side + column >= (uint64_t)size);
-    positions[i] = (int64_t)(row * side + column);
-  }
+    self.keys[round] = (uint32_t)mix(state += UINT64_C(0x9E3779B97F4A7C15));
+  for (int64_t done = 0; done < count; done += BLOCK)
+    shuffle_block(&self, size, OL_MIN(BLOCK, count - done), positions + done);
   return OL_OK;
 }

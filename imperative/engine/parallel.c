@@ -106,11 +106,12 @@ static void run_in_parallel(const ol_team *team, int64_t count, int64_t work,
   ol_run_as_team(team, run_thread, whole);
 }
 
-void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context) {
+void ol_parallel_run(int64_t count, int64_t work, bool keeps_gil, ol_parallel_body *body,
+                     void *context) {
   if (count <= 0) return;
   ol_team team;
   form_team(&team, count, work);
-  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_hooks.enter_wait() : NULL;
+  void *token = work >= OL_WORK_WITHOUT_GIL && !keeps_gil ? ol_hooks.enter_wait() : NULL;
   if (team.width > 1)
     run_in_parallel(&team, count, work, body, context);
   else

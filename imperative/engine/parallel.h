@@ -8,6 +8,7 @@
 #include "memory/util/compiler.h"
 
 #include <onloan/execution.h>
+#include <stdbool.h>
 
 enum {
   OL_WORK_PER_THREAD = 256 << 10, // less doesn't repay passing it to another core
@@ -18,7 +19,9 @@ enum {
 // no Python, and reports a failure through `context`: error messages stay on their thread.
 typedef void ol_parallel_body(void *context, int64_t begin, int64_t end);
 
-void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, void *context);
+// ol_parallel_for, which follows, for a caller that may need to keep the GIL.
+void ol_parallel_run(int64_t count, int64_t work, bool keeps_gil, ol_parallel_body *body,
+                     void *context);
 
 // Covers items 0 to `count` with calls of `body`, and returns when all have. `work` is that of all
 // items together. Small work is one plain call. Large work releases the GIL, so hold no lock.
@@ -29,7 +32,7 @@ void ol_parallel_for_large(int64_t count, int64_t work, ol_parallel_body *body, 
 static inline void ol_parallel_for(int64_t count, int64_t work, ol_parallel_body *body,
                                    void *context) {
   if (OL_UNLIKELY(work >= 2 * (int64_t)OL_WORK_PER_THREAD))
-    ol_parallel_for_large(count, work, body, context);
+    ol_parallel_run(count, work, false, body, context);
   else if (count > 0)
     body(context, 0, count);
 }

@@ -1,9 +1,12 @@
 // The compiled part of onloan.data.batches.
+#include "pybind/convert/tables.h"
 #include "pybind/convert/to_variable.h"
 #include "pybind/data/field.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
+
+#include "imperative/data/gather.h"
 
 #include <onloan/gradient.h>
 
@@ -29,21 +32,45 @@ static PyObject *batch_indices(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static const char source_name[] = "onloan.batch_source";
 
+// What gather_batch reads. It is no Variable, since a map may be unaligned or byte-swapped.
+typedef struct row_source {
+  ol_rows rows; // owns `first`
+  ol_row_chunk chunks[];
+} row_source;
+
 static void release_source(PyObject *capsule) {
-  ol_tensor_release(PyCapsule_GetPointer(capsule, source_name));
+  row_source *source = PyCapsule_GetPointer(capsule, source_name);
+  ol_tensor_release((ol_tensor *)source->rows.first);
+  PyMem_Free(source);
 }
 
-static ol_status check_source(const ol_tensor *source) {
-  if (source->ndim == 0) return ol_fail(OL_ERROR_VALUE, "a value of rank 0 has no samples");
-  if (ol_tensor_needs_gradient(source) && !ol_py_context().no_grad)
-    return ol_fail(OL_ERROR_TYPE, "the batches would lose its gradient; pass its detach()");
-  return OL_OK;
+// `chunks` is None, or a list of Variables that begins with `first`.
+static PyObject *describe_source(ol_tensor *first, PyObject *chunks) {
+  if (first->ndim == 0) return PyErr_Format(PyExc_ValueError, "a value of rank 0 has no samples");
+  if (ol_tensor_needs_gradient(first) && !ol_py_context().no_grad)
+    return PyErr_Format(PyExc_TypeError, "the batches would lose its gradient; pass its detach()");
+  const Py_ssize_t count = chunks == Py_None ? 1 : PyList_GET_SIZE(chunks);
+  row_source *source = PyMem_Malloc(sizeof *source + (size_t)count * sizeof(ol_row_chunk));
+  PyObject *capsule =
+      source ? PyCapsule_New(source, source_name, release_source) : PyErr_NoMemory();
+  if (!source || !capsule) {
+    PyMem_Free(source);
+    return NULL;
+  }
+  source->rows = (ol_rows){ol_tensor_retain(first), 0, count, source->chunks};
+  for (Py_ssize_t i = 0; i < count; i++) {
+    const ol_tensor *chunk = i ? ol_py_tensor(PyList_GET_ITEM(chunks, i)) : first;
+    source->chunks[i] = (ol_row_chunk){source->rows.count,
+                                       (int64_t)((uintptr_t)chunk->data - (uintptr_t)first->data)};
+    source->rows.count += chunk->shape[0];
+  }
+  PyObject *variable = count > 1 || first->unaligned_or_swapped
+                           ? Py_NewRef(Py_None)
+                           : ol_py_variable_steal(ol_tensor_retain(first));
+  return Py_BuildValue("(NLN)", capsule, (long long)source->rows.count, variable);
 }
 
-// A capsule, since a Variable can't be unaligned or byte-swapped, and a map may be.
-static PyObject *batch_source(PyObject *Py_UNUSED(module), PyObject *args) {
-  PyObject *value = NULL, *description = NULL;
-  if (!PyArg_ParseTuple(args, "OO:batch_source", &value, &description)) return NULL;
+static ol_tensor *take_whole(PyObject *value, PyObject *description) {
   ol_py_field field;
   ol_tensor *source = NULL;
   // With a dtype, the conversion would search all of a map for NaNs. Each gather finds its own.
@@ -51,17 +78,20 @@ static PyObject *batch_source(PyObject *Py_UNUSED(module), PyObject *args) {
     source = ol_py_as_filled_source(
         value, PyArray_Check(value) ? OL_DTYPE_ANY : ol_py_field_dtype(&field), field.fill);
   ol_py_release_field(&field);
-  PyObject *capsule = source && ol_py_check(check_source(source)) == 0
-                          ? PyCapsule_New(source, source_name, release_source)
-                          : NULL;
-  if (!capsule) {
-    ol_tensor_release(source);
-    return NULL;
-  }
-  PyObject *variable = source->unaligned_or_swapped
-                           ? Py_NewRef(Py_None)
-                           : ol_py_variable_steal(ol_tensor_retain(source));
-  return Py_BuildValue("(NLN)", capsule, (long long)source->shape[0], variable);
+  return source;
+}
+
+static PyObject *batch_source(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *value = NULL, *description = NULL;
+  if (!PyArg_ParseTuple(args, "OO:batch_source", &value, &description)) return NULL;
+  PyObject *chunks = ol_py_share_chunks(value);
+  if (!chunks) return NULL;
+  ol_tensor *first = chunks == Py_None ? take_whole(value, description)
+                                       : ol_tensor_retain(ol_py_tensor(PyList_GET_ITEM(chunks, 0)));
+  PyObject *result = first ? describe_source(first, chunks) : NULL;
+  ol_tensor_release(first);
+  Py_DECREF(chunks);
+  return result;
 }
 
 static PyObject *gather_batch(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -72,15 +102,15 @@ static PyObject *gather_batch(PyObject *Py_UNUSED(module), PyObject *args) {
                         &queues) ||
       ol_py_parse_place(wanted, &place) < 0)
     return NULL;
-  const ol_tensor *source = PyCapsule_GetPointer(capsule, source_name);
+  const row_source *source = PyCapsule_GetPointer(capsule, source_name);
   if (!source) return NULL;
   ol_py_field field;
   ol_tensor *values = NULL, *mask = NULL;
   if (ol_py_parse_field(description, &field) == 0)
-    ol_py_check((queues ? ol_batch_gather_queued : ol_batch_gather)(
-        source, PyBytes_GET_SIZE(indices) / (Py_ssize_t)sizeof(int64_t),
-        (const int64_t *)PyBytes_AS_STRING(indices), &field.field, place, &values,
-        field.has_mask ? &mask : NULL));
+    ol_py_check(ol_batch_gather_rows(&source->rows,
+                                     PyBytes_GET_SIZE(indices) / (Py_ssize_t)sizeof(int64_t),
+                                     (const int64_t *)PyBytes_AS_STRING(indices), &field.field,
+                                     place, queues, &values, field.has_mask ? &mask : NULL));
   ol_py_release_field(&field);
   return values ? ol_py_leaf_steal(values, mask, Py_None) : NULL;
 }

@@ -16,6 +16,8 @@
 
 // Borrowing a smaller array takes a good part of the time that copying it does.
 enum { SMALL_SAMPLE = 16384, SMALL_RANK = 4 };
+// A fraction of a millisecond, so well below the interpreter's own switch interval.
+enum { MOST_WORK_UNDER_GIL = 32 << 20 };
 
 // A smaller batch takes too little memory to be worth a second pass.
 enum { LEAST_POSTPONED_BYTES = 4 << 20 };
@@ -29,6 +31,12 @@ typedef struct stacking {
 } stacking;
 
 static ol_tensor **mask_of(stacking *self) { return self->field.has_mask ? &self->mask : NULL; }
+
+static bool is_small(const ol_strided *sample) {
+  int64_t size = 1;
+  for (int axis = 0; axis < sample->ndim; axis++) size *= sample->shape[axis];
+  return size <= SMALL_SAMPLE;
+}
 
 static bool has_layout(PyArrayObject *array, const ol_strided *layout) {
   return ol_same_shape(PyArray_NDIM(array), (const int64_t *)PyArray_DIMS(array), layout->ndim,
@@ -49,6 +57,7 @@ static bool describe_arrays(const stacking *self, ol_strided *layouts, int64_t *
     PyArrayObject *array = (PyArrayObject *)PyTuple_GET_ITEM(self->leaves, i);
     if (!PyArray_CheckExact(array) || PyArray_DESCR(array) != PyArray_DESCR(first)) return false;
     layouts[i] = ol_py_array_elements(array, dtype);
+    if (i == 0 && !is_small(layouts)) return false;
     offsets[i] = (int64_t)((uintptr_t)PyArray_DATA(array) - (uintptr_t)PyArray_DATA(first));
     if (samples->offsets && !has_layout(array, layouts)) samples->offsets = NULL;
   }
@@ -57,8 +66,12 @@ static bool describe_arrays(const stacking *self, ol_strided *layouts, int64_t *
 
 // Fills `layouts`, unless a leaf isn't a torch tensor that can be read in place.
 static bool describe_tensors(const stacking *self, ol_strided *layouts, int64_t *strides) {
-  for (Py_ssize_t i = 0; i < self->count; i++)
-    if (ol_py_is_plain_tensor(PyTuple_GET_ITEM(self->leaves, i)) <= 0) return false;
+  for (Py_ssize_t i = 0; i < self->count; i++) {
+    PyObject *leaf = PyTuple_GET_ITEM(self->leaves, i);
+    if (ol_py_is_plain_tensor(leaf) <= 0) return false;
+    if (i == 0 && !(ol_py_peek_tensor(leaf, layouts, strides, SMALL_RANK) && is_small(layouts)))
+      return false;
+  }
   // Only now, since those checks may run Python code.
   for (Py_ssize_t i = 0; i < self->count; i++)
     if (!ol_py_peek_tensor(PyTuple_GET_ITEM(self->leaves, i), &layouts[i], strides + i * SMALL_RANK,
@@ -69,15 +82,15 @@ static bool describe_tensors(const stacking *self, ol_strided *layouts, int64_t 
 
 // No Python code runs and the GIL is kept, so the arrays need no borrows to stay as they are.
 static bool stack_unborrowed(stacking *self, const ol_samples *samples) {
-  // Before the plan, whose tables for a mean are as large as a sample at most.
+  // Large tables for a mean would release the GIL. Without padding they are a sample's size at
+  // most.
   const ol_field *field = &self->field.field;
-  int64_t size = 1;
-  for (int axis = 0; axis < samples->layouts->ndim; axis++) size *= samples->layouts->shape[axis];
-  if (size > SMALL_SAMPLE || (field->pad && (field->mean || field->std))) return false;
+  if (field->pad && (field->mean || field->std)) return false;
   ol_batch batch;
   if (ol_batch_plan(&batch, samples, field, self->destination->place) != OL_OK) return false;
   ol_status status = OL_ERROR_VALUE;
-  if (batch.work < OL_WORK_WITHOUT_GIL)
+  batch.keeps_gil = true;
+  if (batch.work < MOST_WORK_UNDER_GIL && batch.sample_size <= SMALL_SAMPLE)
     status = ol_batch_allocate(&batch, self->field.has_mask, true);
   if (status == OL_OK) status = ol_batch_fill(&batch);
   return ol_batch_finish(&batch, status, &self->values, mask_of(self)) == OL_OK;
@@ -93,8 +106,7 @@ static void clear_ordinary_error(void) {
 
 static bool stack_small_arrays(stacking *self) {
   PyObject *first = PyTuple_GET_ITEM(self->leaves, 0);
-  if (!ol_place_is_host(self->destination->place) || PyLong_Check(first) || PyFloat_Check(first) ||
-      (PyArray_Check(first) && PyArray_SIZE((PyArrayObject *)first) > SMALL_SAMPLE))
+  if (!ol_place_is_host(self->destination->place) || PyLong_Check(first) || PyFloat_Check(first))
     return false;
   ol_strided *layouts =
       PyMem_Malloc((size_t)self->count * (sizeof *layouts + SMALL_RANK * sizeof(int64_t)));

@@ -3,6 +3,7 @@
 import itertools
 import operator
 import secrets
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,10 @@ from . import _structure
 from ._columns import Column, find_columns
 from ._outputs import Function, Output, output_function
 from ._workers import worker_destination
+
+# Handing a batch to another thread costs tens of microseconds, and saves at most the time that the
+# loop spends on the batch before it.
+_LEAST_SECONDS_TO_PREFETCH = 100e-6
 
 
 def _integer(name: str, value: int, least: int, end: int = 2**63) -> int:
@@ -105,7 +110,12 @@ class batches:
         return self._run_epoch(self._epoch - 1)
 
     def _start_batch(
-        self, sources: list[Any], epoch: int, first_row: int, place: _core.Place | None
+        self,
+        sources: list[Any],
+        epoch: int,
+        first_row: int,
+        place: _core.Place | None,
+        queues: bool,
     ) -> list[Any]:
         """The columns' batches, which may still be pending."""
         count, step = min(self._batch_size, self._rows - first_row), self._world_size
@@ -122,9 +132,7 @@ class batches:
                 self._size, first, step, count, self._shuffle, self._seed, epoch
             )
             try:
-                leaves.append(
-                    _core.gather_batch(source, indices, column.field, place, self._prefetch > 0)
-                )
+                leaves.append(_core.gather_batch(source, indices, column.field, place, queues))
             except Exception as error:
                 _structure.blame(error, column.path, -1)
                 raise
@@ -145,11 +153,16 @@ class batches:
         sources = [self._open(column, place) for column in self._columns]
         starts = iter(range(0, self._rows, self._batch_size))
         ahead: deque[list[Any]] = deque()
+        depth = self._prefetch
         try:
             for _ in range(len(self)):
-                for first_row in itertools.islice(starts, self._prefetch + 1 - len(ahead)):
-                    ahead.append(self._start_batch(sources, epoch, first_row, place))
-                yield self._assemble(iter([_deliver(leaf, function) for leaf in ahead.popleft()]))
+                for first_row in itertools.islice(starts, max(depth + 1 - len(ahead), 0)):
+                    ahead.append(self._start_batch(sources, epoch, first_row, place, depth > 0))
+                ready = [self._assemble(iter([_deliver(x, function) for x in ahead.popleft()]))]
+                start = time.perf_counter()
+                yield ready.pop()  # so that the batch's life is the loop's to decide
+                is_busy = time.perf_counter() - start > _LEAST_SECONDS_TO_PREFETCH
+                depth = self._prefetch * is_busy
         finally:
             # A traceback may keep this frame, and with it whatever these still hold.
             sources.clear()

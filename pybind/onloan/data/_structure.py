@@ -34,9 +34,9 @@ def _is_one_array(value: Sequence[Any]) -> bool:
     """Whether a Field describes the sequence itself. A tuple such as (image, label) is a record."""
     if _is_named_tuple(value):
         return False
-    return not isinstance(value, tuple) or all(
-        isinstance(item, numbers.Number | list | tuple) for item in value
-    )
+    if isinstance(value, tuple):
+        return all(isinstance(item, numbers.Number | list | tuple) for item in value)
+    return not (value and (isinstance(value[0], Mapping) or dataclasses.is_dataclass(value[0])))
 
 
 def classify(value: Any, fields: Any) -> tuple[Kind, Keys]:

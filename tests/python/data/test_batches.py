@@ -124,6 +124,24 @@ def test_a_table_is_a_dict_of_its_columns(library):
         batches(convert(pa.table({"name": ["a"]})), 2)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_chunks_are_read_in_place(random, shuffle):
+    pa = need("pyarrow")
+    values = random.integers(0, 256, (3000, 400), "u1")
+    parts = np.split(np.arange(3000), np.sort(random.integers(0, 3000, 40)))
+    pixels = [pa.FixedSizeListArray.from_arrays(values[part].ravel(), 400) for part in parts]
+    table = pa.table({"pixels": pa.chunked_array(pixels), "row": pa.chunked_array(parts)})
+    ol.memory.reset_peak_stats()
+    before, seen = ol.memory.stats().allocated, []
+    loader = batches(table, 100, {"pixels": Field(mean=1)}, shuffle=shuffle, output="numpy")
+    del table, pixels
+    for batch in loader:
+        np.testing.assert_array_equal(batch["pixels"], values[batch["row"]] - 1.0)
+        seen += batch["row"].tolist()
+    assert sorted(seen) == list(range(3000))
+    assert ol.memory.stats().peak_allocated - before < values.nbytes
+
+
 def held():
     stats = ol.memory.stats()
     return stats.allocated, stats.live_borrows
