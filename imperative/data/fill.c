@@ -8,6 +8,9 @@
 #include "imperative/engine/writer.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum { PREFETCHED_BYTES = 2048, LONGEST_PREFETCHED_ROW = 1024 };
 
 typedef struct filling {
   const ol_batch *batch;
@@ -124,6 +127,27 @@ static void gather_elements(copier *self, const ol_batch *batch, int64_t begin, 
   }
 }
 
+// Samples of one layout that are each one run. The processor can't guess where a short one is.
+static void gather_runs(copier *self, const ol_batch *batch, int64_t begin, int64_t end) {
+  const ol_converter *converter = &self->writer.delivery.converter;
+  const int64_t size = self->size, bytes = size * converter->from_size,
+                *offsets = batch->samples.offsets;
+  const int64_t ahead =
+      bytes > LONGEST_PREFETCHED_ROW ? end : PREFETCHED_BYTES / (bytes + OL_LINE_BYTES) + 1;
+  const uintptr_t base = (uintptr_t)batch->samples.layouts->data;
+  char *to = batch->values->data + begin * size * converter->to_size;
+  for (int64_t index = begin; index < end; index++, to += size * converter->to_size) {
+    for (int64_t at = 0; index + ahead < end && at < bytes + OL_LINE_BYTES; at += OL_LINE_BYTES)
+      __builtin_prefetch((char *)(base + (uintptr_t)offsets[index + ahead]) +
+                         OL_MIN(at, bytes - 1));
+    const char *from = (char *)(base + (uintptr_t)offsets[index]);
+    if (self->writer.is_direct)
+      memcpy(to, from, (size_t)bytes);
+    else
+      ol_writer_put(&self->writer, to, from, size);
+  }
+}
+
 static void fill_samples(void *context, int64_t begin, int64_t end) {
   filling *job = context;
   begin += job->first;
@@ -135,9 +159,8 @@ static void fill_samples(void *context, int64_t begin, int64_t end) {
   ol_strided opened = sample_at(samples, begin);
   open_writer(self, batch, &opened);
   classify(self, batch, &opened);
-  if (samples->offsets && self->is_flat && self->size == 1 && batch->sample_size == 1 &&
-      !batch->mask) {
-    gather_elements(self, batch, begin, end);
+  if (samples->offsets && self->is_flat && self->size && !batch->is_ragged && !batch->mask) {
+    (self->size == 1 ? gather_elements : gather_runs)(self, batch, begin, end);
     begin = end;
   }
   for (int64_t index = begin; index < end; index++) {
