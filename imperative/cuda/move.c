@@ -70,17 +70,18 @@ static bool has_vectors(const ol_iterator *elements, int operand, int64_t itemsi
 // Converts `length` elements along the innermost axis, from `first` on, in vectors of `lanes`.
 static ol_status convert_part(const ol_stream_context *context, const ol_iterator *elements,
                               ol_kernel_variant variant, int64_t first, int64_t length) {
+  if (!length) return OL_OK;
   ol_kernel_plan plan = {.variant = variant};
   add_axes(&plan, elements);
   ol_kernel_axis *inner = &plan.axes[0];
-  plan.count = elements->size / inner->length * (length / variant.lanes);
+  plan.count = elements->size / elements->axes[0].length * (length / variant.lanes);
   inner->length = length / variant.lanes;
   for (int k = 0; k < OL_KERNEL_OPERANDS; k++) {
     plan.data[k] += (ol_cu_address)(first * inner->strides[k]);
     plan.lane_strides[k] = inner->strides[k];
     inner->strides[k] *= variant.lanes;
   }
-  return length ? ol_kernel_launch(context, &plan) : OL_OK;
+  return ol_kernel_launch(context, &plan);
 }
 
 // One element a thread keeps too few bytes in flight to use the memory's bandwidth.
@@ -129,7 +130,7 @@ bool ol_can_fill(const ol_strided *destination, const void *item) {
 ol_status ol_fill(const ol_stream_context *context, const ol_strided *destination,
                   const void *item) {
   const size_t unit = OL_MIN(ol_dtypes[destination->dtype].size, 4);
-  ol_byte_run run;
+  ol_byte_run run = {0};
   ol_find_byte_run(destination, destination, &run);
   union {
     uint8_t byte;

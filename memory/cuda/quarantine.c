@@ -14,7 +14,7 @@ enum {
   FENCE_WEIGHT = 256 << 10, // for each stream; less doesn't repay the microseconds that one costs
   // An allocation waits once a list holds both this much, and so many blocks like the one wanted.
   CROWDED_TRACKED_WEIGHT = 1 << 30,
-  CROWDED_UNTRACKED_WEIGHT = 256 << 20,
+  CROWDED_UNTRACKED_WEIGHT = 64 << 20,
   CROWDED_BLOCKS = 4,
 };
 

@@ -16,7 +16,7 @@ enum { LINE_CAPACITY = 128, FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 typedef long long limit_reader(int folder, bool is_v2);
 
 static FILE *open_file(int folder, const char *name) {
-  const int descriptor = openat(folder, name, O_RDONLY | O_CLOEXEC);
+  const int descriptor = folder < 0 ? -1 : openat(folder, name, O_RDONLY | O_CLOEXEC);
   FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "r");
   if (!file && descriptor >= 0) close(descriptor);
   return file;

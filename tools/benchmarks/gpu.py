@@ -67,7 +67,7 @@ def beside_a_busy_stream() -> Result:
         times = []
         for _ in range(9):
             with torch.cuda.stream(unrelated):
-                torch.cuda._sleep(100_000_000)  # type: ignore[no-untyped-call]
+                torch.cuda._sleep(100_000_000)
             start = time.perf_counter()
             download()
             times.append(time.perf_counter() - start)

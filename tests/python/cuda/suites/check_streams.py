@@ -218,11 +218,11 @@ def test_a_block_is_not_reused_under_a_stream(lend):
         assert pointer not in [other for _, other in later]
 
 
-@pytest.mark.parametrize(("place", "most"), [(GPU, 16 * MIB), (PINNED, 280 * MIB)], ids=str)
+@pytest.mark.parametrize(("place", "most"), [(GPU, 16 * MIB), (PINNED, 80 * MIB)], ids=str)
 def test_blocks_come_back_once_the_streams_are_done(place, most):
     memory.empty_cache(place)
     before = memory.stats(place)
-    for _ in range(120):
+    for _ in range(40):
         ol.empty(4 * MIB, "u1", place=place).__dlpack__()
         synchronize_device()
     after = memory.stats(place)
