@@ -30,20 +30,19 @@ ol_element_test ol_inexact_test(ol_dtype dtype, bool swapped) {
                    swapped);
 }
 
-static void mark_through_buffer(const ol_element_test *test, const char *from, int64_t stride,
+static bool mark_through_buffer(const ol_element_test *test, const char *from, int64_t stride,
                                 int64_t count, ol_block_set *set) {
   OL_SCRATCH(char, buffer, OL_MISSING_BLOCK * sizeof(double));
   ol_convert_run(&test->converter, buffer, test->converter.to_size, from, stride, count);
-  test->mark(set->words, buffer, count);
+  return test->mark(set->words, buffer, count);
 }
 
-void ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,
+bool ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,
                       ol_block_set *set) {
-  if (!test->mark) return;
+  if (!test->mark) return false;
   if (test->converter.step_count == 0 && stride == test->converter.from_size)
-    test->mark(set->words, from, count);
-  else
-    mark_through_buffer(test, from, stride, count, set);
+    return test->mark(set->words, from, count);
+  return mark_through_buffer(test, from, stride, count, set);
 }
 
 int64_t ol_count_in_run(const ol_element_test *test, const char *from, int64_t stride,
@@ -52,8 +51,8 @@ int64_t ol_count_in_run(const ol_element_test *test, const char *from, int64_t s
   for (int64_t first = 0; first < count; first += OL_MISSING_BLOCK) {
     const int64_t length = OL_MIN(OL_MISSING_BLOCK, count - first);
     ol_block_set set = {0};
-    ol_mark_elements(test, from + first * stride, stride, length, &set);
-    found += ol_set_size(&set, length);
+    if (ol_mark_elements(test, from + first * stride, stride, length, &set))
+      found += ol_set_size(&set, length);
   }
   return found;
 }
@@ -115,11 +114,12 @@ static void fill_run(void *context, char *const *data, const int64_t *strides, i
     const char *from = data[FROM] + first * strides[FROM];
     ol_block_set set = {0};
     ol_convert_run(&self->converter, to, strides[TO], from, strides[FROM], length);
-    ol_mark_elements(&self->nans, from, strides[FROM], length, &set);
+    bool any = ol_mark_elements(&self->nans, from, strides[FROM], length, &set);
     if (self->mask.mark)
-      ol_mark_elements(&self->mask, data[MASK] + first * strides[MASK], strides[MASK], length,
-                       &set);
-    missing += ol_fill_set(to, strides[TO], self->converter.to_size, &set, length, self->fill);
+      any |= ol_mark_elements(&self->mask, data[MASK] + first * strides[MASK], strides[MASK],
+                              length, &set);
+    if (any)
+      missing += ol_fill_set(to, strides[TO], self->converter.to_size, &set, length, self->fill);
   }
   if (missing) self->missing += missing;
 }
@@ -140,7 +140,7 @@ int64_t ol_copy_filling(const ol_strided *to, const ol_strided *from, const ol_s
 ol_status ol_refuse_missing(int64_t count, ol_dtype to) {
   return ol_fail(OL_ERROR_VALUE,
                  "%" PRId64 " missing value%s (null, NA or NaN) can't become %s; pass a float "
-                            "dtype, or a fill, as in to_variable(value, fill=0)",
+                 "dtype, or a fill, as in to_variable(value, fill=0)",
                  count, count == 1 ? "" : "s", ol_dtypes[to].name);
 }
 

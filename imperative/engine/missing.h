@@ -56,8 +56,9 @@ ol_element_test ol_mask_test(void);
 ol_element_test ol_nan_test(ol_dtype dtype, bool swapped);
 ol_element_test ol_inexact_test(ol_dtype dtype, bool swapped);
 
-// Adds the elements that pass to `set`. `count` is at most OL_MISSING_BLOCK.
-void ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,
+// Adds the elements that pass to `set`. `count` is at most OL_MISSING_BLOCK. Returns false
+// only if none does.
+bool ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,
                       ol_block_set *set);
 
 // How many of any number of elements pass.

@@ -106,10 +106,10 @@ PyObject *ol_py_hold_items(PyObject *iterable, ol_py_conversion *self);
 
 // pandas.c
 
-// Returns 1 with a tensor if `value` is a column or a table of pandas; 0 if it isn't; or -1.
+// Returns 1 with a tensor if `value` is a column, a table or NA of pandas; 0 if it isn't; or -1.
 int ol_py_take_pandas(PyObject *value, ol_py_conversion *self, ol_tensor **tensor);
 
-// Whether it may be. Never fails.
+// Whether it may be such a column or table. Never fails.
 bool ol_py_is_pandas(PyObject *value);
 
 int ol_py_set_up_pandas(void);

@@ -163,6 +163,7 @@ static PyObject *find_plain_values(PyObject *value, ol_dtype target) {
   const ol_dtype dtype = array && PyArray_CheckExact(array)
                              ? ol_py_find_dtype(PyArray_DESCR((PyArrayObject *)array))
                              : OL_DTYPE_ANY;
+  if (!array) PyErr_Clear(); // another library's Series may have the same mark
   Py_XDECREF(array);
   if (dtype == OL_DTYPE_ANY || ol_nan_is_missing(target, dtype)) return NULL;
   // The public member is read-only where pandas copies on write, but warns for some other dtypes.
@@ -180,7 +181,6 @@ static PyObject *describe(PyObject *value, ol_dtype target) {
 }
 
 int ol_py_take_pandas(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
-  if (!ol_py_is_pandas(value) && strcmp(Py_TYPE(value)->tp_name, "NAType") != 0) return 0;
   PyObject *found = ol_py_is_pandas(value) ? find_plain_values(value, self->target) : NULL;
   if (!found && !PyErr_Occurred()) found = describe(value, self->target);
   if (!found) return -1;

@@ -17,11 +17,24 @@ void *ol_py_refuse_copy(const ol_py_conversion *self) {
                              "of that dtype"));
 }
 
+// np.ma.masked is a float64, but stands for an element of any dtype.
+static ol_tensor *take_fill(ol_py_conversion *self) {
+  ol_tensor *tensor = NULL;
+  if (ol_py_check(ol_tensor_create(self->place, self->fill.dtype, 0, NULL, &tensor)) < 0)
+    return NULL;
+  memcpy(tensor->data, self->fill.bytes, (size_t)ol_nbytes(tensor));
+  self->origin = OL_PY_BUILT;
+  self->widened |= self->fill.dtype == OL_FLOAT64;
+  return tensor;
+}
+
 static ol_tensor *take_masked(PyArrayObject *array, PyArrayObject *mask, ol_py_conversion *self) {
   ol_tensor *source = ol_py_borrow(array, ol_cpu_place(), false), *filled = NULL;
   if (!source) return NULL;
   if (self->fill.dtype == OL_DTYPE_ANY)
     ol_py_raise_masked(mask);
+  else if (self->target == OL_DTYPE_ANY && strcmp(Py_TYPE(array)->tp_name, "MaskedConstant") == 0)
+    filled = take_fill(self);
   else
     filled = ol_py_copy_filling(source, mask, self);
   ol_tensor_release(source);
@@ -97,6 +110,7 @@ static ol_tensor *take_without_array_protocol(PyObject *value, ol_py_conversion 
   const char *type = Py_TYPE(value)->tp_name;
   ol_tensor *tensor = NULL;
   if (ol_py_is_number(value)) return ol_py_from_sequence(value, self);
+  if (strcmp(type, "NAType") == 0 && ol_py_take_pandas(value, self, &tensor) != 0) return tensor;
   if (ol_py_take_dataset(value, self, &tensor) != 0) return tensor;
   if (PyObject_HasAttrString((PyObject *)Py_TYPE(value), "toarray"))
     PyErr_Format(PyExc_TypeError, "a %s is sparse, and a Variable is dense; pass its .toarray()",
@@ -113,7 +127,7 @@ static ol_tensor *take_without_array_protocol(PyObject *value, ol_py_conversion 
 
 // Returns 1 with a tensor, 0 if `value` has none of these protocols or refuses them, or -1.
 static int take_exchanged(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
-  int taken = ol_py_take_pandas(value, self, tensor);
+  int taken = ol_py_is_pandas(value) ? ol_py_take_pandas(value, self, tensor) : 0;
   if (taken) return taken;
   if (ol_py_refuse_unit(value) < 0) return -1;
   if (ol_py_is_arrow_column(value)) return ol_py_take_arrow(value, self, tensor);

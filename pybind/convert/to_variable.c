@@ -159,25 +159,28 @@ static PyObject *to_variable_in_full(PyObject *const *args, Py_ssize_t nargs, Py
   return variable;
 }
 
+// For one argument and CPUPlace. `tensor` is a borrow of the value, which this steals, or NULL.
+static PyObject *to_variable_by_default(PyObject *value, ol_tensor *tensor) {
+  if (ol_py_is_variable(value) && ol_place_is_host(ol_py_tensor(value)->allocation->place))
+    return Py_NewRef(value);
+  if (ol_py_is_plain_buffer(value) && ol_py_borrow_buffer(value, &tensor) <= 0) return NULL;
+  if (!tensor && ol_py_is_pyarrow_numbers(value)) tensor = ol_py_share_pyarrow_numbers(value);
+  if (tensor && !tensor->unaligned_or_swapped) return ol_py_variable_steal(tensor);
+  if (tensor) ol_tensor_release(tensor);
+  const ol_py_options options = {
+      .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .place_is_default = true};
+  return ol_py_variable_steal(ol_py_as_tensor(value, &options));
+}
+
 static PyObject *to_variable(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
                              PyObject *kwnames) {
   const ol_place place = ol_py_context().place;
   if (OL_UNLIKELY(nargs != 1 || kwnames || place.kind != OL_PLACE_CPU))
     return to_variable_in_full(args, nargs, kwnames, place);
-  ol_tensor *tensor = NULL;
-  if (OL_LIKELY(PyArray_CheckExact(args[0]))) {
-    tensor = ol_py_borrow((PyArrayObject *)args[0], ol_cpu_place(), false);
-    if (OL_UNLIKELY(!tensor)) return NULL;
-  } else if (ol_py_is_plain_buffer(args[0]) && ol_py_borrow_buffer(args[0], &tensor) <= 0) {
-    return NULL;
-  } else if (ol_py_is_pyarrow_numbers(args[0])) {
-    tensor = ol_py_share_pyarrow_numbers(args[0]);
-  }
-  if (OL_LIKELY(tensor && !tensor->unaligned_or_swapped)) return ol_py_variable_steal(tensor);
-  ol_tensor_release(tensor);
-  if (ol_py_is_variable(args[0])) return to_variable_in_full(args, nargs, kwnames, place);
-  const ol_py_options options = {.dtype = OL_DTYPE_ANY, .place = place, .place_is_default = true};
-  return ol_py_variable_steal(ol_py_as_tensor(args[0], &options));
+  if (OL_UNLIKELY(!PyArray_CheckExact(args[0]))) return to_variable_by_default(args[0], NULL);
+  ol_tensor *tensor = ol_py_borrow((PyArrayObject *)args[0], ol_cpu_place(), false);
+  if (OL_LIKELY(!tensor || !tensor->unaligned_or_swapped)) return ol_py_variable_steal(tensor);
+  return to_variable_by_default(args[0], tensor);
 }
 
 static PyMethodDef functions[] = {

@@ -28,6 +28,8 @@ def _require_numbers(array: NDArray[Any], remedy: str) -> NDArray[Any]:
 
 def _split_objects(pandas: Any, values: NDArray[Any], target: str) -> tuple[Any, Any, None]:
     """Decimals are objects in pandas, and so is a Parquet file's column of them."""
+    if len(values) and isinstance(values[0], (list, np.ndarray)):
+        raise _UnsupportedError("convert its .tolist() alone, if its rows have one length")
     if pandas.api.types.infer_dtype(values, skipna=True) != "decimal":
         raise _UnsupportedError("drop it, or convert it with astype")
     if target != "float":

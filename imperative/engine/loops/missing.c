@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static void nonzero_bytes(uint64_t *set, const char *from, int64_t count) {
+static bool nonzero_bytes(uint64_t *set, const char *from, int64_t count) {
   const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f;
   int64_t i = 0;
   for (; i + 64 <= count; i += 64) {
@@ -19,25 +19,29 @@ static void nonzero_bytes(uint64_t *set, const char *from, int64_t count) {
     set[i / 64] |= word;
   }
   for (; i < count; i++) set[i / 64] |= (uint64_t)(from[i] != 0) << i % 64;
+  return true;
 }
 
-// Most blocks have no such element, which `hint` shows at the speed of a plain read.
-#define MARK(name, type, word, hint, test)                                                         \
-  static void name(uint64_t *set, const char *from, int64_t count) {                               \
+// Most blocks have no such element. That shows at the speed of a plain read, since `hint` then has
+// no bit from `shift` up. Both halves go at once, which shortens the chain of dependent steps.
+#define MARK(name, type, hint, shift, test)                                                        \
+  static inline type name##_hint(type x) { return hint; }                                          \
+  static bool name(uint64_t *set, const char *from, int64_t count) {                               \
     typedef type item __attribute__((aligned(1), may_alias));                                      \
-    word any = 0;                                                                                  \
-    for (int64_t i = 0; i < count; i++) {                                                          \
-      const type x = ((const item *)from)[i];                                                      \
-      any |= (hint);                                                                               \
-    }                                                                                              \
-    for (int64_t first = 0; any && first < count; first += 64) {                                   \
+    const item *low = (const item *)from, *high = low + count / 2;                                 \
+    type hints = 0;                                                                                \
+    for (int64_t i = 0; i < count - count / 2; i++)                                                \
+      hints |= name##_hint(low[i]) | name##_hint(high[i]);                                         \
+    if (hints >> (shift) == 0) return false;                                                       \
+    for (int64_t first = 0; first < count; first += 64) {                                          \
       uint64_t bits = 0;                                                                           \
       for (int64_t i = 0, length = OL_MIN(64, count - first); i < length; i++) {                   \
-        const type x = ((const item *)from)[first + i];                                            \
+        const type x = low[first + i];                                                             \
         bits |= (uint64_t)(test) << i;                                                             \
       }                                                                                            \
       set[first / 64] |= bits;                                                                     \
     }                                                                                              \
+    return true;                                                                                   \
   }
 
 // Whether more than 53 bits lie between the highest and the lowest that are set.
@@ -46,12 +50,10 @@ static inline bool is_inexact(uint64_t magnitude) {
 }
 
 // Adding the largest mantissa to a magnitude carries into the sign only for a NaN.
-MARK(nan_float32, uint32_t, uint32_t, ((x & 0x7fffffff) + 0x7fffff) >> 31, x << 1 > 0xff000000)
-MARK(nan_float64, uint64_t, uint64_t, ((x & INT64_MAX) + 0xfffffffffffff) >> 63,
-     x << 1 > 0xffe0000000000000)
-MARK(inexact_int64, uint64_t, uint64_t, (x + (UINT64_C(1) << 53)) >> 54,
-     is_inexact(x >> 63 ? -x : x))
-MARK(inexact_uint64, uint64_t, uint64_t, x >> 53, is_inexact(x))
+MARK(nan_float32, uint32_t, (x & INT32_MAX) + 0x7fffff, 31, x << 1 > 0xff000000)
+MARK(nan_float64, uint64_t, (x & INT64_MAX) + 0xfffffffffffff, 63, x << 1 > 0xffe0000000000000)
+MARK(inexact_int64, uint64_t, x + (UINT64_C(1) << 53), 54, is_inexact(x >> 63 ? -x : x))
+MARK(inexact_uint64, uint64_t, x, 53, is_inexact(x))
 
 OL_INLINE int64_t fill(char *to, int64_t stride, const uint64_t *set, int64_t count,
                        const void *item, size_t size) {

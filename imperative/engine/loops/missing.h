@@ -5,8 +5,9 @@
 
 #include "imperative/engine/loops/moves.h"
 
-// Adds to `set` those of the adjacent elements that pass a test. They needn't be aligned.
-typedef void ol_mark_loop(uint64_t *set, const char *from, int64_t count);
+// Adds to `set` those of the adjacent elements that pass a test. They needn't be aligned. Returns
+// false only if none does.
+typedef bool ol_mark_loop(uint64_t *set, const char *from, int64_t count);
 
 // Stores `item` over the elements in `set`, and returns how many there are. `item` may be NULL.
 typedef int64_t ol_fill_loop(char *to, int64_t stride, const uint64_t *set, int64_t count,

@@ -5,12 +5,14 @@ import enum
 import threading
 from decimal import Decimal
 
+import extensions
 import numpy as np
 import pytest
 from support import address, need
 
 import onloan as ol
 from onloan import to_variable
+from onloan.data import Field, collate
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
@@ -37,8 +39,6 @@ def written(write):
 
 
 def collated(value, **options):
-    from onloan.data import Field, collate
-
     return collate([value], Field(**options))[0]
 
 
@@ -62,10 +62,12 @@ WAYS_WITH_DTYPE = {
     "copy_, queued": written(lambda v, x: v.copy_(x, non_blocking=True)),
     "assignment": written(lambda v, x: v.__setitem__(slice(None), x)),
     "out=": written(lambda v, x: ol.concat([x], out=v)),
+    "ol_tensor_from_python": lambda x, dtype: extensions.probe().take(x, dtype),
     "full": lambda x, dtype: ol.full(2, x, dtype),
 }
 WAYS_WITHOUT_DTYPE = {
     "an operand": lambda x: ol.take(x, [0, 1]),
+    "ol_tensor_from_python": lambda x: extensions.probe().take(x),
     "full": lambda x: ol.full(2, x),
 }
 
@@ -217,6 +219,7 @@ def test_a_fill_keeps_the_dtype_unless_it_is_a_float():
     assert to_variable(masked([1, BIG], [0, 1]), fill=0.5).tolist() == [1, 0.5]
     with pytest.raises(ValueError, match="round 1 valid"):
         to_variable(masked([1, BIG], [1, 0]), fill=0.5)
+    assert ol.stack(masked([BIG, 1], [0, 1]), fill=0).tolist() == [BIG, 0]
     plain = np.arange(2)
     assert to_variable(plain, fill=0.5).data_ptr() == address(plain)
 

@@ -120,6 +120,7 @@ def test_dummies_and_decimals():
     [
         (pd.array(["a"], "string"), "string"),
         (np.array([{}]), "object"),
+        ([[1, 2]], r"object.*\.tolist\(\)"),
         (pd.to_datetime(["2020"]), "datetime64"),
         (pd.to_datetime(["2020"], utc=True), "datetime64"),
         (pd.period_range("2020", periods=1, freq="D"), "period"),
