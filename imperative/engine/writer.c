@@ -79,7 +79,7 @@ static void put_normalized(ol_writer *writer, ol_plane row) {
   const int64_t most = row.to_step != size  ? 1
                        : delivery->is_fused ? INT64_MAX
                                             : OL_NORMALIZE_AT_ONCE;
-  OL_SCRATCH(char, stage, OL_NORMALIZE_AT_ONCE * sizeof(double));
+  OL_SCRATCH(char, stage, OL_NORMALIZE_AT_ONCE * 8);
   for (int64_t left = row.columns; left; left -= row.columns) {
     const ol_moments moments = ol_find_moments(delivery->normalizer, &writer->segment, row.to);
     row.columns = OL_MIN(OL_MIN(left, most), (writer->segment.end - row.to) >> ol_size_class(size));

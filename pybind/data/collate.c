@@ -39,7 +39,10 @@ static int classify(const walk *self, PyObject *first, PyObject *fields, PyObjec
       ol_py_is_variable(first))
     return LEAF;
   if (fields == Py_None && PyUnicode_Check(first)) return TEXT;
-  if (PyDict_CheckExact(first)) return (*keys = PySequence_Tuple(first)) ? BY_KEY : -1;
+  if (PyDict_CheckExact(first)) {
+    *keys = PySequence_Tuple(first);
+    return *keys ? BY_KEY : -1;
+  }
   int found = -1;
   PyObject *answer = PyObject_CallMethod(self->structure, "classify", "OO", first, fields);
   if (answer && PyArg_ParseTuple(answer, "iO!", &found, &PyTuple_Type, keys)) Py_INCREF(*keys);
@@ -144,9 +147,9 @@ static PyObject *collate_children(walk *self, PyObject *samples, PyObject *field
     return blame(self, 0);
   }
   PyObject *first = PyTuple_GET_ITEM(samples, 0), *parts = NULL, *result = NULL;
-  if (fields != Py_None && !(parts = PyObject_CallMethod(self->structure, "split_fields", "OOiO",
-                                                         fields, first, by, keys)))
-    return NULL;
+  if (fields != Py_None)
+    parts = PyObject_CallMethod(self->structure, "split_fields", "OOiO", fields, first, by, keys);
+  if (fields != Py_None && !parts) return NULL;
   PyObject *columns = split(self, samples, by, keys);
   PyObject *children = columns ? PyList_New(0) : NULL;
   for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++) {

@@ -10,7 +10,9 @@
 static PyObject *arguments_name;
 
 static int parse_tensor(PyObject *value, const ol_tensor **tensor) {
-  return value == Py_None || (*tensor = ol_py_as_source(value, OL_DTYPE_ANY)) ? 0 : -1;
+  if (value == Py_None) return 0;
+  *tensor = ol_py_as_source(value, OL_DTYPE_ANY);
+  return *tensor ? 0 : -1;
 }
 
 static int parse_axes(PyObject *value, ol_py_field *self) {
