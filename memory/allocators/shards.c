@@ -18,22 +18,22 @@ static ol_shards *owners[SLOT_COUNT];
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-static void retire(ol_shards *shards, ol_shard *shard) {
-  shards->retire(shards, shard);
+static void destroy_shard(ol_shards *shards, ol_shard *shard) {
+  shards->merge(shards, shard);
   ol_list_remove(&shards->list, &shard->link);
   shards->count--;
   *shard->entry = NULL;
   free(shard);
 }
 
-static void retire_thread(void *ended) {
+static void destroy_table(void *ended) {
   ol_shard **table = ended;
   ol_shard_table = no_shards;
   pthread_mutex_lock(&registry_lock);
   for (size_t slot = 1; slot < SLOT_COUNT; slot++) {
     if (!table[slot]) continue;
     ol_shards_lock(owners[slot]);
-    retire(owners[slot], table[slot]);
+    destroy_shard(owners[slot], table[slot]);
     ol_shards_unlock(owners[slot]);
   }
   pthread_mutex_unlock(&registry_lock);
@@ -41,7 +41,7 @@ static void retire_thread(void *ended) {
 }
 
 static size_t claim_slot(ol_shards *shards) {
-  if (!has_exit_key) has_exit_key = pthread_key_create(&exit_key, retire_thread) == 0;
+  if (!has_exit_key) has_exit_key = pthread_key_create(&exit_key, destroy_table) == 0;
   for (size_t slot = 1; has_exit_key && slot < SLOT_COUNT; slot++) {
     if (owners[slot]) continue;
     owners[slot] = shards;
@@ -50,26 +50,26 @@ static size_t claim_slot(ol_shards *shards) {
   return 0;
 }
 
-void ol_shards_init(ol_shards *shards, ol_shard_retirer *retirer) {
-  *shards = (ol_shards){.retire = retirer};
+void ol_shards_init(ol_shards *shards, ol_shard_merger *merge) {
+  *shards = (ol_shards){.merge = merge};
   pthread_mutex_init(&shards->mutex, NULL);
   pthread_mutex_lock(&registry_lock);
-  if (retirer) shards->slot = claim_slot(shards);
+  if (merge) shards->slot = claim_slot(shards);
   ol_list_push(&registry, &shards->link);
   pthread_mutex_unlock(&registry_lock);
 }
 
-static void retire_all_but(ol_shards *shards, const ol_shard *spared) {
+static void destroy_all_but(ol_shards *shards, const ol_shard *spared) {
   for (ol_link *link = shards->list.first, *next = NULL; link; link = next) {
     next = link->next;
-    if ((ol_shard *)link != spared) retire(shards, (ol_shard *)link);
+    if ((ol_shard *)link != spared) destroy_shard(shards, (ol_shard *)link);
   }
 }
 
 // The registry's lock keeps the threads' tables from being freed meanwhile.
 void ol_shards_retire_all(ol_shards *shards) {
   pthread_mutex_lock(&registry_lock);
-  retire_all_but(shards, NULL);
+  destroy_all_but(shards, NULL);
   pthread_mutex_unlock(&registry_lock);
 }
 
@@ -128,15 +128,15 @@ static void unlock_all(void) {
 }
 
 // A shard is whole after each single store of its thread, so one whose thread is gone can be
-// retired like any other.
-static void retire_lost_threads(void) {
+// merged like any other.
+static void reset_in_child(void) {
   for (size_t slot = 1; slot < SLOT_COUNT; slot++)
-    if (owners[slot]) retire_all_but(owners[slot], ol_shard_table[slot]);
+    if (owners[slot]) destroy_all_but(owners[slot], ol_shard_table[slot]);
   unlock_all();
 }
 
 OL_AT_LOAD void register_fork_handler(void) {
   static ol_fork_handler handler = {
-      .prepare = lock_all, .parent = unlock_all, .child = retire_lost_threads};
+      .prepare = lock_all, .parent = unlock_all, .child = reset_in_child};
   ol_fork_register(OL_FORK_ALLOCATORS, &handler);
 }

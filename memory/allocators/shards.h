@@ -17,12 +17,12 @@ typedef struct ol_shard {
 typedef struct ol_shards ol_shards;
 
 // Takes over what an ended thread's shard holds. Runs under the lock.
-typedef void ol_shard_retirer(ol_shards *shards, ol_shard *shard);
+typedef void ol_shard_merger(ol_shards *shards, ol_shard *shard);
 
 struct ol_shards {
   ol_link link;
   size_t slot; // 0 if all slots were taken, and no thread gets a shard
-  ol_shard_retirer *retire;
+  ol_shard_merger *merge;
   char apart[64]; // every request reads `slot`, while other threads write what follows
   pthread_mutex_t mutex;
   ol_list list;
@@ -31,10 +31,10 @@ struct ol_shards {
 
 extern OL_THREAD_LOCAL ol_shard **ol_shard_table;
 
-// With a NULL `retire` it is only a lock.
-void ol_shards_init(ol_shards *shards, ol_shard_retirer *retire);
+// With a NULL `merge` it is only a lock.
+void ol_shards_init(ol_shards *shards, ol_shard_merger *merge);
 
-// Both retire every shard. No other thread may be using `shards`.
+// Both merge and free every shard. No other thread may be using `shards`.
 void ol_shards_retire_all(ol_shards *shards);
 void ol_shards_destroy(ol_shards *shards);
 

@@ -26,7 +26,7 @@ OL_CHECKED ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mo
 static inline OL_CHECKED ol_status ol_gate_pass(ol_allocation *allocation, ol_access_mode mode) {
   const uint32_t obstacles =
       OL_ALLOCATION_FAILED | OL_ALLOCATION_STREAMED | (mode == OL_READ ? 0 : OL_ALLOCATION_WATCHED);
-  // Work marks a failure before it gives up its claim, so look at the claims first.
+  // Work marks a failure before it ends its claim, so look at the claims first.
   if (OL_LIKELY(!ol_work_may_touch(allocation) && !ol_allocation_has(allocation, obstacles)))
     return OL_OK;
   return ol_gate_pass_slowly(allocation, mode);

@@ -247,7 +247,7 @@ static size_t end_claims(ol_work *work) {
 static void destroy_unreferenced(const ol_work *work, size_t count) {
   for (size_t i = 0; i < count; i++) {
     ol_allocation *allocation = work->claims[i].allocation;
-    // A lender's callback may wait for anything, the jobs behind this one included.
+    // An owner's release may wait for anything, the jobs behind this one included.
     if (allocation->allocator && is_borrowed(allocation)) ol_queue_replace_thread();
     ol_allocation_destroy(allocation);
   }
@@ -326,7 +326,7 @@ static bool all_work_is_over(void *context) {
   const uint64_t horizon = fix_horizon(context);
   ol_work *work = newest;
   while (work && work->sequence >= horizon) work = work->earlier;
-  // A lender's callback may be the very thing that finished work is still doing.
+  // An owner's release may be the very thing that finished work is still doing.
   while (work && work->finished && ol_inside_release()) work = work->earlier;
   if (work) work->awaited = true;
   return !work;
