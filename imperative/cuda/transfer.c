@@ -3,8 +3,8 @@
 
 #include "imperative/cuda/move.h"
 #include "imperative/cuda/pieces.h"
-#include "imperative/cuda/scratch.h"
 #include "imperative/cuda/staging.h"
+#include "imperative/cuda/temporary.h"
 #include "imperative/engine/elements.h"
 #include "imperative/tensor/overlap.h"
 #include "memory/core/hooks.h"
@@ -52,8 +52,8 @@ static ol_status copy_to_peer(int to, int from, const ol_byte_run *run) {
 static ol_status relay(side to, side from) {
   const ol_place pinned = ol_place_of(OL_PLACE_CUDA_PINNED, 0);
   const int64_t size = ol_count_elements(from.elements) * ol_dtypes[from.elements->dtype].size;
-  ol_scratch buffer;
-  OL_TRY(ol_scratch_create(pinned, size < RELAY_SIZE ? size : RELAY_SIZE, &buffer));
+  ol_temporary buffer;
+  OL_TRY(ol_temporary_create(pinned, size < RELAY_SIZE ? size : RELAY_SIZE, &buffer));
   ol_pieces pieces;
   ol_pieces_init(&pieces, from.elements, to.elements, from.elements->dtype,
                  (int64_t)buffer.block.size);
@@ -65,7 +65,7 @@ static ol_status relay(side to, side from) {
     status = use_stream(between, (side){from.place, &piece.parts[0]});
     if (status == OL_OK) status = use_stream((side){to.place, &piece.parts[1]}, between);
   }
-  ol_scratch_destroy(&buffer);
+  ol_temporary_destroy(&buffer);
   return status;
 }
 
@@ -86,9 +86,9 @@ static ol_status copy_apart(side to, side from) {
 // Brings each distinct element to the destination's device once, and spreads them out from there.
 static ol_status copy_by_snapshot(side to, ol_place source_place, const ol_strided *distinct) {
   const ol_dtype dtype = to.elements->dtype;
-  ol_scratch snapshot;
-  OL_TRY(
-      ol_scratch_create(to.place, ol_count_elements(distinct) * ol_dtypes[dtype].size, &snapshot));
+  ol_temporary snapshot;
+  OL_TRY(ol_temporary_create(to.place, ol_count_elements(distinct) * ol_dtypes[dtype].size,
+                             &snapshot));
   int64_t packed_strides[OL_MAX_RANK], strides[OL_MAX_RANK];
   const int ndim = distinct->ndim;
   ol_c_strides(ol_dtypes[dtype].size, ndim, distinct->shape, packed_strides);
@@ -98,7 +98,7 @@ static ol_status copy_by_snapshot(side to, ol_place source_place, const ol_strid
   ol_broadcast_strides(&packed, ndim, repeated.shape, strides);
   ol_status status = copy_apart((side){to.place, &packed}, (side){source_place, distinct});
   if (status == OL_OK) status = use_stream(to, (side){to.place, &repeated});
-  ol_scratch_destroy(&snapshot);
+  ol_temporary_destroy(&snapshot);
   return status;
 }
 

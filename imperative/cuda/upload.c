@@ -3,7 +3,7 @@
 #include "imperative/cuda/kernel.h"
 #include "imperative/cuda/move.h"
 #include "imperative/cuda/pieces.h"
-#include "imperative/cuda/scratch.h"
+#include "imperative/cuda/temporary.h"
 #include "imperative/cuda/transfer.h"
 #include "imperative/engine/elements.h"
 #include "memory/core/hooks.h"
@@ -108,8 +108,8 @@ static ol_status send_and_convert(ol_place place, const ol_strided *destination,
 static ol_status send_through_scratch(ol_place place, const ol_strided *destination,
                                       const ol_upload *upload, const table *moments) {
   const int64_t offset = (int64_t)ol_round_up((size_t)moments->size, OL_DEFAULT_ALIGNMENT);
-  ol_scratch scratch;
-  OL_TRY(ol_scratch_create(place, offset + size_of(&upload->source), &scratch));
+  ol_temporary scratch;
+  OL_TRY(ol_temporary_create(place, offset + size_of(&upload->source), &scratch));
   const ol_strided pairs = {scratch.block.data,
                             ol_kernel_arithmetic(destination->dtype),
                             false,
@@ -121,7 +121,7 @@ static ol_status send_through_scratch(ol_place place, const ol_strided *destinat
   ol_status status = moments->size ? send_table(moments, place, &pairs) : OL_OK;
   if (status == OL_OK)
     status = send_and_convert(place, destination, &values, moments->size ? &pairs : NULL, upload);
-  ol_scratch_destroy(&scratch);
+  ol_temporary_destroy(&scratch);
   return status;
 }
 

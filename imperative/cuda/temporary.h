@@ -1,25 +1,25 @@
 // Memory that lasts for one transfer. It comes from beneath the place's limit and statistics.
-#ifndef OL_IMPERATIVE_CUDA_SCRATCH_H
-#define OL_IMPERATIVE_CUDA_SCRATCH_H
+#ifndef OL_IMPERATIVE_CUDA_TEMPORARY_H
+#define OL_IMPERATIVE_CUDA_TEMPORARY_H
 
 #include "memory/cuda/quarantine.h"
 
 #include <onloan/facade.h>
 
-typedef struct ol_scratch {
+typedef struct ol_temporary {
   ol_allocator *allocator;
   ol_block block;
-} ol_scratch;
+} ol_temporary;
 
-static inline OL_CHECKED ol_status ol_scratch_create(ol_place place, int64_t size,
-                                                     ol_scratch *self) {
+static inline OL_CHECKED ol_status ol_temporary_create(ol_place place, int64_t size,
+                                                       ol_temporary *self) {
   OL_TRY(ol_place_default(place, &self->allocator));
   const ol_request request = {(size_t)size, OL_DEFAULT_ALIGNMENT, .no_finalizers = true};
   return ol_allocate(self->allocator, &request, &self->block);
 }
 
 // Once the transfer is complete.
-static inline void ol_scratch_destroy(const ol_scratch *self) {
+static inline void ol_temporary_destroy(const ol_temporary *self) {
   ol_free_after(self->allocator, &self->block, 0);
 }
 
