@@ -1,6 +1,8 @@
 #include "pybind/support/core.h"
 
-static PyObject *axis_error, *copy_needed_error;
+#include "pybind/support/cpython_compat.h"
+
+static PyObject *axis_error, *copy_needed_error, *array_protocols[3];
 
 static PyObject *exception_for(ol_status status) {
   switch (status) {
@@ -32,9 +34,12 @@ void *ol_py_raise(ol_status status) {
 }
 
 bool ol_py_has_array_protocol(PyObject *value) {
-  return PyObject_HasAttrString(value, "__array__") ||
-         PyObject_HasAttrString(value, "__array_interface__") ||
-         PyObject_HasAttrString(value, "__array_struct__");
+  // The type first, since reading Pillow's property copies the image.
+  for (size_t i = 0; i < OL_COUNT_OF(array_protocols); i++)
+    if (ol_py_type_defines(Py_TYPE(value), array_protocols[i])) return true;
+  for (size_t i = 0; i < OL_COUNT_OF(array_protocols); i++)
+    if (PyObject_HasAttr(value, array_protocols[i])) return true;
+  return false;
 }
 
 int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
@@ -99,4 +104,11 @@ static int create_exceptions(PyObject *module) {
   return copy_needed_error ? ol_py_export_name(module, "CopyNeededError", copy_needed_error) : -1;
 }
 
-const ol_py_part ol_py_errors_part = {.setup = create_exceptions};
+static int setup(PyObject *module) {
+  array_protocols[0] = PyUnicode_InternFromString("__array__");
+  array_protocols[1] = PyUnicode_InternFromString("__array_interface__");
+  array_protocols[2] = PyUnicode_InternFromString("__array_struct__");
+  return PyErr_Occurred() ? -1 : create_exceptions(module);
+}
+
+const ol_py_part ol_py_errors_part = {.setup = setup};
