@@ -26,7 +26,7 @@ find_package(Threads REQUIRED)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE=1)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-                    -Wno-missing-field-initializers -fno-plt)
+                    -Wno-missing-field-initializers $<$<PLATFORM_ID:Linux>:-fno-plt>)
 # GCC takes every array that is filled up to a rank of maybe 0 for uninitialised.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(ONLOAN_SANITIZE)

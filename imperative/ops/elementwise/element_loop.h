@@ -66,7 +66,7 @@ typedef uint8_t truth;
 
 // float16 is widened and narrowed in registers, where the level can. Otherwise it has no loop, and
 // goes through buffers of float32.
-#ifdef __F16C__
+#ifdef OL_HAVE_VECTOR_HALVES
 #define HALF_LOOP(name, expression)                                                                \
   OL_INLINE void name##_half_vector(void *out, const void *as, const void *bs) {                   \
     ol_floats a, b;                                                                                \
