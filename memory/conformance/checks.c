@@ -128,6 +128,7 @@ static void check_zero_size(ol_trial *trial) {
   ol_trial_begin(trial, OL_WATCH_OVERLAP);
   for (size_t step = 0; step < 4 * CHURN_SLOTS; step++)
     allocate_as(trial, step % CHURN_SLOTS, step % 3 ? 0 : 64, (size_t)1 << step % 13, step % 2);
+  if (trial->malloc_ops) ol_run_step(trial, (ol_step){OL_STEP_PASS_NULL});
   ol_trial_end(trial);
 }
 
@@ -217,6 +218,7 @@ static void starve_library(ol_trial *trial) {
     ol_run_step(trial, (ol_step){OL_STEP_REALLOCATE, 1, 8 * MIB, 5});
   allocate_each_kind(trial, 20);
   ol_run_step(trial, (ol_step){OL_STEP_STARVE});
+  slot = 60;
   for (size_t size = 16 * MIB; size >= 16; size /= 4) allocate(trial, slot++, size);
   allocate_each_kind(trial, 40);
   ol_trial_end(trial);
@@ -248,6 +250,7 @@ static void reallocate(ol_trial *trial, size_t slot, size_t size) {
 static void check_realloc(ol_trial *trial) {
   ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_ALIGNMENT | OL_WATCH_LEAKS);
   for (size_t slot = 0; slot < CHURN_SLOTS; slot++) allocate(trial, slot, 1 + slot);
+  ol_run_step(trial, (ol_step){OL_STEP_PASS_NULL, .size = 100});
   // Two blocks grow side by side through every small size, and shrink again.
   for (size_t size = 1; size <= 4 * KIB; size++) reallocate(trial, size % 2, size / 2 + 1);
   for (size_t size = 2 * KIB; size < 2 * MIB; size += size / 2) reallocate(trial, 0, size);

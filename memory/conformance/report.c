@@ -67,6 +67,9 @@ static void print_line(const ol_report *report, size_t index, size_t length,
   case OL_STEP_REALLOCATE:
     (void)fprintf(text, "p%zu = realloc(p%zu, %zu)", block, block, step->size);
     break;
+  case OL_STEP_PASS_NULL:
+    (void)fprintf(text, step->size ? "free(realloc(NULL, %zu))" : "free(NULL)", step->size);
+    break;
   case OL_STEP_STARVE:
     (void)fprintf(text,
                   !step->size       ? "(memory is available again)"

@@ -13,8 +13,9 @@ typedef enum ol_step_kind {
   OL_STEP_FREE,     // does nothing if the slot is empty
   OL_STEP_TRIM,
   OL_STEP_REALLOCATE,
-  OL_STEP_STARVE, // fails the requests beneath, from number `size` on; 0 ends that
-  OL_STEP_REUSE,  // allocates and frees until an address repeats
+  OL_STEP_PASS_NULL, // to a library's realloc, or with a size of 0 to its free
+  OL_STEP_STARVE,    // fails the requests beneath, from number `size` on; 0 ends that
+  OL_STEP_REUSE,     // allocates and frees until an address repeats
   OL_STEP_END_THREAD,
 } ol_step_kind;
 

@@ -143,7 +143,7 @@ static void race_one_call(ol_trial *trial, const workload *load, coverage *done)
   }
   ol_trial_run(trial, steps, (size_t)(next - steps));
   const size_t position = trial->position;
-  done->spent[kind] += OL_MAX(position, 16); // in case nothing can be single-stepped
+  done->spent[kind] += position ? position : MAX_PAUSES; // 0 where nothing can be single-stepped
   done->length[kind] = OL_MIN(position >= next[-1].pause ? 2 * position : position, LATEST_PAUSE);
   if (!done->shortest[kind] || position < done->shortest[kind]) done->shortest[kind] = position;
 }

@@ -1,3 +1,4 @@
+// What each step does, and what counts as a fault in it.
 #include "memory/conformance/trial.h"
 
 #include "memory/conformance/single_step.h"
@@ -7,11 +8,11 @@
 
 enum {
   LARGEST_GRANTED = 16 << 20, // a subject may refuse more
+  SLOTS_GRANTED = 384,        // and likewise more blocks
   LARGEST_UNCHECKED_MAPPING = 1 << 30,
   QUARANTINE_BOUND = 1 << 30, // a subject may hold back so many freed bytes before it reuses any
   REMEMBERED_ADDRESSES = 1024,
-  INSTRUCTIONS_PER_POLL = 8,
-  INSTRUCTIONS_UNDER_LOCK = 128,
+
 };
 
 static void list_step(ol_trial *trial, const ol_step *step) {
@@ -26,33 +27,6 @@ static bool may_touch(const ol_trial *trial, unsigned watch) {
 
 // Never 0, so that reused memory doesn't pass for zeroed.
 static unsigned char mark_of(const ol_step *step) { return (unsigned char)(step->slot % 251 + 1); }
-
-static void run_job(void *context) {
-  ol_trial *trial = context;
-  for (const ol_step *step = trial->job; step < trial->job_end; step++)
-    if (!ol_trial_has_failed(trial)) ol_trial_run_here(trial, step);
-}
-
-// Gives the second thread the steps for this pause, and waits as long as it can get on with them.
-static bool on_instruction(void *context, bool follows_system_call) {
-  ol_trial *trial = context;
-  ol_second_thread *second = &trial->second;
-  const unsigned position = ++trial->position;
-  // The lock that it waits for may have been released.
-  if (second->is_busy && (follows_system_call || position % INSTRUCTIONS_PER_POLL == 0) &&
-      !ol_second_thread_is_asleep(second))
-    ol_second_thread_run_until_blocked(second, 1);
-  const ol_step *first = trial->pending;
-  while (trial->pending < trial->end && trial->pending->pause == position) trial->pending++;
-  if (trial->pending > first && !second->is_busy) {
-    trial->job = first, trial->job_end = trial->pending;
-    ol_second_thread_begin_job(second);
-    ol_second_thread_run_until_blocked(second, 3);
-  }
-  // A blocked call is let in at the first release of its lock.
-  return trial->pending < trial->end ||
-         (second->is_busy && position < (unsigned)trial->end[-1].pause + INSTRUCTIONS_UNDER_LOCK);
-}
 
 static void enter_subject(ol_trial *trial, const ol_step *step, const char *activity) {
   list_step(trial, step);
@@ -94,7 +68,7 @@ static bool request_block(ol_trial *trial, const ol_step *step, ol_block *block)
     ol_report_fault(trial->report, "%s failed with no message", call);
   else if (promised && step->alignment > promised && status != OL_ERROR_RUNTIME)
     return false;
-  else if (step->size <= LARGEST_GRANTED)
+  else if (step->size <= LARGEST_GRANTED && step->slot < SLOTS_GRANTED)
     ol_trial_judge_failure(trial, status, call);
   else if (status != OL_ERROR_MEMORY)
     ol_report_fault(trial->report, "%s gave status %d, not OL_ERROR_MEMORY: %s", call, status,
@@ -102,40 +76,50 @@ static bool request_block(ol_trial *trial, const ol_step *step, ol_block *block)
   return false;
 }
 
-static void judge_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
+static void judge_description(ol_trial *trial, const ol_step *step, const ol_block *block) {
   ol_report *report = trial->report;
   const size_t size = step->size;
-  const ol_extent extent = {block->data, size}, *other = NULL;
-  size_t offset = 0, usable = 0;
   if (!block->data)
     ol_report_fault(report, "a block of %zu bytes is at NULL", size);
   else if (size > PTRDIFF_MAX / 4)
     ol_report_fault(report, "it granted %zu bytes, beyond the address space", size);
   else if (ol_trial_watches(trial, OL_WATCH_COUNTS) && block->size != size)
     ol_report_fault(report, "a block of %zu bytes says it has %zu", size, block->size);
-  else if (ol_trial_watches(trial, OL_WATCH_COUNTS) && trial->malloc_ops &&
-           (usable = trial->malloc_ops->usable_size(trial->subject->context, block->data)) < size)
-    ol_report_fault(report, "a block of %zu bytes has a usable size of %zu", size, usable);
   else if (ol_trial_watches(trial, OL_WATCH_ALIGNMENT) && (uintptr_t)block->data % step->alignment)
     ol_report_fault(report, "a block of %zu bytes at %p is not aligned to %u", size, block->data,
                     (unsigned)step->alignment);
   else if (may_touch(trial, OL_WATCH_MARKS) && size > LARGEST_UNCHECKED_MAPPING &&
-           !ol_extent_is_mapped(extent))
+           !ol_extent_is_mapped((ol_extent){block->data, size}))
     ol_report_fault(report, "a block of %zu bytes at %p is only partly mapped", size, block->data);
-  else if (ol_trial_watches(trial, OL_WATCH_ADDRESSES) &&
-           (other = ol_extents_add(&trial->live, extent)))
-    ol_report_fault(report, "%zu bytes at %p overlap %zu live bytes at %p", size, block->data,
-                    other->size, (void *)other->data);
-  else if (may_touch(trial, OL_WATCH_ZEROS) && step->zeroed &&
-           (offset = ol_extent_find_other_than(extent, 0)) < size)
-    ol_report_fault(report, "a zeroed block of %zu bytes is not all zeros: see byte %zu", size,
-                    offset);
+}
+
+static void judge_memory(ol_trial *trial, const ol_step *step, ol_extent extent) {
+  ol_report *report = trial->report;
+  const size_t size = extent.size;
+  if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) {
+    const ol_extent *other = ol_extents_add(&trial->live, extent);
+    if (other)
+      ol_report_fault(report, "%zu bytes at %p overlap %zu live bytes at %p", size,
+                      (void *)extent.data, other->size, (void *)other->data);
+  }
+  if (ol_trial_watches(trial, OL_WATCH_COUNTS) && trial->malloc_ops) {
+    const size_t usable = trial->malloc_ops->usable_size(trial->subject->context, extent.data);
+    if (usable < size)
+      ol_report_fault(report, "a block of %zu bytes has a usable size of %zu", size, usable);
+  }
+  if (may_touch(trial, OL_WATCH_ZEROS) && step->zeroed) {
+    const size_t offset = ol_extent_find_other_than(extent, 0);
+    if (offset < size)
+      ol_report_fault(report, "a zeroed block of %zu bytes is not all zeros: see byte %zu", size,
+                      offset);
+  }
 }
 
 // A wrong block is never freed: an allocator that gave it may well crash on it.
 static void keep_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
   ol_trial_note(trial, "the first use of a block");
-  judge_block(trial, step, block);
+  judge_description(trial, step, block);
+  if (!ol_trial_has_failed(trial)) judge_memory(trial, step, (ol_extent){block->data, step->size});
   if (ol_trial_has_failed(trial)) return;
   if (may_touch(trial, OL_WATCH_MARKS))
     ol_extent_mark((ol_extent){block->data, step->size}, mark_of(step));
@@ -204,6 +188,15 @@ static void reallocate(ol_trial *trial, const ol_step *step) {
   keep_block(trial, &result, &(ol_block){bytes, result.size});
 }
 
+static void pass_null(ol_trial *trial, const ol_step *step) {
+  ol_block block = {0};
+  enter_subject(trial, step, "a call with NULL");
+  if (step->size)
+    block.data = trial->malloc_ops->reallocate(trial->subject->context, NULL, step->size);
+  if (step->size && !block.data) ol_report_fault(trial->report, "realloc of NULL failed");
+  ol_free(trial->allocator, &block);
+}
+
 // Needs no view of the memory beneath: an allocator that never frees never reuses an address.
 static void await_reuse(ol_trial *trial, const ol_step *step) {
   const size_t size = step->size, rounds = QUARANTINE_BOUND / OL_MAX(size, 1024) + 1;
@@ -216,8 +209,12 @@ static void await_reuse(ol_trial *trial, const ol_step *step) {
     if (!request_block(trial, step, &block)) break;
     trial->is_unlisted = true;
     const uintptr_t address = (uintptr_t)block.data;
+    // A system need not offer an address again, so it counts too if the first block is unmapped.
+    const ol_extent start = {block.data, 1};
+    const bool was_mapped = round == 0 && ol_extent_is_mapped(start);
     ol_trial_note(trial, "a free");
     ol_free(trial->allocator, &block);
+    is_reused = was_mapped && !ol_extent_is_mapped(start);
     for (size_t i = 0; i < OL_MIN(round, remembered); i++)
       is_reused |= address < seen[i] + size && seen[i] < address + size;
     // Later addresses replace the first ones ever more slowly, which finds a cycle of any length.
@@ -259,6 +256,9 @@ void ol_trial_run_here(ol_trial *trial, const ol_step *step) {
   case OL_STEP_REALLOCATE:
     reallocate(trial, step);
     break;
+  case OL_STEP_PASS_NULL:
+    if (ol_trial_create_allocator(trial)) pass_null(trial, step);
+    break;
   case OL_STEP_STARVE:
     starve(trial, step);
     break;
@@ -269,59 +269,5 @@ void ol_trial_run_here(ol_trial *trial, const ol_step *step) {
     if (!trial->second.exists) break;
     enter_subject(trial, step, "the end of a thread");
     ol_second_thread_destroy(&trial->second);
-  }
-}
-
-static bool create_second_thread(ol_trial *trial) {
-  trial->second.job = run_job, trial->second.context = trial;
-  if (ol_second_thread_create(&trial->second)) return true;
-  ol_report_fault(trial->report, "the kit can't start a thread");
-  return false;
-}
-
-// Both return the step after the last that they used.
-
-static const ol_step *run_on_second_thread(ol_trial *trial, const ol_step *step,
-                                           const ol_step *end) {
-  ol_step unpaused = *step;
-  unpaused.pause = 0;
-  trial->job = step->pause ? &unpaused : step;
-  const ol_step *next = step + 1;
-  while (!step->pause && next < end && next->on_second_thread && !next->pause) next++;
-  trial->job_end = trial->job + (next - step);
-  ol_second_thread_begin_job(&trial->second);
-  ol_second_thread_finish_job(&trial->second);
-  return next;
-}
-
-static const ol_step *run_with_pauses(ol_trial *trial, const ol_step *step, const ol_step *end) {
-  trial->pending = trial->end = step + 1;
-  while (trial->end < end && trial->end->pause && trial->end->pause >= trial->end[-1].pause)
-    trial->end++;
-  trial->position = 0;
-  ol_single_step_install(on_instruction, trial);
-  ol_trial_run_here(trial, step);
-  ol_single_step_uninstall();
-
-  return trial->end;
-}
-
-static void compare_count(ol_trial *trial) {
-  const long long live = (long long)trial->live_bytes;
-  if (trial->subject->in_use && trial->allocator && ol_trial_count(trial) < live)
-    ol_report_fault(trial->report, "it counts %lld bytes while %lld are in use",
-                    ol_trial_count(trial), live);
-}
-
-void ol_trial_run(ol_trial *trial, const ol_step *steps, size_t count) {
-  for (const ol_step *end = steps + count; steps < end && !ol_trial_has_failed(trial);) {
-    if (steps->kind == OL_STEP_ALLOCATE || steps->kind == OL_STEP_REUSE)
-      ol_trial_create_allocator(trial);
-    if (ol_trial_has_failed(trial)) return;
-    if (!steps->on_second_thread && !steps->is_single_stepped)
-      ol_trial_run_here(trial, steps++);
-    else if (create_second_thread(trial))
-      steps = (steps->on_second_thread ? run_on_second_thread : run_with_pauses)(trial, steps, end);
-    if (ol_trial_watches(trial, OL_WATCH_EVERY_COUNT)) compare_count(trial);
   }
 }

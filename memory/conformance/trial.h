@@ -1,6 +1,7 @@
 // Runs steps on a subject, and judges what it does. After the first fault, steps do nothing.
-//   trial.c  the steps
-//   audit.c  the allocator's creation and end, and what it leaves behind
+//   trial.c     the steps
+//   schedule.c  their threads
+//   audit.c     the allocator's creation and end, and what it leaves behind
 #ifndef OL_MEMORY_CONFORMANCE_TRIAL_H
 #define OL_MEMORY_CONFORMANCE_TRIAL_H
 

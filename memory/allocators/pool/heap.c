@@ -83,7 +83,8 @@ ol_span *ol_heap_find(const ol_heap *heap, ol_tier tier, size_t size) {
   if (!best || !heap->is_pageable) return best;
   ol_span *larger = best;
   for (int probe = 0; best->cached < size && probe < MAX_PROBES; probe++) {
-    if (!(larger = first_span_from(bins, bin_of(larger->size) + 1))) break;
+    larger = first_span_from(bins, bin_of(larger->size) + 1);
+    if (!larger) break;
     if (larger->cached > best->cached) best = larger;
   }
   return best;

@@ -74,7 +74,7 @@ static ol_status load_steps(const char *path, size_t slots, replay *self) {
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (self->steps == MAP_FAILED || self->blocks == MAP_FAILED)
     return ol_fail(OL_ERROR_MEMORY, "out of memory for the trace");
-  self->end = self->steps + size / sizeof(step);
+  self->end = (const step *)((const char *)self->steps + size);
   return OL_OK;
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static _Atomic int64_t held, peak_held;
@@ -137,8 +138,11 @@ static void only_large_blocks_get_huge_pages(void) {
   ol_allocator *pool = paged_pool();
   const ol_block small = take(pool, 64), large = take(pool, 8 * MIB);
   CU_ASSERT_EQUAL((uintptr_t)large.data % OL_HUGE_PAGE, 0);
-  CU_ASSERT_EQUAL(is_advised_huge(large.data),
-                  access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0);
+  // Some kernels and emulators ignore the advice.
+  void *probe = ol_pages_map(OL_HUGE_PAGE, OL_HUGE_PAGE);
+  (void)madvise(probe, OL_HUGE_PAGE, MADV_HUGEPAGE);
+  CU_ASSERT_EQUAL(is_advised_huge(large.data), is_advised_huge(probe));
+  ol_pages_unmap(probe, OL_HUGE_PAGE);
   CU_ASSERT(ol_poison_is_watched() || !is_advised_huge(small.data));
   give(pool, small), give(pool, large);
   ol_allocator_destroy(pool);

@@ -211,7 +211,7 @@ static void they_are_named_before_they_end_a_process_that_cannot_fork(void) {
   if (!ol_process_can_fork()) return;
   for (int hangs = 0; hangs < 2; hangs++) {
     FILE *output = tmpfile();
-    CU_ASSERT_FATAL(output != NULL);
+    if (!output) abort();
     const pid_t child = fork();
     if (child == 0) {
       dup2(fileno(output), STDERR_FILENO);

@@ -74,7 +74,9 @@ static void end_thread(void *argument) {
 
 static heap *own_heap(heaps *self) {
   heap *own = pthread_getspecific(self->key);
-  if (own || !(own = calloc(1, sizeof *own))) return own;
+  if (own) return own;
+  own = calloc(1, sizeof *own);
+  if (!own) return NULL;
   own->all = self;
   own->next = self->first;
   while (!atomic_compare_exchange_weak(&self->first, &own->next, own)) continue;

@@ -1,6 +1,6 @@
 // A malloc with boundary tags, a first-fit list and a spin lock. The environment variable MUTANT
 // names a one-line fault to switch on.
-#define _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE 1
 #include <errno.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -15,9 +15,11 @@
   X(GRAIN_IS_8)                                                                                    \
   X(MEMALIGN_IGNORES_PAGES)                                                                        \
   X(EMPTY_BLOCK_IS_SHARED)                                                                         \
-  X(CALLOC_SKIPS_LARGE) X(USABLE_SIZE_IS_SHORT) X(ONE_SIZE_LEAKS) X(MAPPING_LEAKS)                 \
-      X(REALLOC_COPIES_LESS) X(REALLOC_FREES_ON_FAILURE) X(CALLOC_OVERFLOWS) X(HEADER_OVERFLOWS)   \
-          X(MAPPING_HAS_32_BITS) X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) X(SEARCH_DROPS_LOCK)
+  X(FREE_READS_NULL)                                                                               \
+  X(CALLOC_SKIPS_LARGE)                                                                            \
+  X(USABLE_SIZE_IS_SHORT) X(ONE_SIZE_LEAKS) X(MAPPING_LEAKS) X(REALLOC_COPIES_LESS)                \
+      X(REALLOC_FREES_ON_FAILURE) X(CALLOC_OVERFLOWS) X(HEADER_OVERFLOWS) X(MAPPING_HAS_32_BITS)   \
+          X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) X(SEARCH_DROPS_LOCK)
 #define AS_FLAG(name) static bool name;
 #define READ_FLAG(name) name = chosen && !strcmp(chosen, #name);
 MUTANTS(AS_FLAG)
@@ -50,6 +52,7 @@ static size_t size_of(const chunk *part) { return part->size & ~(size_t)FLAGS; }
 
 static chunk *at(void *base, size_t offset) { return (chunk *)((char *)base + offset); }
 
+// NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): a mutant passes NULL
 static chunk *header_of(void *data) { return (chunk *)((char *)data - HEADER); }
 
 static void insert(chunk *part, size_t size) {
@@ -79,14 +82,17 @@ void *malloc(size_t size) {
   if (needed < sizeof(chunk)) needed = sizeof(chunk);
   chunk *part = NULL;
   if (needed > LARGEST_IN_REGION) {
-    if (!(part = map(MAPPING_HAS_32_BITS && needed >> 32 == 1 ? (uint32_t)needed : needed)))
-      return NULL;
+    part = map(MAPPING_HAS_32_BITS && needed >> 32 == 1 ? (uint32_t)needed : needed);
+    if (!part) return NULL;
     part->size = needed | IS_MAPPING;
     return at(part, HEADER);
   }
   lock();
   for (part = free_list; part && size_of(part) < needed;) part = part->next;
-  if (!part && (part = map(REGION))) insert(part, REGION - HEADER);
+  if (!part) {
+    part = map(REGION);
+    if (part) insert(part, REGION - HEADER);
+  }
   if (!part) {
     if (!FAILURE_KEEPS_LOCK) unlock();
     return NULL;
@@ -103,7 +109,7 @@ void *malloc(size_t size) {
 }
 
 void free(void *data) {
-  if (!data || data == empty_block) return;
+  if ((!data && !FREE_READS_NULL) || data == empty_block) return;
   chunk *part = header_of(data);
   if (part->size & IS_OFFSET) part = header_of((char *)data - part->before);
   if (part->size & IS_MAPPING) {

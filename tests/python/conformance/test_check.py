@@ -21,6 +21,7 @@ MUTANTS = {
     "GRAIN_IS_8": ("alignment", "not aligned to 16"),
     "MEMALIGN_IGNORES_PAGES": ("alignment", "posix_memalign("),
     "EMPTY_BLOCK_IS_SHARED": ("zero size", "overlap 0 live bytes"),
+    "FREE_READS_NULL": ("zero size", "free(NULL)"),
     "CALLOC_SKIPS_LARGE": ("zeroing", "calloc("),
     "USABLE_SIZE_IS_SHORT": ("accounting", "usable size"),
     "ONE_SIZE_LEAKS": ("leaks", "it leaked"),
