@@ -204,17 +204,17 @@ static void await_reuse(ol_trial *trial, const ol_step *step) {
   uintptr_t seen[REMEMBERED_ADDRESSES];
   const bool was_unlisted = trial->is_unlisted;
   bool is_reused = false;
+  ol_extent first = {NULL, 1};
   for (size_t round = 0; round < rounds && !is_reused; round++) {
     ol_block block;
     if (!request_block(trial, step, &block)) break;
     trial->is_unlisted = true;
     const uintptr_t address = (uintptr_t)block.data;
     // A system need not offer an address again, so it counts too if the first block is unmapped.
-    const ol_extent start = {block.data, 1};
-    const bool was_mapped = round == 0 && ol_extent_is_mapped(start);
+    if (round == 0 && ol_extent_is_mapped((ol_extent){block.data, 1})) first.data = block.data;
     ol_trial_note(trial, "a free");
     ol_free(trial->allocator, &block);
-    is_reused = was_mapped && !ol_extent_is_mapped(start);
+    is_reused = first.data && !(round & (round - 1)) && !ol_extent_is_mapped(first);
     for (size_t i = 0; i < OL_MIN(round, remembered); i++)
       is_reused |= address < seen[i] + size && seen[i] < address + size;
     // Later addresses replace the first ones ever more slowly, which finds a cycle of any length.

@@ -169,17 +169,15 @@ def _run(name: str, words: list[str]) -> Measurement:
 
 
 def measure(script: Script, libraries: Sequence[tuple[str, str]], rounds: int) -> list[Measurement]:
-    """Medians for the pool, and then for each library and prefix. They take turns."""
+    """Medians for the pool, and then for each library and prefix."""
     with tempfile.NamedTemporaryFile(prefix="onloan-replay-") as file:
         script.steps.tofile(file.name)
         common = [file.name, str(script.slots)]
         commands = [("onloan", common)]
         commands += [(name, [*common, locate(name), prefix]) for name, prefix in libraries]
-        turns = [[_run(*command) for command in commands] for _ in range(rounds)]
-    return [
-        Measurement(*map(statistics.median, zip(*runs, strict=True)))
-        for runs in zip(*turns, strict=True)
-    ]
+        # Not in turns: the cost of fresh pages depends on which ones the last process gave back.
+        runs = [[_run(*command) for _ in range(rounds)] for command in commands]
+    return [Measurement(*map(statistics.median, zip(*each, strict=True))) for each in runs]
 
 
 def replay(trace: str, libraries: Sequence[tuple[str, str]], rounds: int) -> None:

@@ -3,8 +3,12 @@ target_link_libraries(allocator_fixtures PUBLIC onloan_testing onloan_conformanc
 foreach(suite stacks pool chain_threads limit guard)
   onloan_add_suite(test_${suite} allocator_fixtures)
 endforeach()
-# Under ThreadSanitizer the pairs take a minute, and share no state that the tall stack doesn't.
-string(COMPARE NOTEQUAL "${ONLOAN_SANITIZE}" thread with_pairs)
+# Under ThreadSanitizer or an emulator the pairs take minutes, and share no state that the tall stack
+# doesn't.
+string(COMPARE EQUAL "${CMAKE_CROSSCOMPILING_EMULATOR}" "" with_pairs)
+if(ONLOAN_SANITIZE STREQUAL thread)
+  set(with_pairs 0)
+endif()
 target_compile_definitions(test_stacks PRIVATE WITH_PAIRS=${with_pairs})
 
 # Whichever checker this build can run under must see through the pool.
