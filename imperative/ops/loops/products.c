@@ -16,6 +16,7 @@ enum {
   SHALLOW = 32,            // a depth at which writing `c` is most of the work
   PANEL_BYTES = 24 << 10,  // a gathered part of `b` stays in the first-level cache
   BAND_ROWS = 384,         // not fewer, since each band gathers `b` again
+  DEEP_BYTES = 8 << 10,    // a longer row of `a` is cut into parts of the next size
   BAND_DEPTH_BYTES = 1536, // whole panels of any width
   ROWS_AT_ONCE = 8,
   ROW_PREFETCH_BYTES = 512, // short, since several rows are read together

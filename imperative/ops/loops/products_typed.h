@@ -223,12 +223,14 @@ static void TYPED(multiply_bands)(const ol_product *product) {
     const int64_t bands = (product->rows + BAND_ROWS - 1) / BAND_ROWS;
     height = (product->rows + bands * STAGED_ROWS - 1) / (bands * STAGED_ROWS) * STAGED_ROWS;
   }
+  const int64_t deepest =
+      product->depth * ITEMSIZE > DEEP_BYTES ? BAND_DEPTH_BYTES / ITEMSIZE : product->depth;
   ol_product band = *product;
   for (int64_t row = 0; row < product->rows; row += height) {
     band.rows = OL_MIN(product->rows - row, height);
     band.c = TYPED(from)(product->c, row, 0);
     for (int64_t k = 0; k < product->depth; k += band.depth) {
-      band.depth = OL_MIN(product->depth - k, BAND_DEPTH_BYTES / ITEMSIZE);
+      band.depth = OL_MIN(product->depth - k, deepest);
       band.a = TYPED(from)(product->a, row, k);
       band.b = TYPED(from)(product->b, k, 0);
       TYPED(multiply_band)(&band, k > 0);

@@ -236,7 +236,9 @@ OL_INLINE double TYPED(find_variance)(row *r, int64_t length) {
 
 // For a row whose squares leave the dtype's range. A copy that is scaled by a power of two, and so
 // exactly, takes its place. It lies in the output, which each element overwrites last.
-static OL_COLD row TYPED(measure_rescaled)(row r, int64_t length, double epsilon) {
+static OL_COLD void TYPED(measure_rescaled)(ELEMENT *out, const ELEMENT *x, int64_t length,
+                                            double epsilon, ELEMENT *measures) {
+  row r = {out, x};
   double largest = sqrt(epsilon);
   for (int64_t i = 0; i < length; i++) largest = fmax(largest, fabs((double)r.x[i]));
   int exponent = 0;
@@ -247,17 +249,23 @@ static OL_COLD row TYPED(measure_rescaled)(row r, int64_t length, double epsilon
   if (variance == 0 && exponent > 0)
     exponent = 0; // or else epsilon, all that is left, could vanish
   const double scale = 1 / sqrt(variance + ldexp(epsilon, -2 * exponent));
-  r.scale = (ELEMENT)scale;
-  r.dx_scale = (ELEMENT)ldexp(scale, -exponent);
-  return r;
+  measures[0] = r.centre;
+  measures[1] = (ELEMENT)scale;
+  measures[2] = (ELEMENT)ldexp(scale, -exponent);
 }
 
 OL_INLINE void TYPED(measure)(row *r, int64_t length, double epsilon) {
   const double total = TYPED(find_variance)(r, length) + epsilon;
-  if (OL_LIKELY(total > (IS(float) ? 1e-30 : 1e-290) && total < INFINITY))
+  if (OL_LIKELY(total > (IS(float) ? 1e-30 : 1e-290) && total < INFINITY)) {
     r->scale = r->dx_scale = (ELEMENT)(1 / sqrt(total));
-  else
-    *r = TYPED(measure_rescaled)(*r, length, epsilon);
+    return;
+  }
+  ELEMENT measures[3]; // apart from `r`, so that that stays in registers
+  TYPED(measure_rescaled)(r->out, r->x, length, epsilon, measures);
+  r->x = r->out;
+  r->centre = measures[0];
+  r->scale = measures[1];
+  r->dx_scale = measures[2];
 }
 
 static inline vector TYPED(normalised)(const row *r, int64_t i, int64_t count) {
