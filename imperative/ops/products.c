@@ -57,8 +57,10 @@ static bool suits_dots(const ol_product *p) {
 static double cost_in_tiles(const ol_product *p, int64_t lanes) {
   const double rows = (double)p->rows, columns = (double)p->columns, depth = (double)p->depth;
   const double padded = (double)((p->columns + lanes - 1) & -lanes);
+  // A transposed result is read and written again for each panel of the depth.
+  const double passes = 1 + depth * OL_MIN(padded / (double)lanes, 4) / 192;
   return rows * depth * padded / (double)lanes + (p->b.column_step != 1) * depth * columns / 2 +
-         (p->c.column_step != 1) * rows * columns / 2;
+         (p->c.column_step != 1) * rows * columns * passes / 2;
 }
 
 typedef struct job {
