@@ -16,7 +16,7 @@ typedef struct ol_pattern {
 // element too many would write it back. And it reads as a negative number of ordinary size in every
 // float type, which `x += 1`, `abs(x)` and `tanh(x)` all change.
 static inline ol_pattern ol_pattern_of(uint64_t sequence) {
-  return (ol_pattern){{(unsigned char)(0x80 + sequence % 127), 0xBF}};
+  return (ol_pattern){{(unsigned char)(0x81 + sequence % 126), 0xBF}};
 }
 
 // For the red zone before a block. A stray byte lands on the second of the pair there, so that one

@@ -98,6 +98,7 @@ def test_a_module_that_is_first_imported_inside_has_not_leaked(tmp_path):
     assert printed.splitlines()[1:] == [f"  {tmp_path}/leaky.py:4: 24 bytes owned on CPUPlace()"]
 
 
+@pytest.mark.uninstrumented
 def test_the_scopes_take_no_memory_for_what_they_will_not_report():
     run_python("""
         import resource

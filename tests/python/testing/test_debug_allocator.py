@@ -17,6 +17,9 @@ from support import address, need, run_python
 import onloan as ol
 from onloan import memory, testing
 
+# AddressSanitizer would find these errors first.
+pytestmark = pytest.mark.uninstrumented
+
 # One element; a small block; one that ends at its guard page; one that doesn't; a large one.
 LENGTHS = [1, 10, 4096, 5001, 10**6]
 
@@ -103,9 +106,9 @@ def test_a_stray_write_is_seen_though_it_is_computed_from_a_red_zone(write, side
         return np.lib.stride_tricks.as_strided(array[::side], [array.size + 1])
 
     words = "past the end" if side > 0 else "before the start"
-    for step in range(40):
+    for step in range(130):
         with pytest.raises(AssertionError, match=words), testing.debug_allocator():
-            arrays = [np.zeros(9, dtype) for _ in range(2 + step % 8)]
+            arrays = [np.zeros(9, dtype) for _ in range(2 + step % 3)]
             write(one_longer(arrays[0]), one_longer(arrays[-1]))
 
 

@@ -6,6 +6,9 @@ import textwrap
 
 import pytest
 
+# AddressSanitizer would find these errors first.
+pytestmark = pytest.mark.uninstrumented
+
 HEADER = """\
 import ctypes, mmap, sys, unittest, pytest
 def overrun(array, distance=0):
