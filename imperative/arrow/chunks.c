@@ -133,7 +133,8 @@ ol_status ol_arrow_count_rows(const ol_arrow_data *data, int64_t *rows) {
   *rows = 0;
   for (int64_t i = 0; i < data->count; i++) {
     OL_TRY(check(&data->arrays[i], 0, 0, 0));
-    if ((*rows += data->arrays[i].length) > MAX_LENGTH) return malformed("it has too many rows");
+    *rows += data->arrays[i].length;
+    if (*rows > MAX_LENGTH) return malformed("it has too many rows");
   }
   return OL_OK;
 }

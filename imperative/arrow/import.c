@@ -58,11 +58,11 @@ static ol_status convert_column(ol_arrow_data *data, int64_t field, ol_table *ta
   table->ndim = type.ndim;
   memcpy(table->shape, type.shape, (size_t)type.ndim * sizeof *type.shape);
   request->shares_columns = true;
+  if (!type.is_permuted) return ol_arrow_convert_table(data, table, request, tensor);
   ol_tensor *stored = NULL;
-  OL_TRY(ol_arrow_convert_table(data, table, request, type.is_permuted ? &stored : tensor));
-  if (!stored) return OL_OK;
+  OL_TRY(ol_arrow_convert_table(data, table, request, &stored));
   const ol_status status = ol_tensor_transpose(stored, type.ndim, type.axes, tensor);
-  ol_tensor_decref(stored);
+  ol_tensor_release(stored);
   return status;
 }
 
@@ -149,10 +149,11 @@ static ol_status import(ol_arrow_data *data, ol_table_request *request, ol_tenso
   OL_TRY(status);
   ol_requirements wanted = ol_any_tensor();
   wanted.dtype = request->dtype;
-  wanted.c_order = !tensor->readonly; // a copy of permuted tensors isn't yet
+  // A copy of tensors whose axes are permuted isn't in C order yet.
+  wanted.c_order = !ol_allocation_is_borrowed(ol_tensor_allocation(tensor));
   if (request->copy == OL_COPY_NEVER) wanted.copy = OL_COPY_NEVER;
   status = ol_tensor_require(tensor, &wanted, result);
-  ol_tensor_decref(tensor);
+  ol_tensor_release(tensor);
   return status;
 }
 

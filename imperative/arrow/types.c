@@ -111,8 +111,10 @@ static int read_list(text json, int room, int64_t *values) {
   for (; !skip(&json, ']'); count++) {
     if (count == room || (count && !skip(&json, ',')) || skip(&json, ']')) return -1;
     const char *first = json.at;
-    for (values[count] = 0; json.at < json.end && *json.at >= '0' && *json.at <= '9'; json.at++)
-      if ((values[count] = 10 * values[count] + (*json.at - '0')) > INT32_MAX) return -1;
+    for (values[count] = 0; json.at < json.end && *json.at >= '0' && *json.at <= '9'; json.at++) {
+      values[count] = 10 * values[count] + (*json.at - '0');
+      if (values[count] > INT32_MAX) return -1;
+    }
     if (json.at == first) return -1;
   }
   return count;

@@ -32,9 +32,9 @@ ol_element_test ol_inexact_test(ol_dtype dtype, bool swapped) {
 
 static bool mark_through_buffer(const ol_element_test *test, const char *from, int64_t stride,
                                 int64_t count, ol_block_set *set) {
-  OL_SCRATCH(char, buffer, OL_MISSING_BLOCK * sizeof(double));
-  ol_convert_run(&test->converter, buffer, test->converter.to_size, from, stride, count);
-  return test->mark(set->words, buffer, count);
+  OL_SCRATCH(uint64_t, buffer, OL_MISSING_BLOCK);
+  ol_convert_run(&test->converter, (char *)buffer, test->converter.to_size, from, stride, count);
+  return test->mark(set->words, (const char *)buffer, count);
 }
 
 bool ol_mark_elements(const ol_element_test *test, const char *from, int64_t stride, int64_t count,

@@ -8,11 +8,10 @@
 static PyObject *array_method, *stream_method, *array_interface;
 
 int ol_py_set_up_arrow(void) {
-  return (array_method = PyUnicode_InternFromString("__arrow_c_array__")) &&
-                 (stream_method = PyUnicode_InternFromString("__arrow_c_stream__")) &&
-                 (array_interface = PyUnicode_InternFromString("__array_interface__"))
-             ? 0
-             : -1;
+  array_method = PyUnicode_InternFromString("__arrow_c_array__");
+  stream_method = PyUnicode_InternFromString("__arrow_c_stream__");
+  array_interface = PyUnicode_InternFromString("__array_interface__");
+  return PyErr_Occurred() ? -1 : 0;
 }
 
 static void *open_capsule(PyObject *capsule, const char *name) {

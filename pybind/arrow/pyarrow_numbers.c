@@ -10,9 +10,10 @@ static const PyTypeObject *_Atomic numeric_type;
 
 static OL_COLD bool learn(PyTypeObject *type) {
   if (strcmp(type->tp_name, "pyarrow.lib.NumericArray") != 0) return false;
-  const bool learned = (export_method = PyObject_GetAttrString((PyObject *)type, "__dlpack__")) &&
-                       (version = Py_BuildValue("(ii)", OL_DLPACK_MAJOR, OL_DLPACK_MINOR)) &&
-                       (keywords = Py_BuildValue("(N)", PyUnicode_InternFromString("max_version")));
+  version = Py_BuildValue("(ii)", OL_DLPACK_MAJOR, OL_DLPACK_MINOR);
+  keywords = version ? Py_BuildValue("(N)", PyUnicode_InternFromString("max_version")) : NULL;
+  export_method = keywords ? PyObject_GetAttrString((PyObject *)type, "__dlpack__") : NULL;
+  const bool learned = export_method != NULL;
   if (learned) numeric_type = type;
   PyErr_Clear();
   return learned;
@@ -45,10 +46,10 @@ ol_tensor *ol_py_share_pyarrow_numbers(PyObject *value) {
   const DLTensor *given =
       managed && managed->version.major == OL_DLPACK_MAJOR ? &managed->dl_tensor : NULL;
   ol_dtype dtype = OL_DTYPE_ANY;
-  capsule_borrow *state = NULL;
-  if (OL_UNLIKELY(!given || given->ndim != 1 || given->device.device_type != kDLCPU ||
-                  ol_dtype_from_dlpack(given->dtype, &dtype) != OL_OK ||
-                  !(state = ol_borrow_create(&borrower)))) {
+  const bool is_plain = given && given->ndim == 1 && given->device.device_type == kDLCPU &&
+                        ol_dtype_from_dlpack(given->dtype, &dtype) == OL_OK;
+  capsule_borrow *state = is_plain ? ol_borrow_create(&borrower) : NULL;
+  if (OL_UNLIKELY(!state)) {
     PyErr_Clear();
     Py_XDECREF(capsule);
     return NULL;

@@ -212,7 +212,8 @@ static int parse_out(PyObject *out, request *self) {
                                 .stays = true,
                                 .copy = OL_COPY_NEVER,
                                 .remedy = "`out` must be aligned, and in native byte order"};
-  if (!(self->out = ol_py_as_tensor(out, &shared))) return -1;
+  self->out = ol_py_as_tensor(out, &shared);
+  if (!self->out) return -1;
   const ol_dtype dtype = self->conversion->target;
   self->conversion->target = self->out->dtype;
   if ((dtype == OL_DTYPE_ANY || dtype == self->out->dtype) &&

@@ -184,7 +184,10 @@ int ol_py_take_pandas(PyObject *value, ol_py_conversion *self, ol_tensor **tenso
   PyObject *found = ol_py_is_pandas(value) ? find_plain_values(value, self->target) : NULL;
   if (!found && !PyErr_Occurred()) found = describe(value, self->target);
   if (!found) return -1;
-  if (PyArray_Check(found)) return (*tensor = ol_py_take_produced(found, NULL, self)) ? 1 : -1;
+  if (PyArray_Check(found)) {
+    *tensor = ol_py_take_produced(found, NULL, self);
+    return *tensor ? 1 : -1;
+  }
   const int result = found == Py_None ? 0 : take_parts(found, self, tensor);
   Py_DECREF(found);
   return result;

@@ -20,7 +20,8 @@ static PyObject *guess_shape(PyObject *value, int *ndim, int64_t *shape) {
       Py_DECREF(value);
       return refuse_depth();
     }
-    if ((shape[(*ndim)++] = Py_SIZE(value)) == 0) break;
+    shape[(*ndim)++] = Py_SIZE(value);
+    if (Py_SIZE(value) == 0) break;
     Py_SETREF(value, PySequence_GetItem(value, 0));
   }
   return value;
@@ -151,9 +152,11 @@ static PyObject *snapshot(PyObject *item, ol_py_conversion *self) {
 
 PyObject *ol_py_hold_items(PyObject *iterable, ol_py_conversion *self) {
   if (is_container(iterable)) return PySequence_Tuple(iterable);
-  PyObject *iterator = PyObject_GetIter(iterable), *item = NULL;
+  PyObject *iterator = PyObject_GetIter(iterable);
   PyObject *items = iterator ? PyList_New(0) : NULL;
-  while (items && (item = PyIter_Next(iterator))) {
+  while (items) {
+    PyObject *item = PyIter_Next(iterator);
+    if (!item) break;
     item = snapshot(item, self);
     if (!item || PyList_Append(items, item) < 0) Py_CLEAR(items);
     Py_XDECREF(item);

@@ -98,7 +98,7 @@ def _describe_frame(pandas: Any, frame: Any, target: str) -> NDArray[Any] | Desc
             raise _refusal(frame.columns[positions[first]], values.dtype, remedy) from None
     if len(parts) == 1 and (whole := _whole(parts[0], target)) is not None:
         return np.asarray(frame) if whole.ndim == 2 else whole[:, None]
-    return (2, *frame.shape, frame.columns, parts)
+    return (2, len(frame), len(frame.columns), frame.columns, parts)
 
 
 def describe(value: Any, target: str) -> NDArray[Any] | Description | None:

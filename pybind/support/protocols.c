@@ -5,12 +5,11 @@
 static PyObject *mask_name, *filled_name, *unit_names[2];
 
 int ol_py_intern_protocol_names(void) {
-  return (mask_name = PyUnicode_InternFromString("mask")) &&
-                 (filled_name = PyUnicode_InternFromString("filled")) &&
-                 (unit_names[0] = PyUnicode_InternFromString("unit")) &&
-                 (unit_names[1] = PyUnicode_InternFromString("units"))
-             ? 0
-             : -1;
+  mask_name = PyUnicode_InternFromString("mask");
+  filled_name = PyUnicode_InternFromString("filled");
+  unit_names[0] = PyUnicode_InternFromString("unit");
+  unit_names[1] = PyUnicode_InternFromString("units");
+  return PyErr_Occurred() ? -1 : 0;
 }
 
 // NumPy's and astropy's masked arrays are unrelated types with the same two members.
