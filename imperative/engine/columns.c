@@ -15,6 +15,7 @@ enum {
   MIN_TILE_BYTES = 32 << 10,
   BAND_BYTES = 8 << 10, // rows are interleaved about so many at a time
   MAX_BAND_ROWS = 512,
+  FEW_COLUMNS = 4,      // up to so many have loops of their own
   WHOLE_LINE_ROWS = 64, // so many rows are whole cache lines, whatever their size
 };
 
@@ -90,7 +91,7 @@ static void convert_rows(const job *self, ol_column *column, int64_t row, int64_
 static void interleave(const job *self, char *to, const char *planes, int64_t columns, int64_t rows,
                        const workspace *space) {
   const int size_class = ol_size_class(self->size);
-  const ol_shuffles *loops = columns > 4 ? OL_PICK_LEVEL(ol_shuffles) : NULL;
+  const ol_shuffles *loops = columns > FEW_COLUMNS ? OL_PICK_LEVEL(ol_shuffles) : NULL;
   while (loops && loops->vector_bytes > columns * self->size) loops = loops->narrower;
   const int64_t lanes =
       loops && loops->transpose[size_class] ? rows * self->size / OL_LANE_BYTES : 0;
@@ -177,6 +178,8 @@ ol_status ol_copy_columns(char *to, ol_dtype dtype, const ol_columns *source, co
   const int64_t tile_bytes = OL_MIN(TILE_BYTES, source->length * self.row_bytes / 8);
   self.tile_rows =
       OL_MIN(source->length, whole_line_rows(OL_MAX(tile_bytes, MIN_TILE_BYTES), tile_row_bytes));
+  // A few columns are prefetched well anyway, and their planes then fit the first-level cache.
+  if (source->count <= FEW_COLUMNS) self.tile_rows = OL_MIN(self.tile_rows, OL_MISSING_BLOCK);
   self.band_rows =
       OL_MIN(OL_MIN(self.tile_rows, MAX_BAND_ROWS), whole_line_rows(BAND_BYTES, tile_row_bytes));
   // An odd number of lines spreads the planes over all of the cache's sets.

@@ -17,6 +17,10 @@ typedef enum ol_py_arrow_use {
 // Never fails.
 bool ol_py_is_arrow_producer(PyObject *value);
 
+// Whether it is one whose type has neither DLPack nor CUDA's array interface. Asking the instance
+// for those would run Polars' slow `__getattr__`.
+bool ol_py_offers_only_arrow(PyObject *value);
+
 // Returns 1 with a reference to the producer's data; 0 if `value` is no producer, or fails as one
 // and is an array too; or -1. `wanted` is the dtype that the numbers will become, or OL_DTYPE_ANY.
 int ol_py_read_arrow(PyObject *value, ol_py_arrow_use use, ol_dtype wanted, ol_arrow_data **data);

@@ -5,12 +5,14 @@
 #include "imperative/arrow/import.h"
 #include "imperative/arrow/types.h"
 
-static PyObject *array_method, *stream_method, *array_interface;
+static PyObject *array_method, *stream_method, *array_interface, *dlpack_method, *cuda_interface;
 
 int ol_py_set_up_arrow(void) {
   array_method = PyUnicode_InternFromString("__arrow_c_array__");
   stream_method = PyUnicode_InternFromString("__arrow_c_stream__");
   array_interface = PyUnicode_InternFromString("__array_interface__");
+  dlpack_method = PyUnicode_InternFromString("__dlpack__");
+  cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
   return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -74,6 +76,11 @@ bool ol_py_is_arrow_producer(PyObject *value) {
   PyTypeObject *type = Py_TYPE(value);
   return (ol_py_type_defines(type, array_method) || ol_py_type_defines(type, stream_method)) &&
          !ol_py_type_defines(type, array_interface);
+}
+
+bool ol_py_offers_only_arrow(PyObject *value) {
+  return !ol_py_type_defines(Py_TYPE(value), dlpack_method) && ol_py_is_arrow_producer(value) &&
+         !ol_py_type_defines(Py_TYPE(value), cuda_interface);
 }
 
 int ol_py_read_arrow(PyObject *value, ol_py_arrow_use use, ol_dtype wanted, ol_arrow_data **data) {

@@ -130,7 +130,8 @@ static int take_exchanged(PyObject *value, ol_py_conversion *self, ol_tensor **t
   int taken = ol_py_is_pandas(value) ? ol_py_take_pandas(value, self, tensor) : 0;
   if (taken) return taken;
   if (ol_py_refuse_unit(value) < 0) return -1;
-  if (ol_py_is_arrow_column(value)) return ol_py_take_arrow(value, self, tensor);
+  if (ol_py_is_arrow_column(value) || ol_py_offers_only_arrow(value))
+    return ol_py_take_arrow(value, self, tensor);
   // DLPack is the quicker way to share an Arrow array, and is refused where it wouldn't do.
   taken = ol_py_take_dlpack(value, self->copy == OL_COPY_NEVER, tensor);
   // But PyArrow's strides are wrong for tensors that permute three axes or more.
