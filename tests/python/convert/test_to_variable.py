@@ -18,6 +18,7 @@ from support import (
     random_layout,
     random_values,
     resident_bytes,
+    run_python,
 )
 
 import onloan as ol
@@ -357,12 +358,21 @@ def test_borrowing_a_gibibyte_touches_no_page():
 
 @pytest.mark.uninstrumented
 def test_ten_million_borrows_leave_nothing():
-    a = np.zeros((4, 4), "f4")
-    view = a[1:]
-    watched = (a, view, a.dtype, ol.Variable)
-    references, resident = [sys.getrefcount(x) for x in watched], resident_bytes()
-    for _ in range(5_000_000):
-        to_variable(a)
-        to_variable(view).numpy()
-    assert [sys.getrefcount(x) for x in watched] == references
-    assert resident_bytes() - resident < 2**20
+    # Apart, since other libraries' threads and the kernel's huge pages change this process's size.
+    run_python("""
+        import sys
+        from pathlib import Path
+
+        def resident_kibibytes():
+            return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0])
+
+        a = np.zeros((4, 4), "f4")
+        view = a[1:]
+        watched = (a, view, a.dtype, ol.Variable)
+        references, resident = [sys.getrefcount(x) for x in watched], resident_kibibytes()
+        for _ in range(5_000_000):
+            ol.to_variable(a)
+            ol.to_variable(view).numpy()
+        assert [sys.getrefcount(x) for x in watched] == references
+        assert resident_kibibytes() - resident < 1024
+    """)
