@@ -101,8 +101,10 @@ static _Noreturn void become_child(const ol_run *run, ol_report *report) {
 static ol_status open_pipe(ol_report *report, int ends[2]) {
   memset(report, 0, offsetof(ol_report, steps));
   report->activity = "the start of the check";
-  if (pipe2(ends, O_CLOEXEC) == 0) return OL_OK;
-  return ol_fail(OL_ERROR_RUNTIME, "the kit can't make a pipe: %s", strerror(errno));
+  if (pipe(ends) != 0)
+    return ol_fail(OL_ERROR_RUNTIME, "the kit can't make a pipe: %s", strerror(errno));
+  for (int end = 0; end < 2; end++) fcntl(ends[end], F_SETFD, FD_CLOEXEC);
+  return OL_OK;
 }
 
 ol_status ol_run_in_child(const ol_run *run, ol_report *report) {

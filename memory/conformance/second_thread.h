@@ -2,8 +2,9 @@
 #ifndef OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
 #define OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
 
+#include "memory/os/semaphore.h"
+
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 
 typedef struct ol_second_thread {
@@ -11,7 +12,7 @@ typedef struct ol_second_thread {
   void *context;
   bool exists, is_busy, must_end;
   pthread_t thread;
-  sem_t begun, ended;
+  ol_semaphore begun, ended;
   _Atomic int may_spin; // above 0 while the job is in code that may wait for a spin lock
   int stat_file;        // the thread's own in /proc
 } ol_second_thread;
