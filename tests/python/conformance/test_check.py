@@ -13,8 +13,8 @@ from support import run_python
 # With more seeds, each mutant also goes through every check that comes before its own.
 SEEDS = int(os.environ.get("ONLOAN_MUTANT_SEEDS", "0"))
 CHECKS = [
-    *("overlap", "alignment", "zero size", "zeroing", "accounting", "leaks", "realloc"),
-    *("huge size", "failure paths", "cross-thread release", "races"),
+    *("overlap", "alignment", "zero size", "zeroing", "accounting", "leaks", "huge size"),
+    *("realloc", "failure paths", "cross-thread release", "races"),
 ]
 MUTANTS = {
     "SPLIT_OVERLAPS": ("overlap", "malloc(1001)"),
@@ -27,9 +27,9 @@ MUTANTS = {
     "ONE_SIZE_LEAKS": ("leaks", "it leaked"),
     "MAPPING_LEAKS": ("leaks", "it leaked"),
     "REALLOC_COPIES_LESS": ("realloc", "lost byte"),
-    "REALLOC_FREES_ON_FAILURE": ("realloc", "realloc(p1, 1844674407370955"),
+    "REALLOC_FREES_ON_FAILURE": ("realloc", "= realloc(p"),
     "CALLOC_OVERFLOWS": ("huge size", "calloc(9223372036854775816, 2)"),
-    "HEADER_OVERFLOWS": ("realloc", "beyond the address space"),
+    "HEADER_OVERFLOWS": ("huge size", "beyond the address space"),
     "MAPPING_HAS_32_BITS": ("huge size", "malloc(42"),
     "FAILURE_KEEPS_LOCK": ("failure paths", "it hung"),
     "FREE_TAKES_NO_LOCK": ("races", "at instruction"),
