@@ -52,8 +52,9 @@ install_onloan() {
 install_for_tests() {
   command -v cc >/dev/null || need_packages build-essential
   cc -E -include CUnit/Basic.h - </dev/null >/dev/null 2>&1 || need_packages libcunit1-dev
+  need_packages libopenblas-dev pkgconf
   if [[ -n ${ONLOAN_REQUIRE_PEERS:-} ]]; then
-    need_packages build-essential clang libclang-rt-dev libopenblas-dev pkgconf valgrind \
+    need_packages build-essential clang libclang-rt-dev valgrind \
       libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4
   fi
   enter_venv

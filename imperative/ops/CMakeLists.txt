@@ -23,7 +23,7 @@ file(GLOB loops CONFIGURE_DEPENDS loops/*.c elementwise/expressions.c)
 onloan_add_kernels(onloan_hooked_ops ${loops})
 get_target_property(objects onloan_hooked_ops SOURCES)
 target_sources(onloan_hooked_ops PRIVATE blas.c)
-if(SKBUILD)
+if(SKBUILD AND NOT ONLOAN_TESTS AND NOT ONLOAN_BENCHMARKS)
   return()
 endif()
 
