@@ -29,7 +29,7 @@ static bool is_out_of_reach(const ol_tensor *source, const ol_requirements *want
 static const char *find_obstacle(const ol_tensor *source, const ol_requirements *wanted) {
   if (is_out_of_reach(source, wanted)) return "the memory is on a device";
   if (wanted->dtype != OL_DTYPE_ANY && wanted->dtype != source->dtype) return "the dtype differs";
-  if (source->unaligned_or_swapped) return ol_tensor_layout_problem(source);
+  if (source->needs_copy) return ol_tensor_layout_problem(source);
   if (wanted->c_order && !ol_tensor_is_contiguous(source)) return "the elements are not in C order";
   if (wanted->alignment && source->size && ((uintptr_t)source->data & (wanted->alignment - 1)))
     return "the address lacks the required alignment";

@@ -8,7 +8,7 @@
 OL_CHECKED ol_status ol_tensor_meet(const ol_tensor *source, const ol_requirements *wanted,
                                     ol_tensor **substitute);
 
-// Why a tensor is `unaligned_or_swapped`, as a static string.
+// Why a tensor has `needs_copy` set, as a static string.
 const char *ol_tensor_layout_problem(const ol_tensor *tensor);
 
 #endif

@@ -11,8 +11,8 @@ OL_COLD void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped) {
   if (tensor->size == 0) return;
   tensor->swapped = swapped && itemsize > 1;
   const ol_strided elements = ol_elements(tensor);
-  tensor->unaligned_or_swapped = tensor->swapped || !ol_is_aligned(tensor->data, tensor->dtype) ||
-                                 ol_find_fractional_stride(&elements) >= 0;
+  tensor->needs_copy = tensor->swapped || !ol_is_aligned(tensor->data, tensor->dtype) ||
+                       ol_find_fractional_stride(&elements) >= 0;
 }
 
 static inline ol_status create(ol_place place, ol_dtype dtype, int ndim, const int64_t *shape,

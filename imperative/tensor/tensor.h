@@ -11,13 +11,13 @@ typedef struct ol_graph_link {
   void (*release)(struct ol_graph_link *link);
 } ol_graph_link;
 
-// A tensor is naturally aligned, with whole-element strides, unless it is `unaligned_or_swapped`.
-// Such a tensor is foreign memory as it came, and only ever the source of a copy.
+// A tensor is naturally aligned, with whole-element strides, unless `needs_copy` is set. Then it is
+// foreign memory that is unaligned, byte-swapped or unpinned, and only ever the source of a copy.
 struct ol_tensor {
   _Atomic uint32_t references;
   uint8_t dtype, ndim;
   bool readonly;
-  bool unaligned_or_swapped : 1, swapped : 1;
+  bool needs_copy : 1, swapped : 1;
   ol_allocation *allocation;
   char *data; // the element at index 0
   int64_t size;
@@ -68,7 +68,7 @@ static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, 
   return tensor;
 }
 
-// Corrects the strides that are never stepped along, then sets `unaligned_or_swapped` if it holds.
+// Corrects the strides that are never stepped along, then sets `needs_copy` if it holds.
 void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped);
 
 // As ol_tensor_adopt, for elements whose size and extent are known to be sound.

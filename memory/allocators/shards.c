@@ -67,14 +67,14 @@ static void destroy_all_but(ol_shards *shards, const ol_shard *spared) {
 }
 
 // The registry's lock keeps the threads' tables from being freed meanwhile.
-void ol_shards_retire_all(ol_shards *shards) {
+void ol_shards_merge_all(ol_shards *shards) {
   pthread_mutex_lock(&registry_lock);
   destroy_all_but(shards, NULL);
   pthread_mutex_unlock(&registry_lock);
 }
 
 void ol_shards_destroy(ol_shards *shards) {
-  ol_shards_retire_all(shards);
+  ol_shards_merge_all(shards);
   pthread_mutex_lock(&registry_lock);
   owners[shards->slot] = NULL;
   ol_list_remove(&registry, &shards->link);

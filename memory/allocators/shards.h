@@ -35,7 +35,7 @@ extern OL_THREAD_LOCAL ol_shard **ol_shard_table;
 void ol_shards_init(ol_shards *shards, ol_shard_merger *merge);
 
 // Both merge and free every shard. No other thread may be using `shards`.
-void ol_shards_retire_all(ol_shards *shards);
+void ol_shards_merge_all(ol_shards *shards);
 void ol_shards_destroy(ol_shards *shards);
 
 void ol_shards_lock(ol_shards *shards);

@@ -39,7 +39,7 @@ static int read_shape(PyObject *shape, tensor_spec *self) {
 static ol_status fill(const ol_tensor *tensor, const ol_tensor *value) {
   const ol_context context = ol_py_context();
   OL_TRY(ol_check_write(&context, "full", tensor, value));
-  if (value->ndim || value->unaligned_or_swapped || !ol_place_is_host(ol_tensor_place(value)))
+  if (value->ndim || value->needs_copy || !ol_place_is_host(ol_tensor_place(value)))
     return ol_tensor_copy(tensor, value);
   OL_TRY(ol_tensor_pass(value, OL_READ));
   return ol_tensor_fill(tensor, value->dtype, value->data);

@@ -142,7 +142,7 @@ static PyObject *snapshot(PyObject *item, ol_py_conversion *self) {
     return item;
   ol_tensor *tensor = ol_py_take_source(item, self);
   Py_DECREF(item);
-  if (!tensor || (self->origin != OL_PY_SHARED && !tensor->unaligned_or_swapped))
+  if (!tensor || (self->origin != OL_PY_SHARED && !tensor->needs_copy))
     return ol_py_variable_steal(tensor);
   ol_tensor *copy = ol_py_copy_of(tensor, self->target, tensor->allocation->place,
                                   "an iterator may reuse the memory of its items", false);

@@ -18,7 +18,7 @@
 static ol_tensor *reborrow_on_place(ol_tensor *tensor, ol_place wanted) {
   const ol_place place = ol_py_place_to_borrow_on(tensor->data, wanted);
   if (place.kind == OL_PLACE_CPU || tensor->allocation->place.kind != OL_PLACE_CPU) return tensor;
-  if (tensor->unaligned_or_swapped || !ol_py_descrs[tensor->dtype])
+  if (tensor->needs_copy || !ol_py_descrs[tensor->dtype])
     return tensor; // no array can stand for it
   PyObject *array = ol_py_to_array(tensor, true);
   ol_tensor *borrowed = array ? ol_py_borrow((PyArrayObject *)array, place, false) : NULL;
@@ -39,7 +39,7 @@ static const char *find_copy_reason(const ol_tensor *tensor, const ol_py_options
   if (!ol_place_equal(target_place(tensor, options), tensor->allocation->place))
     return "the memory is on another place";
   if (options->dtype != OL_DTYPE_ANY && options->dtype != tensor->dtype) return "the dtype differs";
-  return tensor->unaligned_or_swapped ? ol_tensor_layout_problem(tensor) : NULL;
+  return tensor->needs_copy ? ol_tensor_layout_problem(tensor) : NULL;
 }
 
 static void *refuse_to_copy(const ol_tensor *tensor, const ol_py_options *options,
@@ -165,7 +165,7 @@ static PyObject *to_variable_by_default(PyObject *value, ol_tensor *tensor) {
     return Py_NewRef(value);
   if (ol_py_is_plain_buffer(value) && ol_py_borrow_buffer(value, &tensor) <= 0) return NULL;
   if (!tensor && ol_py_is_pyarrow_numbers(value)) tensor = ol_py_share_pyarrow_numbers(value);
-  if (tensor && !tensor->unaligned_or_swapped) return ol_py_variable_steal(tensor);
+  if (tensor && !tensor->needs_copy) return ol_py_variable_steal(tensor);
   if (tensor) ol_tensor_release(tensor);
   const ol_py_options options = {
       .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .place_is_default = true};
@@ -179,7 +179,7 @@ static PyObject *to_variable(PyObject *Py_UNUSED(module), PyObject *const *args,
     return to_variable_in_full(args, nargs, kwnames, place);
   if (OL_UNLIKELY(!PyArray_CheckExact(args[0]))) return to_variable_by_default(args[0], NULL);
   ol_tensor *tensor = ol_py_borrow((PyArrayObject *)args[0], ol_cpu_place(), false);
-  if (OL_LIKELY(!tensor || !tensor->unaligned_or_swapped)) return ol_py_variable_steal(tensor);
+  if (OL_LIKELY(!tensor || !tensor->needs_copy)) return ol_py_variable_steal(tensor);
   return to_variable_by_default(args[0], tensor);
 }
 

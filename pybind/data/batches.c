@@ -64,7 +64,7 @@ static PyObject *describe_source(ol_tensor *first, PyObject *chunks) {
                                        (int64_t)((uintptr_t)chunk->data - (uintptr_t)first->data)};
     source->rows.count += chunk->shape[0];
   }
-  PyObject *variable = count > 1 || first->unaligned_or_swapped
+  PyObject *variable = count > 1 || first->needs_copy
                            ? Py_NewRef(Py_None)
                            : ol_py_variable_steal(ol_tensor_retain(first));
   return Py_BuildValue("(NLN)", capsule, (long long)source->rows.count, variable);

@@ -43,7 +43,7 @@ static OL_COLD ol_status copy_or_refuse(const ol_tensor *view, const options *wa
 static inline int copy_if_needed(const ol_tensor *view, const options *wanted, ol_tensor **copy) {
   const bool moves = wanted->place && !ol_place_equal(*wanted->place, view->allocation->place);
   if (OL_LIKELY(wanted->never_converts ||
-                (!view->unaligned_or_swapped && !moves && wanted->copy != OL_COPY_ALWAYS)))
+                (!view->needs_copy && !moves && wanted->copy != OL_COPY_ALWAYS)))
     return 0;
   return ol_py_check(copy_or_refuse(view, wanted, copy));
 }
@@ -71,7 +71,7 @@ static inline ol_tensor *view_of(ol_dlpack managed, const options *wanted) {
   ol_py_check(status == OL_ERROR_TYPE && !wanted->never_converts ? OL_ERROR_BUFFER : status);
   if (borrowed && view) {
     view->readonly |= borrowed->readonly;
-    view->unaligned_or_swapped |= borrowed->unaligned_or_swapped;
+    view->needs_copy |= borrowed->needs_copy;
   }
   if (borrowed) ol_tensor_release(borrowed);
   return view;
@@ -225,8 +225,8 @@ static inline ol_tensor *import_array(PyArrayObject *array, const options *wante
                              : ol_cpu_place();
   ol_tensor *tensor = ol_py_borrow(array, place, false);
   if (OL_UNLIKELY(!tensor)) return explain_array_failure(array);
-  return OL_UNLIKELY(tensor->unaligned_or_swapped) ? import_unshareable(tensor, wanted)
-                                                   : view_or_copy(tensor, wanted);
+  return OL_UNLIKELY(tensor->needs_copy) ? import_unshareable(tensor, wanted)
+                                         : view_or_copy(tensor, wanted);
 }
 
 static ol_tensor *import_any(PyObject *value, const options *wanted) {

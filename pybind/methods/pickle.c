@@ -158,10 +158,9 @@ static ol_tensor *read_values(PyObject *data, ol_dtype dtype, const ol_py_intege
   ol_tensor *borrowed = bytes ? reinterpret(bytes, dtype, shape, order, swapped) : NULL;
   ol_tensor_release(bytes);
   // Values inside a pickle may come as `bytes`, and should be writable all the same.
-  if (!borrowed || (!borrowed->unaligned_or_swapped && !PyBytes_CheckExact(data))) return borrowed;
-  const char *reason = borrowed->unaligned_or_swapped
-                           ? "a pickle's buffer is unaligned or in another byte order"
-                           : NULL;
+  if (!borrowed || (!borrowed->needs_copy && !PyBytes_CheckExact(data))) return borrowed;
+  const char *reason =
+      borrowed->needs_copy ? "a pickle's buffer is unaligned or in another byte order" : NULL;
   ol_tensor *copy = NULL;
   ol_py_check(ol_tensor_convert_unasked(borrowed, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy));
   ol_tensor_release(borrowed);

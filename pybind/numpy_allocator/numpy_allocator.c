@@ -88,7 +88,7 @@ OL_INLINE ol_tensor *borrow_elements(ol_py_array_borrow *state, ol_place place, 
   ol_allocation *allocation = ol_borrow_block(&state->borrow, place, block, flags, true);
   ol_tensor *tensor = allocation ? ol_tensor_describe(allocation, elements, !writable) : NULL;
   if (OL_UNLIKELY(!tensor)) return (ol_tensor *)PyErr_NoMemory();
-  if (OL_UNLIKELY(state->pins.are_missing) && tensor->size) tensor->unaligned_or_swapped = true;
+  if (OL_UNLIKELY(state->pins.are_missing) && tensor->size) tensor->needs_copy = true;
   return tensor;
 }
 

@@ -21,8 +21,8 @@ typedef struct ol_py_array_borrow {
   struct ol_py_gc_proxy *gc_proxy; // while Variables report the references above to the collector
 } ol_py_array_borrow;
 
-// A tensor on the array's memory. If it is `unaligned_or_swapped`, as it also is when the owner
-// can't be pinned, it may only be copied. `place` is a host place that the memory is on. Masks and
+// A tensor on the array's memory. `needs_copy` is also set when the owner
+// can't be pinned. `place` is a host place that the memory is on. Masks and
 // units are the caller's business. A failure changes nothing.
 ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
 

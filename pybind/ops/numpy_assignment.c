@@ -13,7 +13,7 @@ static PyObject *to_independent_array(ol_tensor *source, ol_dtype dtype,
                                       const ol_tensor *destination) {
   const ol_strided from = ol_elements(source), to = ol_elements(destination);
   ol_tensor *ready = ol_tensor_retain(source);
-  if (source->dtype != dtype || source->unaligned_or_swapped || ol_may_overlap(&to, &from) ||
+  if (source->dtype != dtype || source->needs_copy || ol_may_overlap(&to, &from) ||
       !ol_place_is_host(ol_tensor_place(source))) {
     ol_tensor_decref(ready);
     ready = ol_py_copy_of(source, dtype, ol_cpu_place(), NULL, false);

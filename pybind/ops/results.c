@@ -23,9 +23,8 @@ PyObject *ol_py_write_out(const char *name, PyObject *out, ol_py_writer *write, 
                         Py_TYPE(out)->tp_name);
   ol_tensor *destination = ol_py_as_source(out, OL_DTYPE_ANY);
   if (!destination) return NULL;
-  const int failed = destination->unaligned_or_swapped
-                         ? write_through_copy(out, destination, write, call)
-                         : ol_py_check(write(call, destination));
+  const int failed = destination->needs_copy ? write_through_copy(out, destination, write, call)
+                                             : ol_py_check(write(call, destination));
   ol_tensor_decref(destination);
   return failed ? NULL : Py_NewRef(out);
 }

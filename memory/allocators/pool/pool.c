@@ -194,7 +194,7 @@ static void trim(ol_allocator *self) {
 static void destroy(ol_allocator *self) {
   ol_pool *pool = (ol_pool *)self;
   ol_purge_task_cancel(&pool->sweep);
-  ol_shards_retire_all(&pool->caches);
+  ol_shards_merge_all(&pool->caches);
   release_all(pool);
   ol_shards_destroy(&pool->caches);
   free(pool);

@@ -125,7 +125,7 @@ static void use(const ol_tensor *view, const model *expected) {
   if (is_real && view->size <= (int64_t)sizeof memory)
     REQUIRE(ol_tensor_convert(view, OL_DTYPE_ANY, ol_cpu_place(), &other) == OL_OK);
   ol_tensor_release(other);
-  if (view->unaligned_or_swapped) return;
+  if (view->needs_copy) return;
   DLManagedTensorVersioned *again = NULL;
   REQUIRE(ol_tensor_to_dlpack(view, &(ol_dlpack_request){.copy = OL_COPY_NEVER}, &again) == OL_OK);
   compare(view, &again->dl_tensor, expected);
