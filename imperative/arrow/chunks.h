@@ -1,6 +1,5 @@
 // Checks Arrow arrays against their type, and describes their values as chunks.
-#ifndef OL_IMPERATIVE_ARROW_CHUNKS_H
-#define OL_IMPERATIVE_ARROW_CHUNKS_H
+#pragma once
 
 #include "imperative/arrow/data.h"
 #include "imperative/arrow/types.h"
@@ -12,5 +11,3 @@ OL_CHECKED ol_status ol_arrow_count_rows(const ol_arrow_data *data, int64_t *row
 // Adds the chunks of all arrays to `column`, and completes the type's shape.
 OL_CHECKED ol_status ol_arrow_add_chunks(const ol_arrow_data *data, ol_arrow_type *type,
                                          ol_table *table, ol_column *column);
-
-#endif

@@ -1,6 +1,5 @@
 // The Arrow borrower, and what it holds: a producer's arrays and their schema.
-#ifndef OL_IMPERATIVE_ARROW_DATA_H
-#define OL_IMPERATIVE_ARROW_DATA_H
+#pragma once
 
 #include "imperative/tensor/tensor.h"
 #include "memory/core/borrow.h"
@@ -40,5 +39,3 @@ void ol_arrow_data_release(ol_arrow_data *data);
 // A read-only tensor on dense elements within the arrays, which it keeps alive.
 OL_CHECKED ol_status ol_arrow_share(ol_arrow_data *data, const ol_strided *elements,
                                     ol_tensor **tensor);
-
-#endif

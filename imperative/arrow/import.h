@@ -1,6 +1,5 @@
 // Arrow data as a tensor, or as a column of a table.
-#ifndef OL_IMPERATIVE_ARROW_IMPORT_H
-#define OL_IMPERATIVE_ARROW_IMPORT_H
+#pragma once
 
 #include "imperative/arrow/data.h"
 #include "imperative/copy/table.h"
@@ -27,5 +26,3 @@ OL_CHECKED ol_status ol_arrow_add_column(const ol_arrow_data *data, int64_t fiel
 // ol_table_convert, for a table whose memory belongs to `data`.
 OL_CHECKED ol_status ol_arrow_convert_table(ol_arrow_data *data, ol_table *table,
                                             ol_table_request *request, ol_tensor **tensor);
-
-#endif

@@ -1,6 +1,5 @@
 // What an Arrow schema says about one column.
-#ifndef OL_IMPERATIVE_ARROW_TYPES_H
-#define OL_IMPERATIVE_ARROW_TYPES_H
+#pragma once
 
 #include "imperative/engine/columns.h"
 
@@ -42,5 +41,3 @@ ol_dtype ol_arrow_number_dtype(const struct ArrowSchema *schema);
 
 // The format string of a dtype, or NULL if Arrow has no such type.
 const char *ol_arrow_format(ol_dtype dtype);
-
-#endif

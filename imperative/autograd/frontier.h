@@ -1,7 +1,6 @@
 // The nodes that one backward has reached and not yet visited, each with its gradient so far.
 // They are kept apart from the graph, so that any number of threads may run through it at once.
-#ifndef OL_IMPERATIVE_AUTOGRAD_FRONTIER_H
-#define OL_IMPERATIVE_AUTOGRAD_FRONTIER_H
+#pragma once
 
 #include "imperative/autograd/node.h"
 #include "memory/util/interval_tree.h"
@@ -34,5 +33,3 @@ ol_reached *ol_frontier_reach(ol_frontier *frontier, ol_node *node);
 ol_reached *ol_frontier_take_latest(ol_frontier *frontier);
 
 void ol_reached_release(ol_reached *reached);
-
-#endif

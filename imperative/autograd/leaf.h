@@ -1,6 +1,5 @@
 // The gradients of leaves.
-#ifndef OL_IMPERATIVE_AUTOGRAD_LEAF_H
-#define OL_IMPERATIVE_AUTOGRAD_LEAF_H
+#pragma once
 
 #include "imperative/autograd/node.h"
 
@@ -17,5 +16,3 @@ OL_CHECKED ol_status ol_make_private(ol_tensor **gradient);
 
 // A new reference to the leaf's gradient. If it has none, stores `first` and returns NULL.
 ol_tensor *ol_leaf_gradient(ol_node *leaf, ol_tensor *first);
-
-#endif

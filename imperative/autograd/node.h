@@ -1,7 +1,6 @@
 // The graph. A tensor that has ever needed a gradient points to a node, and the node of a result
 // points to the step that made it. Nothing in the graph points back to such a tensor.
-#ifndef OL_IMPERATIVE_AUTOGRAD_NODE_H
-#define OL_IMPERATIVE_AUTOGRAD_NODE_H
+#pragma once
 
 #include "imperative/autograd/saved.h"
 
@@ -71,5 +70,3 @@ ol_step *ol_node_take_step(ol_node *node);
 // Neither recurses, however long the chain that it frees. Both take NULL.
 void ol_node_release(ol_node *node);
 void ol_step_release(ol_step *step);
-
-#endif

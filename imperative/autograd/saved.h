@@ -1,7 +1,6 @@
 // Values that are saved for backward. If every write to its memory passes the gate, a value is
 // copied just before the first write. Any other value is copied at once.
-#ifndef OL_IMPERATIVE_AUTOGRAD_SAVED_H
-#define OL_IMPERATIVE_AUTOGRAD_SAVED_H
+#pragma once
 
 #include "imperative/tensor/tensor.h"
 
@@ -21,5 +20,3 @@ typedef struct ol_saved {
 OL_CHECKED ol_status ol_saved_init(ol_saved *saved, const ol_tensor *value);
 
 void ol_saved_release(ol_saved *saved);
-
-#endif

@@ -1,6 +1,5 @@
 // Copies of values, for reading only.
-#ifndef OL_IMPERATIVE_AUTOGRAD_SNAPSHOT_H
-#define OL_IMPERATIVE_AUTOGRAD_SNAPSHOT_H
+#pragma once
 
 #include "imperative/tensor/tensor.h"
 
@@ -16,5 +15,3 @@ OL_CHECKED ol_status ol_snapshot(const ol_tensor *value, const char *reason, ol_
 
 // Whether the two have the same shape, dtype and bits. The caller has passed the gate.
 bool ol_snapshot_matches(const ol_tensor *snapshot, const ol_tensor *value);
-
-#endif

@@ -1,6 +1,5 @@
 // Recording, as operators use it.
-#ifndef OL_IMPERATIVE_AUTOGRAD_TRACE_H
-#define OL_IMPERATIVE_AUTOGRAD_TRACE_H
+#pragma once
 
 #include "imperative/autograd/node.h"
 
@@ -45,5 +44,3 @@ ol_gradient_function ol_pass_gradient;
 // again, so it should save only values that nobody else can write.
 OL_CHECKED ol_status ol_strided_gradient_so_far(const ol_gradient_request *request,
                                                 ol_tensor **sum);
-
-#endif

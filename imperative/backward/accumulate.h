@@ -1,6 +1,5 @@
 // Adding to a leaf's gradient, from any number of threads.
-#ifndef OL_IMPERATIVE_BACKWARD_ACCUMULATE_H
-#define OL_IMPERATIVE_BACKWARD_ACCUMULATE_H
+#pragma once
 
 #include "imperative/autograd/leaf.h"
 
@@ -10,5 +9,3 @@ OL_CHECKED ol_status ol_leaf_prepare(ol_node *leaf, ol_tensor **gradient);
 // Adds `*gradient`, which has the leaf's shape and dtype. It may be replaced, and stays the
 // caller's to release.
 OL_CHECKED ol_status ol_leaf_accumulate(ol_node *leaf, ol_tensor **gradient);
-
-#endif

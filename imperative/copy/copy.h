@@ -1,7 +1,6 @@
 // The parts of a copy, for callers that have more to say than the public calls take.
 // Sources may be unaligned or byte-swapped.
-#ifndef OL_IMPERATIVE_COPY_COPY_H
-#define OL_IMPERATIVE_COPY_COPY_H
+#pragma once
 
 #include "imperative/engine/elements.h"
 #include "imperative/tensor/tensor.h"
@@ -29,5 +28,3 @@ OL_CHECKED ol_status ol_copy_claimed(const ol_tensor *destination, const ol_tens
 // ol_copy_elements or ol_transfer_elements, whichever the places need.
 OL_CHECKED ol_status ol_copy_across(ol_place destination_place, const ol_strided *destination,
                                     ol_place source_place, const ol_strided *source);
-
-#endif

@@ -1,6 +1,5 @@
 // Copies that run on the queue's thread.
-#ifndef OL_IMPERATIVE_COPY_QUEUED_H
-#define OL_IMPERATIVE_COPY_QUEUED_H
+#pragma once
 
 #include <onloan/pending.h>
 
@@ -9,5 +8,3 @@
 OL_CHECKED ol_status ol_tensor_convert_queued(const ol_tensor *source, ol_dtype dtype,
                                               ol_place place, const char *reason,
                                               ol_tensor **result);
-
-#endif

@@ -1,6 +1,5 @@
 // Requirements, for sources that may be unaligned or byte-swapped.
-#ifndef OL_IMPERATIVE_COPY_REQUIREMENTS_H
-#define OL_IMPERATIVE_COPY_REQUIREMENTS_H
+#pragma once
 
 #include <onloan/requirements.h>
 
@@ -10,5 +9,3 @@ OL_CHECKED ol_status ol_tensor_meet(const ol_tensor *source, const ol_requiremen
 
 // Why a tensor has `needs_copy` set, as a static string.
 const char *ol_tensor_layout_problem(const ol_tensor *tensor);
-
-#endif

@@ -1,7 +1,6 @@
 // Columns as one tensor: the rules for its dtype, for sharing and for missing values.
 // A producer's code describes its columns here, and keeps their memory alive meanwhile.
-#ifndef OL_IMPERATIVE_COPY_TABLE_H
-#define OL_IMPERATIVE_COPY_TABLE_H
+#pragma once
 
 #include "imperative/engine/columns.h"
 #include "imperative/engine/missing.h"
@@ -47,5 +46,3 @@ const char *ol_table_chunk_data(const ol_table *table, int64_t index);
 
 // Puts the column's name, unless it is NULL or empty, before the last error's message.
 ol_status ol_name_column(ol_status status, const char *name);
-
-#endif

@@ -1,8 +1,7 @@
 // Handing device memory to other libraries, and taking it from them. Each allocation keeps the set
 // of streams that have been named for it, and its later uses are ordered after those. Streams are
 // given in DLPack's numbering. All calls work from any thread.
-#ifndef OL_IMPERATIVE_CUDA_EXCHANGE_H
-#define OL_IMPERATIVE_CUDA_EXCHANGE_H
+#pragma once
 
 #include "memory/cuda/streams.h"
 
@@ -30,5 +29,3 @@ void ol_device_note_import(const ol_tensor *tensor, intptr_t stream);
 
 // The CUDAPlace that `address` belongs to. NULL belongs to the first device that is in use.
 OL_CHECKED ol_status ol_device_locate(const void *address, ol_place *place);
-
-#endif

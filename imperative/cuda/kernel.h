@@ -1,8 +1,7 @@
 // The one kernel, which copies between any two layouts, converts the commonest dtypes, and may
 // normalise. The driver's own strided copies take one positive pitch, and crawl when the rows are
 // single elements.
-#ifndef OL_IMPERATIVE_CUDA_KERNEL_H
-#define OL_IMPERATIVE_CUDA_KERNEL_H
+#pragma once
 
 #include "memory/cuda/stream_context.h"
 
@@ -44,5 +43,3 @@ static inline ol_dtype ol_kernel_arithmetic(ol_dtype to) {
 
 // Queues the kernel on a stream context that the caller holds.
 OL_CHECKED ol_status ol_kernel_launch(const ol_stream_context *context, ol_kernel_plan *plan);
-
-#endif

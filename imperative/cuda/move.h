@@ -1,6 +1,5 @@
 // Moves: copies that a device does alone, without the copy engine.
-#ifndef OL_IMPERATIVE_CUDA_MOVE_H
-#define OL_IMPERATIVE_CUDA_MOVE_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 #include "memory/cuda/stream_context.h"
@@ -33,5 +32,3 @@ OL_CHECKED ol_status ol_move_normalized(const ol_stream_context *context,
 bool ol_can_fill(const ol_strided *destination, const void *item);
 OL_CHECKED ol_status ol_fill(const ol_stream_context *context, const ol_strided *destination,
                              const void *item);
-
-#endif

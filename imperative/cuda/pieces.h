@@ -1,6 +1,5 @@
 // Cuts a copy into boxes that each fit a buffer, in the order of the first layout's memory.
-#ifndef OL_IMPERATIVE_CUDA_PIECES_H
-#define OL_IMPERATIVE_CUDA_PIECES_H
+#pragma once
 
 #include "imperative/engine/iterator.h"
 
@@ -32,5 +31,3 @@ void ol_pieces_init(ol_pieces *pieces, const ol_strided *first, const ol_strided
                     ol_dtype dtype, int64_t capacity);
 
 void ol_piece_init(ol_piece *piece, const ol_pieces *pieces, int64_t index, char *buffer);
-
-#endif

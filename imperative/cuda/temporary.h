@@ -1,6 +1,5 @@
 // Memory that lasts for one transfer. It comes from beneath the place's limit and statistics.
-#ifndef OL_IMPERATIVE_CUDA_TEMPORARY_H
-#define OL_IMPERATIVE_CUDA_TEMPORARY_H
+#pragma once
 
 #include "memory/cuda/quarantine.h"
 
@@ -22,5 +21,3 @@ static inline OL_CHECKED ol_status ol_temporary_create(ol_place place, int64_t s
 static inline void ol_temporary_destroy(const ol_temporary *self) {
   ol_free_after(self->allocator, &self->block, 0);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Copies to, from and within device memory.
-#ifndef OL_IMPERATIVE_CUDA_TRANSFER_H
-#define OL_IMPERATIVE_CUDA_TRANSFER_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 
@@ -8,5 +7,3 @@
 // return; passes no gate and counts nothing.
 OL_CHECKED ol_status ol_transfer_elements(ol_place destination_place, const ol_strided *destination,
                                           ol_place source_place, const ol_strided *source);
-
-#endif

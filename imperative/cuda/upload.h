@@ -1,7 +1,6 @@
 // Uploads whose rows are written while earlier ones cross, and which the device transposes, widens
 // and normalises.
-#ifndef OL_IMPERATIVE_CUDA_UPLOAD_H
-#define OL_IMPERATIVE_CUDA_UPLOAD_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 
@@ -17,5 +16,3 @@ typedef struct ol_upload {
 // plain copy, the kernel must convert the dtypes. Complete on return; passes no gate. Any thread.
 OL_CHECKED ol_status ol_upload_rows(ol_place place, const ol_strided *destination,
                                     const ol_upload *upload);
-
-#endif

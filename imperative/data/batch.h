@@ -1,6 +1,5 @@
 // The steps that make a batch: plan, allocate, fill, finish.
-#ifndef OL_IMPERATIVE_DATA_BATCH_H
-#define OL_IMPERATIVE_DATA_BATCH_H
+#pragma once
 
 #include "imperative/engine/normalizer.h"
 #include "imperative/tensor/tensor.h"
@@ -66,5 +65,3 @@ static inline OL_CHECKED ol_status ol_batch_fill_on_host(const ol_batch *batch) 
 }
 OL_CHECKED ol_status ol_batch_plan_upload(ol_batch *batch, const ol_field *field);
 OL_CHECKED ol_status ol_batch_upload(const ol_batch *batch);
-
-#endif

@@ -1,6 +1,5 @@
 // Gathering from rows that lie in several chunks.
-#ifndef OL_IMPERATIVE_DATA_GATHER_H
-#define OL_IMPERATIVE_DATA_GATHER_H
+#pragma once
 
 #include <onloan/batch.h>
 
@@ -22,5 +21,3 @@ OL_CHECKED ol_status ol_batch_gather_rows(const ol_rows *rows, int64_t count,
                                           const int64_t *indices, const ol_field *field,
                                           ol_place place, bool queues, ol_tensor **batch,
                                           ol_tensor **mask);
-
-#endif

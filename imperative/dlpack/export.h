@@ -1,6 +1,5 @@
 // Exports in either struct.
-#ifndef OL_IMPERATIVE_DLPACK_EXPORT_H
-#define OL_IMPERATIVE_DLPACK_EXPORT_H
+#pragma once
 
 #include "imperative/dlpack/types.h"
 
@@ -12,5 +11,3 @@ ol_allocation *ol_dlpack_exported_allocation(ol_dlpack managed);
 
 // Fails with OL_ERROR_BUFFER if an axis is stepped along backwards, which aborts some consumers.
 OL_CHECKED ol_status ol_dlpack_refuse_reversed(const ol_tensor *tensor);
-
-#endif

@@ -1,6 +1,5 @@
 // An import in two steps, so that whatever fails between them leaves the struct with its holder.
-#ifndef OL_IMPERATIVE_DLPACK_IMPORT_H
-#define OL_IMPERATIVE_DLPACK_IMPORT_H
+#pragma once
 
 #include "imperative/dlpack/types.h"
 
@@ -17,5 +16,3 @@ OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol
 // stead. Whatever `view` doesn't need is released now, and a struct with no deleter isn't read
 // again.
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view);
-
-#endif

@@ -1,6 +1,5 @@
 // DLPack's structs, dtypes and devices in onloan's terms.
-#ifndef OL_IMPERATIVE_DLPACK_TYPES_H
-#define OL_IMPERATIVE_DLPACK_TYPES_H
+#pragma once
 
 #include "imperative/tensor/tensor.h"
 
@@ -69,5 +68,3 @@ static inline DLDevice ol_place_to_dlpack(ol_place place) {
 
 // Fails with OL_ERROR_BUFFER, naming the device, unless onloan can use its memory here.
 OL_CHECKED ol_status ol_place_from_dlpack(int32_t device_type, int32_t device_id, ol_place *place);
-
-#endif

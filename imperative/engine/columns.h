@@ -1,7 +1,6 @@
 // Columns to rows in one pass, with decoding, conversion and missing values. Any thread may call;
 // nothing here passes the gate. Sources are host memory, and may be unaligned.
-#ifndef OL_IMPERATIVE_ENGINE_COLUMNS_H
-#define OL_IMPERATIVE_ENGINE_COLUMNS_H
+#pragma once
 
 #include "imperative/tensor/dtype.h"
 
@@ -60,5 +59,3 @@ bool ol_column_has_missing(const ol_columns *source, const ol_column *column);
 // Fails only for lack of memory.
 OL_CHECKED ol_status ol_copy_columns(char *to, ol_dtype dtype, const ol_columns *source,
                                      const void *fill);
-
-#endif

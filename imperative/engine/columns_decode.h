@@ -1,6 +1,5 @@
 // One block of a chunk as plain elements, and the set of those that are missing.
-#ifndef OL_IMPERATIVE_ENGINE_COLUMNS_DECODE_H
-#define OL_IMPERATIVE_ENGINE_COLUMNS_DECODE_H
+#pragma once
 
 #include "imperative/engine/columns.h"
 #include "imperative/engine/missing.h"
@@ -20,5 +19,3 @@ void ol_find_missing(ol_column_block *block);
 // Afterwards: the elements, which are either where they lie or in `room`, and their stride. NULL if
 // there are none to read, since all are missing.
 const char *ol_decode_block(const ol_column_block *block, char *room, int64_t *stride);
-
-#endif

@@ -1,6 +1,5 @@
 // Conversion of runs of elements between any two dtypes, with the values that `astype` gives.
-#ifndef OL_IMPERATIVE_ENGINE_CONVERTER_H
-#define OL_IMPERATIVE_ENGINE_CONVERTER_H
+#pragma once
 
 #include "imperative/engine/loops/casts.h"
 #include "imperative/engine/loops/moves.h"
@@ -76,5 +75,3 @@ static inline void ol_pack_plane(ol_plane plane, int64_t size, char *packed) {
   plane.to_pitch = plane.columns * size;
   ol_move_plane(&plane, size);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The copy engine's entry points. They pass no gate and count nothing.
-#ifndef OL_IMPERATIVE_ENGINE_ELEMENTS_H
-#define OL_IMPERATIVE_ENGINE_ELEMENTS_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 
@@ -21,5 +20,3 @@ static inline void ol_copy_part(const ol_strided *destination, const ol_strided 
 static inline void ol_copy_elements(const ol_strided *destination, const ol_strided *source) {
   ol_copy_normalized(destination, source, 0, NULL);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Conversions of the small floating-point formats, bit for bit as NumPy and ml_dtypes do them.
 // They have no branches but selects, so loops over them vectorise.
-#ifndef OL_IMPERATIVE_ENGINE_FLOATS_H
-#define OL_IMPERATIVE_ENGINE_FLOATS_H
+#pragma once
 
 #include "memory/util/compiler.h"
 
@@ -161,5 +160,3 @@ OL_INLINE uint8_t ol_e8m0_from_float(float value) {
   const uint32_t code = bits < 0x600000 ? 0 : (bits + 0x400000) >> 23;
   return (uint8_t)(bits - 1 >= OL_FLOAT_INFINITY ? 0xff : code);
 }
-
-#endif

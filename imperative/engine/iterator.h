@@ -3,8 +3,7 @@
 //
 // Most callers need only ol_iterate. Those that treat some axes themselves (reductions, tiles)
 // build an ol_iterator, take those axes out, and walk the rest.
-#ifndef OL_IMPERATIVE_ENGINE_ITERATOR_H
-#define OL_IMPERATIVE_ENGINE_ITERATOR_H
+#pragma once
 
 #include "imperative/engine/parallel.h"
 #include "imperative/tensor/shape.h"
@@ -108,5 +107,3 @@ static inline int64_t ol_flat_stride(const ol_strided *operand, int64_t size) {
   if (expected == size * itemsize) return itemsize;
   return expected == itemsize ? 0 : -1;
 }
-
-#endif

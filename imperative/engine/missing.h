@@ -1,7 +1,6 @@
 // Conversion of elements of which some may be missing. Any thread may call; nothing here passes
 // the gate. Sources are host memory, and may be unaligned or byte-swapped.
-#ifndef OL_IMPERATIVE_ENGINE_MISSING_H
-#define OL_IMPERATIVE_ENGINE_MISSING_H
+#pragma once
 
 #include "imperative/engine/converter.h"
 #include "imperative/engine/loops/missing.h"
@@ -75,5 +74,3 @@ static inline int64_t ol_fill_set(char *to, int64_t stride, int64_t size, const 
 static inline int64_t ol_set_size(const ol_block_set *set, int64_t count) {
   return ol_fill_set(NULL, 0, 1, set, count, NULL);
 }
-
-#endif

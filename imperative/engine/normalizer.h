@@ -1,7 +1,6 @@
 // The stage of a copy that computes `(x - mean) / std`. An element's address in the destination
 // picks its mean and std, so the stage works behind every way of reading the source.
-#ifndef OL_IMPERATIVE_ENGINE_NORMALIZER_H
-#define OL_IMPERATIVE_ENGINE_NORMALIZER_H
+#pragma once
 
 #include "imperative/engine/converter.h"
 #include "imperative/engine/loops/normalize.h"
@@ -52,5 +51,3 @@ enum { OL_NORMALIZE_AT_ONCE = 256 };
 // Converts and normalises at most OL_NORMALIZE_AT_ONCE adjacent elements of one segment.
 void ol_normalize_run(const ol_normalizer *normalizer, const ol_moments *moments,
                       const ol_converter *converter, char *to, const char *from, int64_t count);
-
-#endif

@@ -2,8 +2,7 @@
 //
 // Work is measured in bytes: those that it reads and writes, or for work that computes, as many as
 // could be copied within the cache in the same time (about 50 a nanosecond).
-#ifndef OL_IMPERATIVE_ENGINE_PARALLEL_H
-#define OL_IMPERATIVE_ENGINE_PARALLEL_H
+#pragma once
 
 #include "memory/util/compiler.h"
 
@@ -45,5 +44,3 @@ static inline int64_t ol_work_of(int64_t count, int64_t cost) {
   int64_t work = 0;
   return __builtin_mul_overflow(count, cost, &work) ? INT64_MAX : work;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // What the copy strategies share. engine/elements.c chooses among them.
-#ifndef OL_IMPERATIVE_ENGINE_PLAN_H
-#define OL_IMPERATIVE_ENGINE_PLAN_H
+#pragma once
 
 #include "imperative/engine/iterator.h"
 #include "imperative/engine/writer.h"
@@ -78,5 +77,3 @@ bool ol_copy_tiles(const ol_copy_plan *plan);
 
 // For short runs and small steps, such as the channels of pixels.
 bool ol_copy_pattern(const ol_copy_plan *plan, bool must_shuffle);
-
-#endif

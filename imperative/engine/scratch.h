@@ -1,6 +1,5 @@
 // Large local buffers, which a small thread stack couldn't hold.
-#ifndef OL_IMPERATIVE_ENGINE_SCRATCH_H
-#define OL_IMPERATIVE_ENGINE_SCRATCH_H
+#pragma once
 
 #include "memory/util/compiler.h"
 
@@ -47,5 +46,3 @@ OL_INLINE char *ol_scratch_push(size_t size) {
 OL_INLINE void ol_scratch_pop(char *const *pushed) {
   if (*pushed) ol_this_scratch->top = *pushed;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The pool's threads. They start when first needed, spin briefly after a task, sleep, and then end.
-#ifndef OL_IMPERATIVE_ENGINE_WORKERS_H
-#define OL_IMPERATIVE_ENGINE_WORKERS_H
+#pragma once
 
 #include "memory/os/processors.h"
 
@@ -17,5 +16,3 @@ typedef struct ol_team {
 // caller's floating-point modes. Workers that haven't begun when the caller's own run ends are left
 // out, so that run must be able to do everything. Returns when every run has ended.
 void ol_run_as_team(const ol_team *team, ol_team_task *task, void *context);
-
-#endif

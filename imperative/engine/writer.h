@@ -1,8 +1,7 @@
 // The last stage of a copy. It takes source elements in the destination's order, converts and
 // normalises them in batches, and stores them, around the cache if the copy is large. Each thread
 // has its own.
-#ifndef OL_IMPERATIVE_ENGINE_WRITER_H
-#define OL_IMPERATIVE_ENGINE_WRITER_H
+#pragma once
 
 #include "imperative/engine/normalizer.h"
 #include "memory/util/compiler.h"
@@ -90,5 +89,3 @@ OL_INLINE char *ol_writer_claim(ol_writer *writer, char *to, int64_t count) {
 
 // Delivers a plane whose `to_step` is the delivery's.
 void ol_writer_put_plane(ol_writer *writer, const ol_plane *plane);
-
-#endif

@@ -1,6 +1,5 @@
 // Products on a BLAS: the runtime's if it has one, and otherwise the CBLAS that the program links.
-#ifndef OL_IMPERATIVE_OPS_BLAS_H
-#define OL_IMPERATIVE_OPS_BLAS_H
+#pragma once
 
 #include "imperative/ops/loops/products.h"
 
@@ -18,5 +17,3 @@ bool ol_blas_multiply(ol_dtype dtype, const ol_product *product);
 // so a runtime whose threads outlive it calls this first. It is no handler for C's atexit, since
 // OpenBLAS calls exit from inside a product when memory runs out.
 void ol_blas_close(void);
-
-#endif

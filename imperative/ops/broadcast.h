@@ -1,6 +1,5 @@
 // The shape that two shapes broadcast to.
-#ifndef OL_IMPERATIVE_OPS_BROADCAST_H
-#define OL_IMPERATIVE_OPS_BROADCAST_H
+#pragma once
 
 #include "memory/util/arithmetic.h"
 
@@ -18,5 +17,3 @@ static inline bool ol_broadcast_shapes(int ndim, const int64_t *shape, int other
   }
   return true;
 }
-
-#endif

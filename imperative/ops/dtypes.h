@@ -1,6 +1,5 @@
 // The dtypes that operators take and compute in.
-#ifndef OL_IMPERATIVE_OPS_DTYPES_H
-#define OL_IMPERATIVE_OPS_DTYPES_H
+#pragma once
 
 #include "imperative/ops/operator.h"
 #include "imperative/tensor/promotion.h"
@@ -28,5 +27,3 @@ ol_shape_string ol_integer_text(ol_dtype dtype, int64_t value);
 // itself if it is so already, unless the caller needs a copy that nobody else can change.
 OL_CHECKED ol_status ol_as_packed(const ol_tensor *tensor, ol_dtype dtype, bool private_copy,
                                   ol_tensor **packed);
-
-#endif

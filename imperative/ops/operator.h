@@ -18,8 +18,7 @@
 //   }
 //
 // onloan/gradient.h says what a gradient function gets and gives.
-#ifndef OL_IMPERATIVE_OPS_OPERATOR_H
-#define OL_IMPERATIVE_OPS_OPERATOR_H
+#pragma once
 
 #include "imperative/autograd/trace.h"
 #include "memory/util/arithmetic.h"
@@ -66,5 +65,3 @@ static inline OL_CHECKED ol_status ol_deliver(ol_status status, ol_tensor *made,
     ol_tensor_release(made);
   return status;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Batches of matrix products: the choice between BLAS and the loops, and the split over threads.
-#ifndef OL_IMPERATIVE_OPS_PRODUCTS_H
-#define OL_IMPERATIVE_OPS_PRODUCTS_H
+#pragma once
 
 #include "imperative/engine/iterator.h"
 #include "imperative/ops/loops/products.h"
@@ -13,5 +12,3 @@ bool ol_product_wants_blas(ol_dtype dtype, const ol_product *product);
 // and uses threads.
 OL_CHECKED ol_status ol_multiply_batch(ol_dtype dtype, const ol_product *product,
                                        const ol_iterator *batch);
-
-#endif

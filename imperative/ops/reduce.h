@@ -1,6 +1,5 @@
 // Reductions without their rules and gradients.
-#ifndef OL_IMPERATIVE_OPS_REDUCE_H
-#define OL_IMPERATIVE_OPS_REDUCE_H
+#pragma once
 
 #include "imperative/ops/loops/folds.h"
 #include "imperative/tensor/tensor.h"
@@ -21,5 +20,3 @@ OL_CHECKED ol_status ol_fold_elements(const ol_fold *fold, const ol_strided *x, 
 // of the same dtype. Records nothing.
 OL_CHECKED ol_status ol_sum_to_shape(const ol_tensor *x, int ndim, const int64_t *shape,
                                      ol_tensor **result);
-
-#endif

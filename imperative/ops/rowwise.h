@@ -1,6 +1,5 @@
 // Runs a loop on each row along one axis, whatever the operands' layouts and dtypes.
-#ifndef OL_IMPERATIVE_OPS_ROWWISE_H
-#define OL_IMPERATIVE_OPS_ROWWISE_H
+#pragma once
 
 #include "imperative/ops/loops/rows.h"
 #include "imperative/tensor/tensor.h"
@@ -19,5 +18,3 @@ typedef struct ol_row_job {
 
 // Passes the gate for reading. Large work releases the GIL and uses threads.
 OL_CHECKED ol_status ol_for_each_row(const ol_row_job *job);
-
-#endif

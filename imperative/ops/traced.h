@@ -1,7 +1,6 @@
 // Recording for copies that their callers make themselves. Nothing is recorded unless a source
 // needs a gradient.
-#ifndef OL_IMPERATIVE_OPS_TRACED_H
-#define OL_IMPERATIVE_OPS_TRACED_H
+#pragma once
 
 #include "imperative/ops/operator.h"
 
@@ -20,5 +19,3 @@ OL_CHECKED ol_status ol_trace_join(const ol_context *context, int64_t count,
 // it. `base` needs a gradient.
 OL_CHECKED ol_status ol_trace_index(const ol_tensor *base, int count, const ol_index *indices,
                                     ol_tensor *made, ol_tensor **result);
-
-#endif

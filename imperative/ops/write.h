@@ -1,6 +1,5 @@
 // Results that go into an existing tensor: NumPy's `out=`, and the in-place operators.
-#ifndef OL_IMPERATIVE_OPS_WRITE_H
-#define OL_IMPERATIVE_OPS_WRITE_H
+#pragma once
 
 #include "imperative/ops/dtypes.h"
 
@@ -17,5 +16,3 @@ OL_CHECKED ol_status ol_write_result(const ol_context *context, const char *name
 // gradient, `target` takes its place in the graph as well as its values.
 OL_CHECKED ol_status ol_update_from(const ol_context *context, const char *name, ol_tensor *result,
                                     ol_tensor *target);
-
-#endif

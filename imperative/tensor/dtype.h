@@ -1,6 +1,5 @@
 // Unchecked look-ups in the table of dtypes. Ask for a trait: the enumerators are in no order.
-#ifndef OL_IMPERATIVE_TENSOR_DTYPE_H
-#define OL_IMPERATIVE_TENSOR_DTYPE_H
+#pragma once
 
 #include <onloan/dtype.h>
 #include <stdbool.h>
@@ -55,5 +54,3 @@ static inline ol_status ol_dtype_check(ol_dtype dtype) {
   if ((unsigned)dtype < OL_DTYPE_COUNT) return OL_OK;
   return ol_fail(OL_ERROR_TYPE, "%d is not a dtype", (int)dtype);
 }
-
-#endif

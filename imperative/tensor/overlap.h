@@ -1,7 +1,6 @@
 // Whether layouts share bytes. It goes by address, since two borrows of one array are different
 // allocations.
-#ifndef OL_IMPERATIVE_TENSOR_OVERLAP_H
-#define OL_IMPERATIVE_TENSOR_OVERLAP_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 
@@ -22,5 +21,3 @@ static inline bool ol_same_elements(const ol_strided *a, const ol_strided *b) {
     if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
   return true;
 }
-
-#endif

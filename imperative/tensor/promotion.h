@@ -1,6 +1,5 @@
 // NumPy's rules of promotion and casting.
-#ifndef OL_IMPERATIVE_TENSOR_PROMOTION_H
-#define OL_IMPERATIVE_TENSOR_PROMOTION_H
+#pragma once
 
 #include "imperative/tensor/dtype.h"
 
@@ -35,5 +34,3 @@ static inline bool ol_casts_same_kind(ol_dtype from, ol_dtype to) {
       [OL_KIND_UNSIGNED] = 1, [OL_KIND_SIGNED] = 2, [OL_KIND_FLOAT] = 3, [OL_KIND_COMPLEX] = 4};
   return ranks[ol_dtypes[from].kind] <= ranks[ol_dtypes[to].kind];
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Arithmetic on shapes and strides. Strides are in bytes.
-#ifndef OL_IMPERATIVE_TENSOR_SHAPE_H
-#define OL_IMPERATIVE_TENSOR_SHAPE_H
+#pragma once
 
 #include "imperative/tensor/dtype.h"
 
@@ -89,5 +88,3 @@ OL_CHECKED ol_status ol_resolve_axes(const char *operation, int count, const int
 // Returns false if it can't be broadcast.
 bool ol_broadcast_strides(const ol_strided *source, int ndim, const int64_t *shape,
                           int64_t *strides);
-
-#endif

@@ -1,6 +1,5 @@
 // The inside of a tensor, and its fast paths.
-#ifndef OL_IMPERATIVE_TENSOR_TENSOR_H
-#define OL_IMPERATIVE_TENSOR_TENSOR_H
+#pragma once
 
 #include "imperative/tensor/shape.h"
 #include "memory/async/gate.h"
@@ -131,5 +130,3 @@ static inline OL_CHECKED ol_status ol_tensor_pass(const ol_tensor *tensor, ol_ac
   OL_TRY(ol_tensor_permit(tensor, &mode));
   return ol_gate_pass(tensor->allocation, mode);
 }
-
-#endif

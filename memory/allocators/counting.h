@@ -1,7 +1,6 @@
 // The inside of the statistics decorator, and of the limit, which extends it: a limit has to count
 // the same bytes, and counting them once keeps a request's path short.
-#ifndef OL_MEMORY_ALLOCATORS_COUNTING_H
-#define OL_MEMORY_ALLOCATORS_COUNTING_H
+#pragma once
 
 #include "memory/allocators/decorator.h"
 #include "memory/allocators/sharded_counter.h"
@@ -54,5 +53,3 @@ ol_status ol_limit_allocate(ol_allocator *self, const ol_request *request, ol_bl
 
 // The same as ol_limit_of, and faster, for a pool directly beneath.
 ol_counting ol_fast_path_of(ol_account *account, ol_allocator *pool);
-
-#endif

@@ -1,6 +1,5 @@
 // The debug allocator's extra services when it serves a place. Any thread.
-#ifndef OL_MEMORY_ALLOCATORS_DEBUG_H
-#define OL_MEMORY_ALLOCATORS_DEBUG_H
+#pragma once
 
 #include <onloan/decorators.h>
 
@@ -30,5 +29,3 @@ void ol_debug_check(ol_allocator *debug, uint64_t since);
 extern _Atomic int ol_debug_output;
 
 _Noreturn void ol_debug_abort(const char *message);
-
-#endif

@@ -1,6 +1,5 @@
 // The patterns that the debug allocator writes around blocks, and into freed ones.
-#ifndef OL_MEMORY_ALLOCATORS_DEBUG_PATTERNS_H
-#define OL_MEMORY_ALLOCATORS_DEBUG_PATTERNS_H
+#pragma once
 
 #include "memory/allocators/poison.h"
 
@@ -40,5 +39,3 @@ static inline bool ol_pattern_is_intact(ol_pattern pattern, const char *data, si
   ol_poison(data, size);
   return is_intact;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // What all decorators share.
-#ifndef OL_MEMORY_ALLOCATORS_DECORATOR_H
-#define OL_MEMORY_ALLOCATORS_DECORATOR_H
+#pragma once
 
 #include "memory/util/arithmetic.h"
 
@@ -29,5 +28,3 @@ ol_status ol_decorator_zero(ol_allocator *self, void *data, size_t size, void *s
 
 // Fails if the size or the alignment is above OL_LARGEST_REQUEST.
 OL_CHECKED ol_status ol_request_check(const ol_request *request);
-
-#endif

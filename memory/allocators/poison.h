@@ -1,6 +1,5 @@
 // Tells AddressSanitizer and Valgrind which bytes may be used.
-#ifndef OL_MEMORY_ALLOCATORS_POISON_H
-#define OL_MEMORY_ALLOCATORS_POISON_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,5 +9,3 @@ bool ol_poison_is_watched(void);
 
 void ol_poison(const void *data, size_t size);
 void ol_unpoison(const void *data, size_t size, bool is_initialised);
-
-#endif

@@ -2,8 +2,7 @@
 //
 // Each thread keeps its own balance and has an allowance. The allowances add up to no more than
 // the peak, so only a thread that passes its own has to look at the others.
-#ifndef OL_MEMORY_ALLOCATORS_SHARDED_COUNTER_H
-#define OL_MEMORY_ALLOCATORS_SHARDED_COUNTER_H
+#pragma once
 
 #include "memory/allocators/shards.h"
 
@@ -55,5 +54,3 @@ bool ol_sharded_counter_reserve(ol_sharded_counter *counter, size_t amount, size
 
 // Ends this thread's reservation, and adds the amount to the count if it is `kept`.
 void ol_sharded_counter_end_reservation(ol_sharded_counter *counter, size_t amount, bool kept);
-
-#endif

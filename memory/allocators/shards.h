@@ -1,7 +1,6 @@
 // An allocator's lock, and a shard of its state for each thread that uses it. The lock is held
 // across fork, so its holder must not call another allocator.
-#ifndef OL_MEMORY_ALLOCATORS_SHARDS_H
-#define OL_MEMORY_ALLOCATORS_SHARDS_H
+#pragma once
 
 #include "memory/util/compiler.h"
 #include "memory/util/list.h"
@@ -49,5 +48,3 @@ static inline ol_shard *ol_shard_find(const ol_shards *shards) {
 
 // Likewise, but gives the thread a zeroed one of `size` bytes if it can. Under the lock.
 ol_shard *ol_shard_obtain(ol_shards *shards, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 // The access gate, which every use of an allocation's bytes passes.
-#ifndef OL_MEMORY_ASYNC_GATE_H
-#define OL_MEMORY_ASYNC_GATE_H
+#pragma once
 
 #include "memory/async/work.h"
 #include "memory/core/allocation.h"
@@ -50,5 +49,3 @@ static inline bool ol_gate_is_exposed(const ol_allocation *allocation) {
   return ol_gate_has_outside_writers(allocation) || allocation->readers ||
          ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
 }
-
-#endif

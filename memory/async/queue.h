@@ -1,6 +1,5 @@
 // The thread that runs queued jobs. It starts with the first job and ends when it has been idle.
-#ifndef OL_MEMORY_ASYNC_QUEUE_H
-#define OL_MEMORY_ASYNC_QUEUE_H
+#pragma once
 
 #include "memory/async/work.h"
 
@@ -22,5 +21,3 @@ void ol_queue_resume(void);
 
 // If the calling thread is the queue's, and has ended its job's claims, another thread takes over.
 void ol_queue_replace_thread(void);
-
-#endif

@@ -1,6 +1,5 @@
 // The inside of pending work, shared with the gate and the queue.
-#ifndef OL_MEMORY_ASYNC_WORK_H
-#define OL_MEMORY_ASYNC_WORK_H
+#pragma once
 
 #include "memory/core/allocation.h"
 #include "memory/util/interval_tree.h"
@@ -65,5 +64,3 @@ OL_CHECKED ol_status ol_work_enqueue(const ol_claim *claims, size_t count, ol_jo
 
 // ol_allocation_wait, without the wait for what other libraries have pending on a device.
 OL_CHECKED ol_status ol_work_wait(ol_allocation *allocation, ol_access_mode mode);
-
-#endif

@@ -1,6 +1,5 @@
 // The blocks that a check holds: their addresses, and the marks that show a stray write.
-#ifndef OL_MEMORY_CONFORMANCE_BLOCKS_H
-#define OL_MEMORY_CONFORMANCE_BLOCKS_H
+#pragma once
 
 #include "memory/conformance/report.h"
 
@@ -28,5 +27,3 @@ size_t ol_extent_find_damage(ol_extent extent, unsigned char mark);
 size_t ol_extent_find_other_than(ol_extent extent, unsigned char value);
 
 bool ol_extent_is_mapped(ol_extent extent);
-
-#endif

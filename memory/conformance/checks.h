@@ -1,6 +1,5 @@
 // The checks, which choose the steps that a trial runs.
-#ifndef OL_MEMORY_CONFORMANCE_CHECKS_H
-#define OL_MEMORY_CONFORMANCE_CHECKS_H
+#pragma once
 
 #include "memory/conformance/trial.h"
 
@@ -39,5 +38,3 @@ static inline ol_step ol_allocation_step(size_t slot, size_t size) {
 }
 
 static inline void ol_run_step(ol_trial *trial, ol_step step) { ol_trial_run(trial, &step, 1); }
-
-#endif

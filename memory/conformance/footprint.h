@@ -1,6 +1,5 @@
 // Measures of the whole process's memory, for leaks that bypass the allocator beneath.
-#ifndef OL_MEMORY_CONFORMANCE_FOOTPRINT_H
-#define OL_MEMORY_CONFORMANCE_FOOTPRINT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -9,5 +8,3 @@ uint32_t ol_malloc_bytes_in_use(void);
 
 // A field of /proc/self/status, such as "RssAnon:", in bytes. 0 if there is none.
 int64_t ol_process_bytes(const char *field);
-
-#endif

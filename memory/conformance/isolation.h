@@ -1,6 +1,5 @@
 // Runs a trial so that a crash or a hang becomes a fault in its report.
-#ifndef OL_MEMORY_CONFORMANCE_ISOLATION_H
-#define OL_MEMORY_CONFORMANCE_ISOLATION_H
+#pragma once
 
 #include "memory/conformance/checks.h"
 
@@ -33,5 +32,3 @@ void ol_shorten(const ol_run *run, ol_report *report);
 
 // Writes the message for a report with a fault.
 void ol_describe(const ol_run *run, const ol_report *report, FILE *text);
-
-#endif

@@ -1,6 +1,5 @@
 // What a check did and what it found. It lives in shared memory, so it outlasts a crash.
-#ifndef OL_MEMORY_CONFORMANCE_REPORT_H
-#define OL_MEMORY_CONFORMANCE_REPORT_H
+#pragma once
 
 #include <onloan/conformance.h>
 #include <stdatomic.h>
@@ -52,5 +51,3 @@ void ol_report_fault(ol_report *report, const char *format, ...)
 // Prints the last few steps, each on a new line. `print_request` may be NULL.
 void ol_report_print_steps(const ol_report *report, ol_request_printer *print_request,
                            void *context, FILE *text);
-
-#endif

@@ -1,6 +1,5 @@
 // A thread that runs one job at a time, and can be watched until the job ends or has to wait.
-#ifndef OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
-#define OL_MEMORY_CONFORMANCE_SECOND_THREAD_H
+#pragma once
 
 #include "memory/os/semaphore.h"
 
@@ -33,5 +32,3 @@ void ol_second_thread_finish_job(ol_second_thread *self);
 void ol_second_thread_run_until_blocked(ol_second_thread *self, int turns);
 
 bool ol_second_thread_is_asleep(ol_second_thread *self);
-
-#endif

@@ -1,7 +1,6 @@
 // Interrupts the calling thread after each instruction, with x86-64's trap flag. That lets a check
 // put another thread's calls at any point of a call, however many cores there are.
-#ifndef OL_MEMORY_CONFORMANCE_SINGLE_STEP_H
-#define OL_MEMORY_CONFORMANCE_SINGLE_STEP_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -15,5 +14,3 @@ void ol_single_step_uninstall(void);
 // Turns stepping on or off for this thread, and returns whether it was on. It never comes on with
 // other processors, ThreadSanitizer, Valgrind or a debugger.
 bool ol_single_step_set(bool is_on);
-
-#endif

@@ -2,8 +2,7 @@
 //   trial.c     the steps
 //   schedule.c  their threads
 //   audit.c     the allocator's creation and end, and what it leaves behind
-#ifndef OL_MEMORY_CONFORMANCE_TRIAL_H
-#define OL_MEMORY_CONFORMANCE_TRIAL_H
+#pragma once
 
 #include "memory/conformance/blocks.h"
 #include "memory/conformance/second_thread.h"
@@ -96,5 +95,3 @@ static inline void ol_trial_note(const ol_trial *trial, const char *activity) {
   atomic_store_explicit(&trial->report->activity, activity, memory_order_relaxed);
   atomic_fetch_add_explicit(&trial->report->progress, 1, memory_order_relaxed);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The inside of an allocation, and the fast paths of its reference count.
-#ifndef OL_MEMORY_CORE_ALLOCATION_H
-#define OL_MEMORY_CORE_ALLOCATION_H
+#pragma once
 
 #include "memory/core/device.h"
 #include "memory/core/object_cache.h"
@@ -91,5 +90,3 @@ static inline bool ol_block_lies_inside(const ol_block *inner, const ol_block *o
   const uintptr_t offset = (uintptr_t)inner->data - (uintptr_t)outer->data;
   return offset <= outer->size && inner->size <= outer->size - offset;
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Borrowing: the one operation that turns foreign memory into an allocation. A borrower is an
 // allocator whose blocks are foreign memory, and it only says how to release a block's owner.
-#ifndef OL_MEMORY_CORE_BORROW_H
-#define OL_MEMORY_CORE_BORROW_H
+#pragma once
 
 #include "memory/core/allocation.h"
 #include "memory/core/hooks.h"
@@ -72,5 +71,3 @@ ol_status ol_refuse_to_allocate(ol_allocator *self, const ol_request *request, o
 static inline bool ol_inside_release(void) {
   return ol_this_thread && ol_this_thread->release_depth > 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Device hooks: all that allocations and the gate know of the places that a device can reach.
-#ifndef OL_MEMORY_CORE_DEVICE_H
-#define OL_MEMORY_CORE_DEVICE_H
+#pragma once
 
 #include <onloan/allocation.h>
 #include <stdint.h>
@@ -18,5 +17,3 @@ typedef struct ol_device_hooks {
 
 // By place kind; NULL where no device reaches the memory. The facade defines it.
 extern const ol_device_hooks *const ol_devices[];
-
-#endif

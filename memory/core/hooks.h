@@ -1,6 +1,5 @@
 // The runtime hooks: all that the C layers need from an interpreter. Without one they do nothing.
-#ifndef OL_MEMORY_CORE_HOOKS_H
-#define OL_MEMORY_CORE_HOOKS_H
+#pragma once
 
 #include "memory/util/compiler.h"
 
@@ -80,5 +79,3 @@ static inline void ol_observe(ol_event_kind kind, ol_place place, const void *id
 // Releases the GIL if it has to wait, and fails with OL_ERROR_HOST on Ctrl-C.
 OL_CHECKED ol_status ol_wait_until(pthread_cond_t *signal, pthread_mutex_t *mutex,
                                    bool (*done)(void *context), void *context);
-
-#endif

@@ -1,6 +1,5 @@
 // Heap memory for small bookkeeping objects, recycled through per-thread lists.
-#ifndef OL_MEMORY_CORE_OBJECT_CACHE_H
-#define OL_MEMORY_CORE_OBJECT_CACHE_H
+#pragma once
 
 #include "memory/core/thread_state.h"
 
@@ -43,5 +42,3 @@ static inline void ol_object_free(void *object, size_t size) {
   }
   free(object);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Places as indices into per-place tables.
-#ifndef OL_MEMORY_CORE_PLACE_H
-#define OL_MEMORY_CORE_PLACE_H
+#pragma once
 
 #include <onloan/place.h>
 
@@ -26,5 +25,3 @@ static inline ol_place ol_place_at(int index) {
   if (index < OL_PLACE_CUDA) return ol_place_of((ol_place_kind)index, 0);
   return ol_place_of(OL_PLACE_CUDA, index - OL_PLACE_CUDA);
 }
-
-#endif

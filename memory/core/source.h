@@ -1,6 +1,5 @@
 // The sources at the bottom of the chains of the places other than CPUPlace. Each lives for ever.
-#ifndef OL_MEMORY_CORE_SOURCE_H
-#define OL_MEMORY_CORE_SOURCE_H
+#pragma once
 
 #include <onloan/allocator.h>
 
@@ -15,5 +14,3 @@ OL_CHECKED ol_status ol_cuda_source(ol_place place, ol_allocator **source);
 // Whether `address` lies in a live block of SharedPlace, or of CUDAPinnedPlace.
 bool ol_shared_source_holds(const void *address);
 bool ol_pinned_source_holds(const void *address);
-
-#endif

@@ -1,6 +1,5 @@
 // The gauges and counts behind ol_stats.
-#ifndef OL_MEMORY_CORE_STATISTICS_H
-#define OL_MEMORY_CORE_STATISTICS_H
+#pragma once
 
 #include "memory/core/hooks.h"
 #include "memory/core/thread_state.h"
@@ -27,5 +26,3 @@ static inline void ol_count_copy(ol_place destination, size_t size, const char *
   ol_counter_add(destination, OL_COUNTER_COPIED, (int64_t)size);
   ol_observe(OL_EVENT_COPY, destination, NULL, size, reason);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // What each thread keeps to itself, so that hot paths share no cache line and take no lock.
-#ifndef OL_MEMORY_CORE_THREAD_STATE_H
-#define OL_MEMORY_CORE_THREAD_STATE_H
+#pragma once
 
 #include "memory/core/place.h"
 #include "memory/util/compiler.h"
@@ -55,5 +54,3 @@ static inline void ol_counter_add(ol_place place, ol_counter counter, int64_t am
 }
 
 int64_t ol_counter_total(ol_place place, ol_counter counter);
-
-#endif

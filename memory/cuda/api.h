@@ -1,7 +1,6 @@
 // The part of the CUDA driver API that onloan uses, declared here so that the build needs no
 // toolkit. tests/cuda/check_api.c compiles every line against NVIDIA's cuda.h.
-#ifndef OL_MEMORY_CUDA_API_H
-#define OL_MEMORY_CUDA_API_H
+#pragma once
 
 #include <stddef.h>
 
@@ -81,5 +80,3 @@ typedef struct ol_cuda_api {
   OL_CUDA_FUNCTIONS(OL_ROW)
 #undef OL_ROW
 } ol_cuda_api;
-
-#endif

@@ -1,6 +1,5 @@
 // The CUDA driver, loaded at first use, and the primary context of each device. Any thread.
-#ifndef OL_MEMORY_CUDA_DRIVER_H
-#define OL_MEMORY_CUDA_DRIVER_H
+#pragma once
 
 #include "memory/cuda/api.h"
 #include "memory/util/compiler.h"
@@ -58,5 +57,3 @@ static inline OL_CHECKED ol_status ol_cuda_check(ol_cu_result result, const char
 }
 
 static inline ol_cu_address ol_cuda_address(const void *data) { return (uintptr_t)data; }
-
-#endif

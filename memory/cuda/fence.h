@@ -1,8 +1,7 @@
 // Fences: events behind the work that a set of streams has been given so far. A set has the bits of
 // memory/cuda/streams.h. With OL_UNKNOWN_STREAM it is the whole device, and marking that
 // invalidates any graph capture; nothing else here does. Any thread.
-#ifndef OL_MEMORY_CUDA_FENCE_H
-#define OL_MEMORY_CUDA_FENCE_H
+#pragma once
 
 #include "memory/cuda/streams.h"
 
@@ -32,5 +31,3 @@ bool ol_fence_legacy_stream(int device, ol_cu_stream stream);
 // Waits for all the work that the device has been given, and leaves captures intact unless the
 // device is full. It is slower than a fence, and can't be interrupted.
 OL_CHECKED ol_status ol_drain_device(int device);
-
-#endif

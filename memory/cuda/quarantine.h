@@ -1,8 +1,7 @@
 // The decorator that keeps a freed block of CUDAPlace or CUDAPinnedPlace from reuse until the
 // streams that may use it have finished the work that they had by then. A free never calls the
 // driver, so it is safe in a driver's callback: later allocations do that. Any thread.
-#ifndef OL_MEMORY_CUDA_QUARANTINE_H
-#define OL_MEMORY_CUDA_QUARANTINE_H
+#pragma once
 
 #include <onloan/allocator.h>
 #include <stdint.h>
@@ -13,5 +12,3 @@ ol_allocator *ol_quarantine_of(ol_place place, ol_allocator *pool);
 // ol_free for a block that only `streams` may be using, which may be none. To a quarantine beneath
 // `allocator`, a plain ol_free means OL_UNKNOWN_STREAM.
 void ol_free_after(ol_allocator *allocator, const ol_block *block, uint64_t streams);
-
-#endif

@@ -1,7 +1,6 @@
 // Stream contexts: the streams that onloan's own device work runs on, each with a ring of pinned
 // slots. One is idle whenever nobody holds it. Any thread.
-#ifndef OL_MEMORY_CUDA_STREAM_CONTEXT_H
-#define OL_MEMORY_CUDA_STREAM_CONTEXT_H
+#pragma once
 
 #include "memory/cuda/driver.h"
 
@@ -26,5 +25,3 @@ OL_CHECKED ol_status ol_stream_context_need_ring(ol_stream_context *context);
 // Waits for all that was given to the stream, releases it and leaves the device. Returns `status`,
 // the caller's so far, unless that is OL_OK and the work fails.
 OL_CHECKED ol_status ol_stream_context_finish(ol_stream_context *context, ol_status status);
-
-#endif

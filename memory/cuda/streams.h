@@ -3,8 +3,7 @@
 // Using a destroyed stream's handle is undefined, and nobody reports a stream's end. So only
 // streams that live for ever are tracked: the legacy default stream, which also stands for every
 // blocking stream because it waits for them all, and a framework's fixed pool. Any thread.
-#ifndef OL_MEMORY_CUDA_STREAMS_H
-#define OL_MEMORY_CUDA_STREAMS_H
+#pragma once
 
 #include "memory/core/device.h"
 #include "memory/cuda/driver.h"
@@ -42,5 +41,3 @@ uint64_t ol_stream_bit(int device, ol_cu_stream stream);
 
 // Whether work given to the stream would join or invalidate a graph capture. Inside a CUDA scope.
 bool ol_stream_is_capturing(ol_cu_stream stream);
-
-#endif

@@ -1,6 +1,5 @@
 // The facade's calls that aren't public.
-#ifndef OL_MEMORY_FACADE_FACADE_H
-#define OL_MEMORY_FACADE_FACADE_H
+#pragma once
 
 #include <onloan/facade.h>
 
@@ -9,5 +8,3 @@ typedef ol_status ol_place_decorator(ol_allocator *base, bool is_default, ol_all
 
 // Puts a decorator on whatever serves the place, now or after ol_place_install. NULL removes it.
 OL_CHECKED ol_status ol_place_decorate(ol_place place, ol_place_decorator *decorate);
-
-#endif

@@ -1,6 +1,5 @@
 // The one atfork handler. Modules join it at a stage, which fixes the order of their locks.
-#ifndef OL_MEMORY_OS_FORK_H
-#define OL_MEMORY_OS_FORK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -31,5 +30,3 @@ typedef struct ol_fork_handler {
 
 // Call from an OL_AT_LOAD function, with a static handler.
 void ol_fork_register(ol_fork_stage stage, ol_fork_handler *handler);
-
-#endif

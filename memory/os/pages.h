@@ -1,6 +1,5 @@
 // The allocators' calls to the operating system. All work from any thread.
-#ifndef OL_MEMORY_OS_PAGES_H
-#define OL_MEMORY_OS_PAGES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,5 +23,3 @@ bool ol_pages_protect(void *data, size_t size, bool accessible);
 
 // Acts as a full fence on every thread of the process. False where the system can't do that.
 bool ol_fence_all_threads(void);
-
-#endif

@@ -1,6 +1,5 @@
 // The processors that a thread may run on.
-#ifndef OL_MEMORY_OS_PROCESSORS_H
-#define OL_MEMORY_OS_PROCESSORS_H
+#pragma once
 
 #include <sched.h>
 
@@ -16,5 +15,3 @@ int ol_find_processors(ol_processors *processors);
 
 // Moves the calling thread to `wanted`, unless `*current`, which it updates, says that it is there.
 void ol_move_to_processors(const ol_processors *wanted, ol_processors *current);
-
-#endif

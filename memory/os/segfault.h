@@ -1,6 +1,5 @@
 // Accesses to protected pages.
-#ifndef OL_MEMORY_OS_SEGFAULT_H
-#define OL_MEMORY_OS_SEGFAULT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -10,5 +9,3 @@ typedef bool ol_segfault_handler(const char *address);
 
 // The process has one `handler`. Calling again puts it back in front of any installed since.
 void ol_catch_segfaults(ol_segfault_handler *handler);
-
-#endif

@@ -1,6 +1,5 @@
 // Background threads, which start when they are needed and end when they have been idle.
-#ifndef OL_MEMORY_OS_THREAD_H
-#define OL_MEMORY_OS_THREAD_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -35,5 +34,3 @@ bool ol_background_is_caller(const ol_background_thread *self);
 
 // For a fork's child, which has the thread only if that is the one that forked.
 void ol_background_reset_in_child(ol_background_thread *self);
-
-#endif

@@ -1,6 +1,5 @@
 // The clock, and ways to wait. All work from any thread.
-#ifndef OL_MEMORY_OS_WAIT_H
-#define OL_MEMORY_OS_WAIT_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -15,5 +14,3 @@ bool ol_wait_briefly(pthread_cond_t *signal, pthread_mutex_t *mutex, int millise
 // One round of a busy wait, which spins, later yields, and at last sleeps between rounds. `*start`
 // is 0 before the first round. Returns the nanoseconds that the wait has lasted.
 int64_t ol_back_off(int64_t *start);
-
-#endif

@@ -1,7 +1,6 @@
 // The segments that this process owns, by size class: reuse of their blocks, and their removal.
 // Calls need the shared source's lock.
-#ifndef OL_MEMORY_SHARED_BINS_H
-#define OL_MEMORY_SHARED_BINS_H
+#pragma once
 
 #include "memory/shared/segments.h"
 
@@ -28,5 +27,3 @@ void ol_bins_make_room(size_t size);
 
 // A forked child owns nothing.
 void ol_bins_reset_in_child(void);
-
-#endif

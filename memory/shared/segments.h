@@ -1,7 +1,6 @@
 // The segments that this process has mapped, and its holds on their blocks.
 // Calls need the shared source's lock.
-#ifndef OL_MEMORY_SHARED_SEGMENTS_H
-#define OL_MEMORY_SHARED_SEGMENTS_H
+#pragma once
 
 #include "memory/shared/store.h"
 #include "memory/util/interval_tree.h"
@@ -61,5 +60,3 @@ void ol_segment_release(ol_segment *segment, uint32_t block);
 
 // Before a fork: the child holds whatever this process does, from its first instant.
 void ol_segment_hold_for_child(const ol_segment *segment);
-
-#endif

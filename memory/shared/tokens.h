@@ -1,7 +1,6 @@
 // Transfer tokens keep a block busy while a handle to it travels, whatever becomes of the sender.
 // Calls need the shared source's lock.
-#ifndef OL_MEMORY_SHARED_TOKENS_H
-#define OL_MEMORY_SHARED_TOKENS_H
+#pragma once
 
 #include "memory/shared/store.h"
 
@@ -23,5 +22,3 @@ void ol_token_finish(ol_store *store, uint32_t segment, uint32_t block);
 
 // Redeems every token of the group, and takes no hold.
 void ol_tokens_cancel(ol_store *store, uint64_t group);
-
-#endif

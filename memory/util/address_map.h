@@ -1,6 +1,5 @@
 // A hash table from addresses to pointers. All zeros is an empty map. It takes no lock.
-#ifndef OL_MEMORY_UTIL_ADDRESS_MAP_H
-#define OL_MEMORY_UTIL_ADDRESS_MAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ void *ol_address_map_find(const ol_address_map *map, const void *key);
 void *ol_address_map_remove(ol_address_map *map, const void *key);
 
 static inline void ol_address_map_destroy(ol_address_map *map) { free(map->slots); }
-
-#endif

@@ -1,6 +1,5 @@
 // Small helpers for integers.
-#ifndef OL_MEMORY_UTIL_ARITHMETIC_H
-#define OL_MEMORY_UTIL_ARITHMETIC_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ static inline uint64_t ol_hash(uint64_t value) {
   const uint64_t golden_ratio = UINT64_C(0x9E3779B97F4A7C15), spread = value * golden_ratio;
   return (spread ^ spread >> 32) * golden_ratio;
 }
-
-#endif

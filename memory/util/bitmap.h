@@ -1,6 +1,5 @@
 // Ranges of bits in an array of words. A range is [first, end).
-#ifndef OL_MEMORY_UTIL_BITMAP_H
-#define OL_MEMORY_UTIL_BITMAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -50,5 +49,3 @@ static inline size_t ol_log_scale(uint64_t value, int precision) {
   const int shift = (__builtin_clzll(value | UINT64_C(1) << precision) ^ 63) - precision;
   return ((size_t)shift << precision) + (size_t)(value >> shift);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The compiler extensions that the hot paths use.
-#ifndef OL_MEMORY_UTIL_COMPILER_H
-#define OL_MEMORY_UTIL_COMPILER_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -34,5 +33,3 @@
 #define ol_load_acquire(atomic) atomic_load_explicit(atomic, memory_order_acquire)
 #define ol_store_relaxed(atomic, value) atomic_store_explicit(atomic, value, memory_order_relaxed)
 #define ol_store_release(atomic, value) atomic_store_explicit(atomic, value, memory_order_release)
-
-#endif

@@ -1,7 +1,6 @@
 // A set of address ranges, each with a sequence number, that finds overlaps in logarithmic time. It
 // allocates nothing, and takes no lock.
-#ifndef OL_MEMORY_UTIL_INTERVAL_TREE_H
-#define OL_MEMORY_UTIL_INTERVAL_TREE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -26,5 +25,3 @@ static inline ol_interval *ol_intervals_at(ol_interval *set, const void *address
   const ol_interval byte = {(uintptr_t)address, (uintptr_t)address + 1, UINT64_MAX};
   return ol_intervals_find(set, &byte);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Doubly linked lists whose links live inside their members. All zeros is an empty list.
-#ifndef OL_MEMORY_UTIL_LIST_H
-#define OL_MEMORY_UTIL_LIST_H
+#pragma once
 
 #include <stddef.h>
 
@@ -22,5 +21,3 @@ static inline void ol_list_remove(ol_list *list, const ol_link *link) {
   *(link->previous ? &link->previous->next : &list->first) = link->next;
   *(link->next ? &link->next->previous : &list->last) = link->previous;
 }
-
-#endif

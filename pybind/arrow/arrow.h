@@ -1,6 +1,5 @@
 // Arrow's PyCapsule interface.
-#ifndef OL_PYBIND_ARROW_ARROW_H
-#define OL_PYBIND_ARROW_ARROW_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -40,5 +39,3 @@ int ol_py_set_up_arrow(void);
 #define OL_PY_ARROW_SCHEMA "arrow_schema"
 #define OL_PY_ARROW_ARRAY "arrow_array"
 #define OL_PY_ARROW_STREAM "arrow_array_stream"
-
-#endif

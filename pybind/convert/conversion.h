@@ -1,6 +1,5 @@
 // The steps of the one conversion, which the files of this folder share.
-#ifndef OL_PYBIND_CONVERT_CONVERSION_H
-#define OL_PYBIND_CONVERT_CONVERSION_H
+#pragma once
 
 #include "pybind/convert/to_variable.h"
 
@@ -135,5 +134,3 @@ int ol_py_take_dataset(PyObject *value, ol_py_conversion *self, ol_tensor **tens
 
 // Stacks the tuple `items`, which come from a sequence.
 ol_tensor *ol_py_stack_items(PyObject *items, ol_py_conversion *self);
-
-#endif

@@ -1,6 +1,5 @@
 // Tables, column by column.
-#ifndef OL_PYBIND_CONVERT_TABLES_H
-#define OL_PYBIND_CONVERT_TABLES_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -11,5 +10,3 @@ PyObject *ol_py_table_columns(PyObject *value);
 // For an Arrow column of several chunks that can each be shared: a new list of read-only Variables,
 // one for each, any of which keeps all alive. Otherwise None, and no stream has been used up.
 PyObject *ol_py_share_chunks(PyObject *value);
-
-#endif

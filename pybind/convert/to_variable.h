@@ -1,7 +1,6 @@
 // Python values as tensors. Every way in goes through these calls, and so has the same rules for
 // numbers, missing values, masks and units. A call that returns a tensor gives one reference.
-#ifndef OL_PYBIND_CONVERT_TO_VARIABLE_H
-#define OL_PYBIND_CONVERT_TO_VARIABLE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -39,5 +38,3 @@ ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, cons
 
 // `destination[...] = value`
 int ol_py_assign(ol_tensor *destination, PyObject *value, bool non_blocking);
-
-#endif

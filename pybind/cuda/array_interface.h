@@ -1,6 +1,5 @@
 // Version 3 of `__cuda_array_interface__`, both ways.
-#ifndef OL_PYBIND_CUDA_ARRAY_INTERFACE_H
-#define OL_PYBIND_CUDA_ARRAY_INTERFACE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -10,5 +9,3 @@ PyObject *ol_py_variable_cuda_array_interface(PyObject *self, void *closure);
 // Returns 1 with a tensor that shares the value's device memory, which may be unaligned, or 0 if
 // the value has no such interface.
 int ol_py_take_cuda_array(PyObject *value, ol_tensor **tensor);
-
-#endif

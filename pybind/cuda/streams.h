@@ -1,6 +1,5 @@
 // Finds the streams of the libraries that device memory is exchanged with.
-#ifndef OL_PYBIND_CUDA_STREAMS_H
-#define OL_PYBIND_CUDA_STREAMS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -13,5 +12,3 @@ int ol_py_track_streams(ol_place place);
 // stream: for a struct from an exchange table, and for one from `__dlpack__`.
 int ol_py_order_import(const ol_tensor *view, const DLPackExchangeAPI *table);
 int ol_py_order_capsule_import(const ol_tensor *view, PyObject *producer);
-
-#endif

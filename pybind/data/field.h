@@ -1,6 +1,5 @@
 // onloan.data.Field as the C layer takes it, and the leaves of a batch as Python gets them.
-#ifndef OL_PYBIND_DATA_FIELD_H
-#define OL_PYBIND_DATA_FIELD_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -27,5 +26,3 @@ static inline ol_dtype ol_py_field_dtype(const ol_py_field *self) {
 // A Variable, or a pair of them if there is a mask, each through `output` unless that is None.
 // Steals the tensors.
 PyObject *ol_py_leaf_steal(ol_tensor *values, ol_tensor *mask, PyObject *output);
-
-#endif

@@ -1,6 +1,5 @@
 // One leaf of every sample as one batch.
-#ifndef OL_PYBIND_DATA_LEAVES_H
-#define OL_PYBIND_DATA_LEAVES_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -16,5 +15,3 @@ typedef struct ol_py_destination {
 // what fails, sets `culprit` to its index.
 PyObject *ol_py_stack_leaves(PyObject *leaves, PyObject *field,
                              const ol_py_destination *destination, Py_ssize_t *culprit);
-
-#endif

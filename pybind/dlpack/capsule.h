@@ -1,6 +1,5 @@
 // DLPack's capsules: making them, and taking the struct out of them.
-#ifndef OL_PYBIND_DLPACK_CAPSULE_H
-#define OL_PYBIND_DLPACK_CAPSULE_H
+#pragma once
 
 #include "pybind/support/arguments.h"
 
@@ -31,5 +30,3 @@ static inline int ol_py_parse_copy(PyObject *value, ol_copy_rule *rule) {
 
 // The array that the struct keeps alive, if NumPy exported it; or NULL.
 PyObject *ol_py_exporting_array(ol_dlpack managed);
-
-#endif

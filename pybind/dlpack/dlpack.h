@@ -1,6 +1,5 @@
 // DLPack objects as the rest of the extension meets them.
-#ifndef OL_PYBIND_DLPACK_DLPACK_H
-#define OL_PYBIND_DLPACK_DLPACK_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -18,5 +17,3 @@ PyObject *ol_py_variable_from_dlpack(struct DLManagedTensorVersioned *managed);
 // For the capsule that np.from_dlpack leaves as an array's base. Sets `array` if NumPy exported the
 // memory, or `allocation` if onloan did; the capsule keeps either alive. Never fails.
 void ol_py_look_inside_capsule(PyObject *capsule, PyObject **array, ol_allocation **allocation);
-
-#endif

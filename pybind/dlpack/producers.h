@@ -1,7 +1,6 @@
 // What a producer's type tells a consumer: its exchange table, and the states of its tensors that
 // DLPack would lose.
-#ifndef OL_PYBIND_DLPACK_PRODUCERS_H
-#define OL_PYBIND_DLPACK_PRODUCERS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -37,5 +36,3 @@ bool ol_py_peek_tensor(PyObject *value, ol_strided *elements, int64_t *strides, 
 
 // Raises BufferError for a view whose memory holds the negatives of its values.
 int ol_py_refuse_negated(PyObject *value);
-
-#endif

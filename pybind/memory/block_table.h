@@ -1,7 +1,6 @@
 // Blocks by address, for callers that are handed back only the address. Calls work from any
 // thread, attached or not, and set no exception.
-#ifndef OL_PYBIND_MEMORY_BLOCK_TABLE_H
-#define OL_PYBIND_MEMORY_BLOCK_TABLE_H
+#pragma once
 
 #include <onloan/allocator.h>
 
@@ -15,5 +14,3 @@ bool ol_block_table_add(const ol_owned_block *owned);
 
 // False if the table has no block at `data`.
 bool ol_block_table_find(const void *data, bool removes, ol_owned_block *owned);
-
-#endif

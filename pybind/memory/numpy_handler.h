@@ -1,6 +1,5 @@
 // NEP 49 handlers, which give NumPy's own arrays their memory from a place's allocators.
-#ifndef OL_PYBIND_MEMORY_NUMPY_HANDLER_H
-#define OL_PYBIND_MEMORY_NUMPY_HANDLER_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -20,5 +19,3 @@ ol_py_handler *ol_py_handler_in(PyObject *capsule);
 
 // Passes its later requests on to `outer`, for a task whose handler can't be replaced from here.
 void ol_py_cancel_handler(ol_py_handler *handler);
-
-#endif

@@ -1,7 +1,6 @@
 // The line of Python that an event is attributed to. Calls work from any thread, run no Python
 // code, and leave any pending exception alone.
-#ifndef OL_PYBIND_MEMORY_SOURCE_LINES_H
-#define OL_PYBIND_MEMORY_SOURCE_LINES_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -20,5 +19,3 @@ int ol_py_import_depth(void);
 // The arguments for "OiO" in Py_BuildValue: the file, the number and the function.
 #define OL_PY_LINE_FIELDS(line)                                                                    \
   (line).file ? (line).file : Py_None, (line).number, (line).file ? (line).function : Py_None
-
-#endif

@@ -1,6 +1,5 @@
 // Single elements: the values that indexing gives, and stores that need no view.
-#ifndef OL_PYBIND_METHODS_ELEMENTS_H
-#define OL_PYBIND_METHODS_ELEMENTS_H
+#pragma once
 
 #include "pybind/variable/variable.h"
 
@@ -17,5 +16,3 @@ static inline PyObject *ol_py_element_steal(ol_tensor *tensor) {
 // Stores a number that converts simply. Returns 1 if it did, and 0 if the general assignment must
 // convert the value or refuse the write.
 int ol_py_store_element(const ol_tensor *base, char *address, PyObject *value);
-
-#endif

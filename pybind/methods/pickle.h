@@ -1,6 +1,5 @@
 // What pickles, copies and handles keep of a Variable besides its elements.
-#ifndef OL_PYBIND_METHODS_PICKLE_H
-#define OL_PYBIND_METHODS_PICKLE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -9,5 +8,3 @@ PyObject *ol_py_traits_of(PyObject *variable);
 
 // ol_py_variable_steal of a new tensor, which then takes on `traits`.
 PyObject *ol_py_variable_steal_with_traits(ol_tensor *tensor, PyObject *traits);
-
-#endif

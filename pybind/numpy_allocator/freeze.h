@@ -1,6 +1,5 @@
 // Counted freezes of an array's writeable flag.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_FREEZE_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_FREEZE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -24,5 +23,3 @@ static inline int ol_py_is_writable(PyArrayObject *array) {
   if (OL_UNLIKELY((unsigned)PyArray_FLAGS(array) & OL_NPY_WARN_ON_WRITE)) return 0;
   return OL_LIKELY(PyArray_ISWRITEABLE(array)) ? 1 : ol_py_was_writable(array);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // NumpyAllocator: the borrower of NumPy's buffers.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_NUMPY_ALLOCATOR_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_NUMPY_ALLOCATOR_H
+#pragma once
 
 #include "pybind/numpy_allocator/freeze.h"
 #include "pybind/numpy_allocator/pins.h"
@@ -46,5 +45,3 @@ static inline ol_strided ol_py_array_elements(PyArrayObject *array, ol_dtype dty
                       (const int64_t *)PyArray_DIMS(array),
                       (const int64_t *)PyArray_STRIDES(array)};
 }
-
-#endif

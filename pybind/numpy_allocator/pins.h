@@ -1,6 +1,5 @@
 // Finding what really owns borrowed memory, and keeping it from moving or freeing that memory.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_PINS_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_PINS_H
+#pragma once
 
 #include "pybind/numpy_allocator/resize_guard.h"
 #include "pybind/numpy_allocator/weak_pin.h"
@@ -70,5 +69,3 @@ static inline PyArrayObject *ol_py_root_array(PyArrayObject *array) {
     array = (PyArrayObject *)PyArray_BASE(array);
   return array;
 }
-
-#endif

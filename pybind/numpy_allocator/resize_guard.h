@@ -2,8 +2,7 @@
 // - ctypes.resize ignores exports, but refuses an object that says it doesn't own its memory.
 // - The collector clears the weak references to a subclass of ndarray even if a finalizer then
 //   resurrects it. NumPy also refuses to resize an array that has a base, and None reads as none.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_RESIZE_GUARD_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_RESIZE_GUARD_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -15,5 +14,3 @@ int ol_py_guard_resize(PyObject *object, ol_py_resize_guard **guard);
 
 // Never fails.
 void ol_py_release_resize_guard(ol_py_resize_guard *guard);
-
-#endif

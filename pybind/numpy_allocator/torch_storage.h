@@ -1,7 +1,6 @@
 // The pin on a torch tensor's memory. A reference to the tensor is none: `tensor.data = other`
 // drops its storage, and `resize_` and `share_memory_` free the storage's memory.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_TORCH_STORAGE_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_TORCH_STORAGE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -17,5 +16,3 @@ int ol_py_read_torch_storage(PyObject *storage, ol_block *block);
 // An object that keeps the memory at `address` valid, which lies in the tensor's storage. The
 // storage is on the host, and is never resizable again, as after `tensor.numpy()`.
 PyObject *ol_py_pin_torch_storage(PyObject *tensor, PyObject *storage, const void *address);
-
-#endif

@@ -1,7 +1,6 @@
 // The weak reference that makes an owning array's resize(refcheck=False) raise. Allocating one is a
 // quarter of a borrow's cost, so they are reused.
-#ifndef OL_PYBIND_NUMPY_ALLOCATOR_WEAK_PIN_H
-#define OL_PYBIND_NUMPY_ALLOCATOR_WEAK_PIN_H
+#pragma once
 
 #include "pybind/support/cpython_compat.h"
 #include "pybind/support/free_list.h"
@@ -25,5 +24,3 @@ static inline void ol_py_release_weak_pin(PyObject *pin) {
   else
     Py_DECREF(pin);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Elementwise operators on Python values.
-#ifndef OL_PYBIND_OPS_ELEMENTWISE_H
-#define OL_PYBIND_OPS_ELEMENTWISE_H
+#pragma once
 
 #include "pybind/ops/operands.h"
 
@@ -9,5 +8,3 @@ PyObject *ol_py_apply(ol_elementwise op, PyObject *const *values, PyObject *out)
 
 // Whether an operator stands in for this ufunc of NumPy's, called with so many operands.
 bool ol_py_find_ufunc(const PyObject *ufunc, Py_ssize_t operand_count, ol_elementwise *op);
-
-#endif

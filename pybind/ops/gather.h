@@ -1,6 +1,5 @@
 // Subscripts that hold index arrays or masks.
-#ifndef OL_PYBIND_OPS_GATHER_H
-#define OL_PYBIND_OPS_GATHER_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -15,5 +14,3 @@ PyObject *ol_py_gather(PyObject *self, PyObject *key);
 
 // `self[items] = value`, likewise; in numpy_assignment.c.
 int ol_py_scatter(PyObject *self, Py_ssize_t count, PyObject *const *items, PyObject *value);
-
-#endif

@@ -1,6 +1,5 @@
 // What other files need of the operators of networks.
-#ifndef OL_PYBIND_OPS_NETWORK_H
-#define OL_PYBIND_OPS_NETWORK_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -9,5 +8,3 @@ PyObject *ol_py_matmul(PyObject *a, PyObject *b, PyObject *out);
 
 // Fills in the hook through which large products reach NumPy's BLAS.
 int ol_py_use_numpy_blas(PyObject *module);
-
-#endif

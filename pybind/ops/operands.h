@@ -1,6 +1,5 @@
 // Python values as the operands of an operator.
-#ifndef OL_PYBIND_OPS_OPERANDS_H
-#define OL_PYBIND_OPS_OPERANDS_H
+#pragma once
 
 #include "pybind/runtime/scope.h"
 #include "pybind/variable/variable.h"
@@ -55,5 +54,3 @@ static inline const ol_context *ol_py_context_of(PyObject *variable) {
   const ol_tensor *tensor = ol_py_tensor(variable);
   return ol_py_context_for(1, &tensor);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // What operators that are both functions and methods share: their arguments, and NumPy's `out`.
-#ifndef OL_PYBIND_OPS_RESULTS_H
-#define OL_PYBIND_OPS_RESULTS_H
+#pragma once
 
 #include "pybind/support/arguments.h"
 
@@ -21,5 +20,3 @@ static inline PyObject *ol_py_deliver(const char *name, PyObject *result, PyObje
 // method's, which lacks the first name. `self` is the module or the Variable.
 int ol_py_parse_either(ol_py_signature signatures[2], PyObject *self, PyObject *const *args,
                        Py_ssize_t nargs, PyObject *kwnames, PyObject **values);
-
-#endif

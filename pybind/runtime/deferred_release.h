@@ -1,6 +1,5 @@
 // Releases that a thread without the GIL has left for one that has it.
-#ifndef OL_PYBIND_RUNTIME_DEFERRED_RELEASE_H
-#define OL_PYBIND_RUNTIME_DEFERRED_RELEASE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -25,5 +24,3 @@ void ol_py_drain_deferred_releases(void);
 
 // Also waits for those that other threads have begun to end.
 int ol_py_complete_deferred_releases(void);
-
-#endif

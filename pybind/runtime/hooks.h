@@ -1,6 +1,5 @@
 // The runtime hooks, for CPython.
-#ifndef OL_PYBIND_RUNTIME_HOOKS_H
-#define OL_PYBIND_RUNTIME_HOOKS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -12,5 +11,3 @@ bool ol_py_is_attached(void);
 
 // ol_borrow_end, with any pending exception set aside meanwhile.
 void ol_py_end_borrow(ol_borrow *borrow);
-
-#endif

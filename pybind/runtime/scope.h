@@ -1,6 +1,5 @@
 // The context that `guard` and `no_grad` give the running thread or asyncio task.
-#ifndef OL_PYBIND_RUNTIME_SCOPE_H
-#define OL_PYBIND_RUNTIME_SCOPE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -15,5 +14,3 @@ static inline ol_context ol_py_context(void) {
   if (!ol_load_relaxed(&ol_py_live_scopes)) return (ol_context){.place = ol_cpu_place()};
   return ol_py_scoped_context();
 }
-
-#endif

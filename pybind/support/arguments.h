@@ -1,6 +1,5 @@
 // Arguments of vectorcall functions.
-#ifndef OL_PYBIND_SUPPORT_ARGUMENTS_H
-#define OL_PYBIND_SUPPORT_ARGUMENTS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -56,5 +55,3 @@ int ol_py_parse_integers(PyObject *value, const char *what, ol_py_integers *inte
 // The same, for methods that take either `(2, 3)` or `2, 3`.
 int ol_py_parse_spread_integers(PyObject *const *args, Py_ssize_t nargs, const char *what,
                                 ol_py_integers *integers);
-
-#endif

@@ -1,7 +1,6 @@
 // What every file of the extension includes first. Unless a function says otherwise, it needs an
 // attached thread, and reports failure as NULL or -1 with a Python exception set.
-#ifndef OL_PYBIND_SUPPORT_CORE_H
-#define OL_PYBIND_SUPPORT_CORE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -65,5 +64,3 @@ Py_ssize_t ol_py_find_definition(PyTypeObject *type, PyObject *name);
 
 // A weak reference's object as a new reference, or NULL with no exception if it's gone.
 PyObject *ol_py_dereference(PyObject *weak);
-
-#endif

@@ -1,6 +1,5 @@
 // Every use of CPython's private API, each beside its public equivalent.
-#ifndef OL_PYBIND_SUPPORT_CPYTHON_COMPAT_H
-#define OL_PYBIND_SUPPORT_CPYTHON_COMPAT_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -99,5 +98,4 @@ static inline PyObject *ol_py_incref_shared(PyObject *object) { return Py_NewRef
 static inline void ol_py_decref_shared(PyObject *object) { Py_XDECREF(object); }
 static inline void ol_py_immortalize(void *object) { (void)object; }
 
-#endif
 #endif

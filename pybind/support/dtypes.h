@@ -1,6 +1,5 @@
 // Between NumPy's dtypes and onloan's.
-#ifndef OL_PYBIND_SUPPORT_DTYPES_H
-#define OL_PYBIND_SUPPORT_DTYPES_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -30,5 +29,3 @@ static inline PyArray_Descr *ol_py_descr_of(ol_dtype dtype) {
 
 // Anything that np.dtype takes. Leaves `dtype` alone if `value` is NULL or None.
 int ol_py_parse_dtype(PyObject *value, ol_dtype *dtype);
-
-#endif

@@ -1,6 +1,5 @@
 // Dead objects of one type, kept for reuse under the GIL.
-#ifndef OL_PYBIND_SUPPORT_FREE_LIST_H
-#define OL_PYBIND_SUPPORT_FREE_LIST_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -42,5 +41,3 @@ static inline void ol_py_free_list_push(ol_py_free_list *free_list, PyObject *ob
     type->tp_free(object);
   Py_DECREF(type);
 }
-
-#endif

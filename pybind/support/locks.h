@@ -1,7 +1,6 @@
 // Locks on the bindings' static state, where there is no GIL to guard it. Run no Python code under
 // one, and keep the state consistent wherever the thread may block.
-#ifndef OL_PYBIND_SUPPORT_LOCKS_H
-#define OL_PYBIND_SUPPORT_LOCKS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -23,6 +22,4 @@ void ol_py_unlock(ol_py_state state);
 #else
 static inline void ol_py_lock(ol_py_state state) { (void)state; }
 static inline void ol_py_unlock(ol_py_state state) { (void)state; }
-#endif
-
 #endif

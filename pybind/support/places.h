@@ -1,6 +1,5 @@
 // The place classes. Each place is a single object.
-#ifndef OL_PYBIND_SUPPORT_PLACES_H
-#define OL_PYBIND_SUPPORT_PLACES_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -13,5 +12,3 @@ int ol_py_parse_place(PyObject *value, ol_place *place);
 // Teaches multiprocessing to send handles. That imports it, so it waits for the first mention of
 // SharedPlace. Cheap after the first call.
 int ol_py_enable_handles(void);
-
-#endif

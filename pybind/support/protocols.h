@@ -1,6 +1,5 @@
 // What other libraries' arrays carry besides their elements: masks and units.
-#ifndef OL_PYBIND_SUPPORT_PROTOCOLS_H
-#define OL_PYBIND_SUPPORT_PROTOCOLS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -19,5 +18,3 @@ int ol_py_refuse_mask_or_unit(PyObject *value);
 
 // Sets the names up, before any other call.
 int ol_py_intern_protocol_names(void);
-
-#endif

@@ -1,6 +1,5 @@
 // A tensor's memory as an ndarray or a buffer.
-#ifndef OL_PYBIND_VARIABLE_EXPORTS_H
-#define OL_PYBIND_VARIABLE_EXPORTS_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -11,5 +10,3 @@ PyObject *ol_py_to_array(const ol_tensor *tensor, bool writable);
 // For a protocol through which other code takes the values unasked. Raises `error` if the Variable
 // needs a gradient and calls are being recorded, since that code would drop the gradient.
 int ol_py_check_implicit_export(PyObject *variable, PyObject *error);
-
-#endif

@@ -1,7 +1,6 @@
 // A GC proxy shows a borrow's references to the cycle collector. A borrow has one set of references
 // however many Variables use it, so those Variables all refer to one proxy, which reports them.
-#ifndef OL_PYBIND_VARIABLE_GC_PROXY_H
-#define OL_PYBIND_VARIABLE_GC_PROXY_H
+#pragma once
 
 #include "pybind/variable/variable.h"
 
@@ -10,5 +9,3 @@ int ol_py_attach_gc_proxy(ol_py_variable *variable);
 
 // Before the Variable releases its tensor.
 void ol_py_detach_gc_proxy(ol_py_variable *variable);
-
-#endif

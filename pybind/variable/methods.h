@@ -1,6 +1,5 @@
 // The functions behind Variable's members. pybind/methods/type.c lists and documents them.
-#ifndef OL_PYBIND_VARIABLE_METHODS_H
-#define OL_PYBIND_VARIABLE_METHODS_H
+#pragma once
 
 #include "pybind/variable/variable.h"
 
@@ -79,5 +78,3 @@ ol_py_method ol_py_variable_matmul_operator, ol_py_variable_matmul_in_place;
 
 // The operators that onloan computes, and those that NumPy does. Each ends with a zeroed entry.
 extern const PyType_Slot ol_py_elementwise_slots[], ol_py_numpy_slots[];
-
-#endif

@@ -1,6 +1,5 @@
 // Variable objects. pybind/methods/type.c lists their methods.
-#ifndef OL_PYBIND_VARIABLE_VARIABLE_H
-#define OL_PYBIND_VARIABLE_VARIABLE_H
+#pragma once
 
 #include "pybind/support/core.h"
 
@@ -49,5 +48,3 @@ int ol_py_variable_traverse(PyObject *self, visitproc visit, void *arg);
 PyObject *ol_py_get_name(PyObject *variable);
 int ol_py_check_name(PyObject *name);
 int ol_py_set_name(PyObject *variable, PyObject *name);
-
-#endif

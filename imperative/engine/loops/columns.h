@@ -1,6 +1,5 @@
 // The table of loops that interleave a few columns, built for each instruction set.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_COLUMNS_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_COLUMNS_H
+#pragma once
 
 #include "imperative/engine/loops/moves.h"
 
@@ -14,5 +13,3 @@ typedef struct ol_column_loops {
 } ol_column_loops;
 
 OL_DECLARE_LEVELS(const ol_column_loops, ol_column_loops);
-
-#endif

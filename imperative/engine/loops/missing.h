@@ -1,7 +1,6 @@
 // The table of loops that find and fill missing elements, built for each instruction set.
 // A set of elements is a bit for each, in 64-bit words; bits past the count are 0.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_MISSING_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_MISSING_H
+#pragma once
 
 #include "imperative/engine/loops/moves.h"
 
@@ -20,5 +19,3 @@ typedef struct ol_missing_loops {
 } ol_missing_loops;
 
 OL_DECLARE_LEVELS(const ol_missing_loops, ol_missing_loops);
-
-#endif

@@ -1,7 +1,6 @@
 // The table of loops that normalise, which is built for each instruction set. No address need be
 // aligned, and source and destination don't overlap.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_NORMALIZE_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_NORMALIZE_H
+#pragma once
 
 #include "imperative/engine/loops/moves.h"
 
@@ -28,5 +27,3 @@ static inline bool ol_is_pixel_step(int64_t step) {
 }
 
 OL_DECLARE_LEVELS(const ol_normalizers, ol_normalizers);
-
-#endif

@@ -1,6 +1,5 @@
 // One call of an elementwise operator, checked and resolved.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_CALL_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_CALL_H
+#pragma once
 
 #include "imperative/ops/elementwise/formula.h"
 
@@ -22,5 +21,3 @@ bool ol_call_is_traced(const ol_context *context, const ol_call *call);
 
 // Computes a new tensor, and records it if need be.
 OL_CHECKED ol_status ol_call_run(const ol_context *context, ol_call *call, ol_tensor **result);
-
-#endif

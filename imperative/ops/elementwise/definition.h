@@ -1,6 +1,5 @@
 // The rows of table.h as data, which expressions.c builds for each instruction set.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_DEFINITION_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_DEFINITION_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "imperative/tensor/dtype.h"
@@ -56,5 +55,3 @@ OL_DECLARE_LEVELS(const ol_definition_table, ol_definition_rows);
 // The dtype for a Python number of this kind beside operands that promote to `others`, by NEP 50.
 // `others` may be OL_DTYPE_ANY.
 ol_dtype ol_dtype_for_number(ol_elementwise op, ol_dtype_kind kind, ol_dtype others);
-
-#endif

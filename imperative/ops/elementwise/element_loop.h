@@ -1,6 +1,5 @@
 // Macros that turn a scalar expression of the inputs a, b, c and d into an ol_element_loop.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_ELEMENT_LOOP_H
+#pragma once
 
 #include "imperative/engine/loops/vector.h"
 #include "imperative/ops/loops/vector_math.h"
@@ -145,5 +144,3 @@ typedef uint8_t truth;
     }                                                                                              \
   }                                                                                                \
   BY_BLOCKS(name, float)
-
-#endif

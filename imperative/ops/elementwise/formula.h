@@ -1,6 +1,5 @@
 // Evaluates a formula of the table on tensors.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_FORMULA_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_FORMULA_H
+#pragma once
 
 #include "imperative/ops/elementwise/map.h"
 
@@ -12,5 +11,3 @@ OL_CHECKED ol_status ol_formula_map(const ol_definition *definition, const ol_fo
 // Runs a map into a new tensor, whose axes lie in memory in the order that the inputs' do.
 OL_CHECKED ol_status ol_map_to_new(ol_map *map, ol_dtype dtype, int ndim, const int64_t *shape,
                                    ol_tensor **result);
-
-#endif

@@ -1,6 +1,5 @@
 // Runs an elementwise loop over operands of any layout and dtype.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_MAP_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_MAP_H
+#pragma once
 
 #include "imperative/engine/iterator.h"
 #include "imperative/ops/elementwise/definition.h"
@@ -21,5 +20,3 @@ int64_t ol_map_work(const ol_map *map);
 // The inputs broadcast to the output, and overlap it at most index for index. Passes no gate.
 // Large maps release the GIL and use threads.
 void ol_map_run(const ol_map *map);
-
-#endif

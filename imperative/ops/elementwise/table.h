@@ -8,8 +8,7 @@
 // A formula F(loops, values...) names expressions by the dtypes that they serve, and gives them the
 // operands A, B and C, the result R or the incoming gradient G. A gradient saves just the values
 // that it names. R is preferred to an operand, since it is never borrowed, and so isn't copied.
-#ifndef OL_IMPERATIVE_OPS_ELEMENTWISE_TABLE_H
-#define OL_IMPERATIVE_OPS_ELEMENTWISE_TABLE_H
+#pragma once
 
 #include "imperative/ops/elementwise/definition.h"
 
@@ -81,5 +80,3 @@
   X(OL_CLIP_HIGH, clip, BINARY, false, "", PROMOTE, 1, F(BOOL(and) ORDERED(minimum), A, B), \
     F(FLOATS(pass_if_less_equal), G, A, B), F(FLOATS(pass_if_less), G, B, A))
 // clang-format on
-
-#endif

@@ -1,7 +1,6 @@
 // The float32 functions for which a call into libmvec per register is too slow. They have no
 // branches but selects, so loops over them vectorise. The polynomials are minimax fits.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_FLOAT32_MATH_H
-#define OL_IMPERATIVE_OPS_LOOPS_FLOAT32_MATH_H
+#pragma once
 
 #include "imperative/engine/floats.h"
 
@@ -99,5 +98,3 @@ OL_INLINE float ol_power_float(float base, float exponent, double log2_result) {
   const bool undefined = (base < 0) & (size < INFINITY) & !whole;
   return magnitude * (odd ? copysignf(1, base) : 1) + (undefined ? NAN : -0.0F);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The loops of the reductions, which are built for each instruction set.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_FOLDS_H
-#define OL_IMPERATIVE_OPS_LOOPS_FOLDS_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "imperative/tensor/dtype.h"
@@ -44,5 +43,3 @@ typedef struct ol_folds {
 } ol_folds;
 
 OL_DECLARE_LEVELS(const ol_folds, ol_folds);
-
-#endif

@@ -1,6 +1,5 @@
 // What vector loops need of a register, whatever its lanes hold. For sources built per level.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_LANES_H
-#define OL_IMPERATIVE_OPS_LOOPS_LANES_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "memory/util/arithmetic.h"
@@ -109,6 +108,4 @@ enum { OL_PREFETCH_BYTES = 2048 };
 #define OL_UNROLLED _Pragma("unroll")
 #else
 #define OL_UNROLLED _Pragma("GCC unroll 16")
-#endif
-
 #endif

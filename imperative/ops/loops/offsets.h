@@ -1,6 +1,5 @@
 // The loop that turns indices into byte offsets, which is built for each instruction set.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_OFFSETS_H
-#define OL_IMPERATIVE_OPS_LOOPS_OFFSETS_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 
@@ -25,5 +24,3 @@ OL_DECLARE_LEVELS(const ol_offsets, ol_offsets);
 static inline uint64_t ol_wrap_index(int64_t index, uint64_t wrap) {
   return (uint64_t)index + (index < 0 ? wrap : 0);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Matrix products that are too small or too thin for BLAS to pay, and those of integers, which it
 // lacks. They are built for each instruction set.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_PRODUCTS_H
-#define OL_IMPERATIVE_OPS_LOOPS_PRODUCTS_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "imperative/tensor/dtype.h"
@@ -48,5 +47,3 @@ typedef struct ol_products {
 } ol_products;
 
 OL_DECLARE_LEVELS(const ol_products, ol_products);
-
-#endif

@@ -1,6 +1,5 @@
 // Loops that need a whole row for each result, which are built for each instruction set.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_ROWS_H
-#define OL_IMPERATIVE_OPS_LOOPS_ROWS_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "imperative/engine/iterator.h"
@@ -48,5 +47,3 @@ typedef struct ol_rows {
 } ol_rows;
 
 OL_DECLARE_LEVELS(const ol_rows, ol_rows);
-
-#endif

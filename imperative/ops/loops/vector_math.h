@@ -3,8 +3,7 @@
 //
 // They are glibc's libmvec, good to 4 units in the last place, or else a loop over libm. libmvec
 // handles a lane that overflows, underflows or isn't finite by a scalar call, which is slow.
-#ifndef OL_IMPERATIVE_OPS_LOOPS_VECTOR_MATH_H
-#define OL_IMPERATIVE_OPS_LOOPS_VECTOR_MATH_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "memory/util/compiler.h"
@@ -58,6 +57,4 @@ OL_BOTH_WIDTHS(OL_FROM_LIBM_2, pow)
 OL_BOTH_WIDTHS(OL_FROM_MVEC, erf)
 #else
 OL_BOTH_WIDTHS(OL_FROM_LIBM, erf)
-#endif
-
 #endif

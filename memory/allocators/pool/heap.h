@@ -1,7 +1,6 @@
 // The pool's best fit: chunks from the allocator beneath, split into spans and merged again.
 // Nothing here reads or writes a span's bytes, takes a lock or calls another allocator.
-#ifndef OL_MEMORY_ALLOCATORS_POOL_HEAP_H
-#define OL_MEMORY_ALLOCATORS_POOL_HEAP_H
+#pragma once
 
 #include "memory/util/bitmap.h"
 #include "memory/util/list.h"
@@ -84,5 +83,3 @@ void ol_heap_free(ol_heap *heap, ol_span *span);
 void ol_heap_purge(ol_heap *heap, size_t amount);
 
 void ol_heap_clear_free_list(ol_heap *heap);
-
-#endif

@@ -4,8 +4,7 @@
 //   slabs.c         spans cut into small blocks of one size
 //   spans.c         when to grow and when to release memory
 //   heap.c          best fit, splitting and merging
-#ifndef OL_MEMORY_ALLOCATORS_POOL_POOL_H
-#define OL_MEMORY_ALLOCATORS_POOL_POOL_H
+#pragma once
 
 #include "memory/allocators/decorator.h"
 #include "memory/allocators/pool/heap.h"
@@ -80,5 +79,3 @@ static inline size_t ol_token_tag(const void *token) {
 static inline ol_span *ol_token_span(void *token) {
   return (ol_span *)((char *)token - ol_token_tag(token));
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The thread that releases idle memory. It starts with the first task and ends with the last.
-#ifndef OL_MEMORY_ALLOCATORS_POOL_PURGE_THREAD_H
-#define OL_MEMORY_ALLOCATORS_POOL_PURGE_THREAD_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ void ol_purge_task_schedule(ol_purge_task *task);
 
 // On return the task is neither scheduled nor running.
 void ol_purge_task_cancel(ol_purge_task *task);
-
-#endif

@@ -1,6 +1,5 @@
 // The cache of freed blocks that each thread keeps in front of a pool, and its fast paths.
-#ifndef OL_MEMORY_ALLOCATORS_POOL_THREAD_CACHE_H
-#define OL_MEMORY_ALLOCATORS_POOL_THREAD_CACHE_H
+#pragma once
 
 #include "memory/allocators/pool/pool.h"
 
@@ -76,5 +75,3 @@ static inline bool ol_cache_push(const ol_pool *pool, const ol_block *block) {
   ol_cache_leave(cache);
   return is_cached;
 }
-
-#endif

@@ -1,7 +1,6 @@
 // The commands of the program behind `python -m onloan.testing`, which validates their arguments.
 // Each returns the exit status.
-#ifndef OL_MEMORY_CONFORMANCE_RUNNER_COMMANDS_H
-#define OL_MEMORY_CONFORMANCE_RUNNER_COMMANDS_H
+#pragma once
 
 enum { OL_EXIT_FAULT = 1, OL_EXIT_BAD_INPUT = 2 };
 
@@ -13,5 +12,3 @@ int ol_command_replay(int count, char **words);
 
 // Prints the thread's last error, and returns OL_EXIT_BAD_INPUT.
 int ol_complain(void);
-
-#endif

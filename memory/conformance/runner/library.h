@@ -1,6 +1,5 @@
 // A shared library with malloc's interface.
-#ifndef OL_MEMORY_CONFORMANCE_RUNNER_LIBRARY_H
-#define OL_MEMORY_CONFORMANCE_RUNNER_LIBRARY_H
+#pragma once
 
 #include <onloan/allocator.h>
 
@@ -19,5 +18,3 @@ typedef struct ol_library {
 
 // Finds the functions whose names start with `prefix`. The process's own malloc stays as it is.
 OL_CHECKED ol_status ol_library_load(const char *path, const char *prefix, ol_library *library);
-
-#endif
