@@ -19,6 +19,7 @@ HEADLINES = {
     "a DataLoader of decoded images": "a DataLoader of decoded images, with no model",
     "JPEG into ResNet-18, NCHW": "the same with JPEG decoding and ResNet-18",
     "the nanobind caster keeps an ndarray": "a nanobind function keeps an array",
+    "replay of MiniLM: later passes": "the pool, replaying a model's allocations",
 }
 
 
