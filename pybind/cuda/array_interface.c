@@ -1,6 +1,7 @@
 #include "pybind/cuda/array_interface.h"
 
 #include "pybind/cuda/streams.h"
+#include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/support/cpython_compat.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/variable/exports.h"
@@ -113,37 +114,24 @@ static int read_stream(PyObject *interface, Py_ssize_t *stream) {
   return *stream > 0 ? 0 : refuse("its stream must be None, 1, 2 or a stream's handle");
 }
 
-static void release_owner(void *owner) { Py_DECREF((PyObject *)owner); }
-
-static ol_status borrow(PyObject *owner, const description *found, ol_tensor **tensor) {
-  const ol_strided *elements = &found->elements;
+static ol_status locate(const ol_strided *elements, ol_place *place) {
   ol_extent extent;
   if (!ol_measure_extent(ol_dtypes[elements->dtype].size, elements->ndim, elements->shape,
                          elements->strides, &extent) ||
       (uintptr_t)elements->data < (uintptr_t)-extent.low)
     return ol_fail(OL_ERROR_BUFFER, "this __cuda_array_interface__ reaches outside memory");
-  ol_place place;
-  ol_allocation *allocation = NULL;
-  OL_TRY(ol_device_locate(elements->data, &place));
-  OL_TRY(ol_allocation_wrap(place, (void *)((uintptr_t)elements->data + (uintptr_t)extent.low),
-                            (size_t)(extent.high - extent.low),
-                            &(ol_lender){release_owner, owner, true}, &allocation));
-  Py_INCREF(owner);
-  *tensor = ol_tensor_describe(allocation, elements, found->readonly);
-  return *tensor ? OL_OK : OL_ERROR_MEMORY;
+  return ol_device_locate(elements->data, place);
 }
 
 static int take(PyObject *owner, PyObject *interface, ol_tensor **tensor) {
   description found;
+  ol_place place;
   if (find_entry(interface, "mask")) return refuse("its mask would be lost");
   if (read_layout(interface, &found) < 0 || read_stream(interface, &found.stream) < 0 ||
-      ol_py_check(borrow(owner, &found, tensor)) < 0)
+      ol_py_check(locate(&found.elements, &place)) < 0 || ol_py_track_streams(place) < 0)
     return -1;
-  if (ol_py_track_streams((*tensor)->allocation->place) < 0) {
-    ol_tensor_release(*tensor);
-    *tensor = NULL;
-    return -1;
-  }
+  *tensor = ol_py_borrow_elements(owner, place, &found.elements, !found.readonly);
+  if (!*tensor) return -1;
   if (found.stream != OL_NO_STREAM) ol_device_note_import(*tensor, found.stream);
   return 1;
 }

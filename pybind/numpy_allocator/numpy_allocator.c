@@ -184,6 +184,14 @@ int ol_py_borrow_buffer(PyObject *exporter, ol_tensor **tensor) {
   return *tensor ? 1 : -1;
 }
 
+ol_tensor *ol_py_borrow_elements(PyObject *owner, ol_place place, const ol_strided *elements,
+                                 bool writable) {
+  ol_block block;
+  ol_py_array_borrow *state = measure(elements, &block) == 0 ? create_state(owner) : NULL;
+  if (!state) return NULL;
+  return borrow_elements(state, place, block, elements, writable, OL_ALLOCATION_COLLECTABLE);
+}
+
 static ol_status allocate(ol_allocator *Py_UNUSED(self), const ol_request *request,
                           ol_block *block) {
   if (!ol_py_is_attached())

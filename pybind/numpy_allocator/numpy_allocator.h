@@ -29,6 +29,10 @@ ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze);
 // refuses and -1 after any other failure.
 int ol_py_borrow_buffer(PyObject *exporter, ol_tensor **tensor);
 
+// A tensor on memory that stays valid for as long as `owner` lives. Nothing is pinned.
+ol_tensor *ol_py_borrow_elements(PyObject *owner, ol_place place, const ol_strided *elements,
+                                 bool writable);
+
 // `wanted` if that is the shared or pinned place and `data` lies in its memory; otherwise CPUPlace.
 static inline ol_place ol_py_place_to_borrow_on(const void *data, ol_place wanted) {
   const bool is_there = (wanted.kind == OL_PLACE_SHARED && ol_shared_source_holds(data)) ||

@@ -106,6 +106,18 @@ def test_an_import_holds_its_owner_and_keeps_the_flag():
     assert not alive()
 
 
+def test_a_cycle_through_the_owner_is_collected():
+    array = DeviceArray(ol.ones(3, place=GPU))
+    array.cached = ol.to_variable(array, place=GPU)
+    view, alive = array.cached[1:], weakref.ref(array)
+    del array
+    gc.collect()
+    assert alive() and fetch(view).tolist() == [1, 1]
+    del view
+    gc.collect()
+    assert not alive()
+
+
 def test_an_import_follows_the_stream_that_it_is_told():
     variable, stream = ol.zeros(MIB, "u1", place=GPU), Stream()
     array = DeviceArray(variable, stream=stream.handle)
