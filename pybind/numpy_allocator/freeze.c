@@ -6,6 +6,7 @@
 
 struct ol_py_freeze {
   PyObject *weak;
+  const void *address; // of the array, which may be gone
   size_t count;
 };
 
@@ -13,13 +14,13 @@ struct ol_py_freeze {
 // it. The array's own address could pass to another array.
 static ol_address_map freezes;
 
-static ol_py_freeze *insert(PyObject *weak) {
+static ol_py_freeze *insert(PyObject *weak, const PyArrayObject *array) {
   ol_py_freeze *freeze = malloc(sizeof *freeze);
   if (!freeze || !ol_address_map_add(&freezes, weak, freeze)) {
     free(freeze);
     return NULL;
   }
-  *freeze = (ol_py_freeze){Py_NewRef(weak), 0};
+  *freeze = (ol_py_freeze){Py_NewRef(weak), array, 0};
   return freeze;
 }
 
@@ -29,7 +30,7 @@ int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze) {
   ol_py_lock(OL_PY_FREEZES);
   *freeze = ol_address_map_find(&freezes, weak);
   const bool is_new = !*freeze && PyArray_ISWRITEABLE(array);
-  if (is_new) *freeze = insert(weak);
+  if (is_new) *freeze = insert(weak, array);
   if (*freeze) {
     (*freeze)->count++;
     PyArray_CLEARFLAGS(array, NPY_ARRAY_WRITEABLE);
@@ -41,8 +42,8 @@ int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze) {
   return -1;
 }
 
-void ol_py_thaw(ol_py_freeze *freeze) {
-  PyObject *array = ol_py_dereference(freeze->weak);
+void ol_py_thaw(ol_py_freeze *freeze, PyObject *held) {
+  PyObject *array = held == freeze->address ? Py_NewRef(held) : ol_py_dereference(freeze->weak);
   ol_py_lock(OL_PY_FREEZES);
   const bool last = --freeze->count == 0;
   // In C, since Python can't make every array writable again.

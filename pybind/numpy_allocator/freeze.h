@@ -9,8 +9,10 @@ typedef struct ol_py_freeze ol_py_freeze;
 // its own right.
 int ol_py_freeze_array(PyArrayObject *array, ol_py_freeze **freeze);
 
-// The last thaw of an array sets the flag again. Never fails.
-void ol_py_thaw(ol_py_freeze *freeze);
+// The last thaw of an array sets the flag again. Never fails. `held` is what the caller has
+// kept alive since the freeze, or NULL: the collector clears the weak references to an array that a
+// finalizer then resurrects.
+void ol_py_thaw(ol_py_freeze *freeze, PyObject *held);
 
 int ol_py_was_writable(PyArrayObject *array);
 

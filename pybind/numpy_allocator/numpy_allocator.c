@@ -11,8 +11,8 @@ ol_allocator *ol_numpy_allocator(void) { return (ol_allocator *)&numpy_allocator
 
 static void release_owner(ol_borrow *borrow) {
   ol_py_array_borrow *state = (ol_py_array_borrow *)borrow;
-  if (OL_UNLIKELY(state->root_freeze)) ol_py_thaw(state->root_freeze);
-  if (OL_UNLIKELY(state->freeze)) ol_py_thaw(state->freeze);
+  if (OL_UNLIKELY(state->root_freeze)) ol_py_thaw(state->root_freeze, state->pins.root);
+  if (OL_UNLIKELY(state->freeze)) ol_py_thaw(state->freeze, state->owner);
   if (OL_UNLIKELY(state->parent.allocation)) ol_access_release(&state->parent);
   ol_py_unpin(&state->pins);
   ol_py_decref_shared(state->owner);

@@ -190,6 +190,23 @@ def test_a_resurrected_variable_is_still_pinned(kind, route):
     a.resize(1, refcheck=False)
 
 
+def test_a_resurrected_array_is_thawed():
+    survivors = []
+
+    class Resurrector(np.ndarray):
+        def __del__(self):
+            survivors.append(self)
+
+    a = Resurrector(8)
+    a.variable = to_variable(a, freeze=True)
+    del a
+    gc.collect()
+    a = survivors.pop()
+    assert not a.flags.writeable
+    del a.variable
+    assert a.flags.writeable
+
+
 def test_a_dead_pin_stays_dead():
     variables = [to_variable(np.ones(1)) for _ in range(200)]
     del variables
