@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset, default_collate
 import onloan as ol
 from onloan.data import Field, batches, collate
 
-MEAN, STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+MEAN, STD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], "f4")
 TORCH_MEAN, TORCH_STD = torch.from_numpy(MEAN), torch.from_numpy(STD)
 IMAGE = Field(axes=(2, 0, 1), mean=MEAN, std=STD)
 SIDE = 224
@@ -172,8 +172,8 @@ def epoch_rows(random: np.random.Generator, folder: Path) -> Iterator[Row]:
     )
 
     for title, fields, transform, targets in [
-        ("normalised", [field], normalize, {"DataLoader": 20, "index_select": 4}),
-        ("as it is", None, lambda rows: rows, {"DataLoader": 20}),
+        ("normalised", [field], normalize, {"DataLoader": 20.0, "index_select": 4.0}),
+        ("as it is", None, lambda rows: rows, {"DataLoader": 20.0}),
     ]:
         names = {"tensors": tensors, "transform": transform}
         names["ours"] = batches((images, labels), 256, fields, shuffle=True)

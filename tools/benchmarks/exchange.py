@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import nanobind  # type: ignore[import-untyped]
+import nanobind
 import numpy as np
 import pyarrow
 import pybind11

@@ -16,7 +16,7 @@ import numpy as np
 from harness import Result
 
 BATCH, SIDE, WORKERS, TURNS = 64, 224, 2, 3
-MEAN, STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+MEAN, STD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], "f4")
 # torch converts either each sample in the worker, as torchvision's transforms do, or the uint8
 # batch in the training loop.
 ENTRANTS = "onloan", "torch per sample", "torch per batch"
@@ -95,7 +95,8 @@ def run_loop(entrant: str, count: int, order: str, has_model: bool, weighs: bool
         model = ResNetModel(resnet18).eval().to(memory_format=memory_format)
     data = Crops(entrant, count * BATCH, is_jpeg=has_model)
     loader = DataLoader(data, BATCH, num_workers=WORKERS, collate_fn=collate_fn)
-    times, peak = [], 0
+    times: list[float] = []
+    peak = 0
     with torch.inference_mode():
         for images, _ in loader:
             if images.dtype == torch.uint8:

@@ -10,16 +10,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MUTANTS(X)                                                                                 \
-  X(SPLIT_OVERLAPS)                                                                                \
-  X(GRAIN_IS_8)                                                                                    \
-  X(MEMALIGN_IGNORES_PAGES)                                                                        \
-  X(EMPTY_BLOCK_IS_SHARED)                                                                         \
-  X(FREE_READS_NULL)                                                                               \
-  X(CALLOC_SKIPS_LARGE)                                                                            \
-  X(USABLE_SIZE_IS_SHORT) X(ONE_SIZE_LEAKS) X(MAPPING_LEAKS) X(REALLOC_COPIES_LESS)                \
-      X(REALLOC_FREES_ON_FAILURE) X(CALLOC_OVERFLOWS) X(HEADER_OVERFLOWS) X(MAPPING_HAS_32_BITS)   \
-          X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) X(SEARCH_DROPS_LOCK)
+// clang-format off
+#define MUTANTS(X) \
+  X(SPLIT_OVERLAPS) X(GRAIN_IS_8) X(MEMALIGN_IGNORES_PAGES) X(EMPTY_BLOCK_IS_SHARED) \
+  X(FREE_READS_NULL) X(CALLOC_SKIPS_LARGE) X(USABLE_SIZE_IS_SHORT) X(ONE_SIZE_LEAKS) \
+  X(MAPPING_LEAKS) X(REALLOC_COPIES_LESS) X(REALLOC_FREES_ON_FAILURE) X(CALLOC_OVERFLOWS) \
+  X(HEADER_OVERFLOWS) X(MAPPING_HAS_32_BITS) X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) \
+  X(SEARCH_DROPS_LOCK)
+// clang-format on
 #define AS_FLAG(name) static bool name;
 #define READ_FLAG(name) name = chosen && !strcmp(chosen, #name);
 MUTANTS(AS_FLAG)
