@@ -46,9 +46,11 @@ include(cmake/kernels.cmake)
 add_subdirectory(memory)
 add_subdirectory(imperative)
 if(ONLOAN_PYTHON)
-  # Only the embedded suites need libpython, which not every CPython has.
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
-               OPTIONAL_COMPONENTS Development.Embed)
+  # Only the embedded suites need libpython, which not every CPython has. Without EXACT, a second
+  # configuration would then take another version's, and fail.
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+  find_package(Python ${Python_VERSION_MAJOR}.${Python_VERSION_MINOR} EXACT REQUIRED
+               COMPONENTS Interpreter Development.Module NumPy OPTIONAL_COMPONENTS Development.Embed)
   add_subdirectory(pybind)
 endif()
 if(ONLOAN_TESTS)

@@ -1,9 +1,13 @@
 import gc
+import signal
 
 import numpy as np
 import pytest
 
 import onloan as ol
+
+# A shell's background job starts with Ctrl-C ignored, and the tests that send it would hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -61,3 +61,11 @@ def random_layout(random, values):
     view = room.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
     view[...] = values
     return view
+
+
+def run_with_small_stacks(code, **options):
+    """Like run_python, where new threads get the smallest stack that Python works on."""
+    # From 3.14, CPython keeps some of the stack in reserve, and stops freeing objects near it.
+    size = 32768 if sys.version_info < (3, 14) else 131072
+    setup = f"import threading; threading.stack_size({size})\n"
+    return run_python(setup + textwrap.dedent(code), **options)

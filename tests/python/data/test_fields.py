@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from field_cases import assert_batch
-from support import need, run_python
+from support import need, run_python, run_with_small_stacks
 
 import onloan as ol
 from onloan.data import Field, batches, collate
@@ -157,7 +157,7 @@ def test_a_field_is_an_immutable_value():
 
 
 def test_a_small_stack_is_enough():
-    run_python(
+    run_with_small_stacks(
         """
         import threading
         from onloan.data import Field, batches, collate
@@ -167,7 +167,6 @@ def test_a_small_stack_is_enough():
         def work():
             collate([{"a": [{"b": image[i:]}]} for i, image in enumerate(images)], field)
             done.extend(batches(images, 2, field, prefetch=0))
-        threading.stack_size(32768)
         thread = threading.Thread(target=work)
         thread.start(), thread.join()
         assert len(done) == 2

@@ -1,5 +1,7 @@
 """empty_cache gives back the bookkeeping of dead Variables, not only their blocks."""
 
+import sysconfig
+
 import pytest
 from support import run_python
 
@@ -50,6 +52,8 @@ def plain_heap():
 
 @pytest.mark.parametrize("kind", MAKERS)
 def test_the_heap_shrinks(kind):
+    if kind != "graph" and sysconfig.get_config_var("Py_GIL_DISABLED"):
+        pytest.skip("free-threaded CPython keeps the pages of dead objects")
     assert kept_fraction(MAKERS[kind]) < 0.1
 
 

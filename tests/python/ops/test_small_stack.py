@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import run_python
+from support import run_with_small_stacks
 
 PROGRAM = """
 import threading
@@ -54,7 +54,6 @@ def everything(totals):
     streamed(totals)
 
 ours, expected = [], []
-threading.stack_size(32768)
 thread = threading.Thread(target=everything, args=[ours])
 thread.start()
 thread.join()
@@ -65,5 +64,5 @@ np.testing.assert_allclose(ours, expected, rtol=1e-5)
 
 @pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="sanitizers need more stack")
 @pytest.mark.parametrize("level", ["baseline", "avx512"])  # at the first, BLAS would get products
-def test_a_stack_of_32_kib_is_enough(level):
-    run_python(PROGRAM, env={"ONLOAN_ISA": level})
+def test_the_smallest_stack_is_enough(level):
+    run_with_small_stacks(PROGRAM, env={"ONLOAN_ISA": level})

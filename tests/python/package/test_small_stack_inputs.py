@@ -1,11 +1,11 @@
 """Every way in and out, on a thread with the smallest stack that Python allows."""
 
-from support import need, run_python
+from support import need, run_with_small_stacks
 
 
 def test_conversions_on_a_small_stack():
     need("pyarrow"), need("pandas")
-    run_python("""
+    run_with_small_stacks("""
         import pickle, threading
         import pyarrow as pa
         from onloan.data import Field, batches
@@ -32,7 +32,6 @@ def test_conversions_on_a_small_stack():
             done += batches(table, 10_000, Field("f4"), shuffle=True)
 
         convert([])  # imports need more stack than that
-        threading.stack_size(32768)
         thread = threading.Thread(target=convert, args=(done := [],))
         thread.start(), thread.join()
         assert len(done) == 5

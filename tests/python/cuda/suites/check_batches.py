@@ -1,10 +1,12 @@
 """collate and batches on a device give the values that they give on the host."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from other_library import GPU, PINNED, Stream, fetch
-from support import need, random_layout
+from support import random_layout
 
 import onloan as ol
 from onloan import memory
@@ -37,7 +39,7 @@ def test_the_device_gives_numpys_values(random, given, dtype, order):
         None,
         Field(axes=(2, 0, 1)),
         Field("float16", mean=MEAN, std=STD),
-        Field("bfloat16", axes=(1, 2, 0), std=STD),
+        *([Field("bfloat16", axes=(1, 2, 0), std=STD)] if find_spec("ml_dtypes") else []),
         Field(mean=np.arange(24).reshape(4, 6, 1), std=STD),
         Field("int64"),
         Field(mean=3, pad=-1, length=6),
@@ -45,7 +47,6 @@ def test_the_device_gives_numpys_values(random, given, dtype, order):
     ids=repr,
 )
 def test_every_field_agrees_with_the_host(random, given, field):
-    need("ml_dtypes")
     samples = list(random.integers(0, 200, (9, 4, 6, 3)).astype(given))
     ours, theirs = fetch(collate(samples, field, place=GPU)), collate(samples, field).numpy()
     assert ours.dtype == theirs.dtype

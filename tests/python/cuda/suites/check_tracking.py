@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import imitation_torch
@@ -205,6 +206,7 @@ def download_an_import():
 
 
 def empty_the_cache():
+    gc.collect()  # other tests leave Variables in cycles
     export(zeros()), zeros().data_ptr(), zeros(place=PINNED).numpy()
     memory.empty_cache()
     assert memory.stats(GPU).reserved == memory.stats(PINNED).reserved == 0
