@@ -6,8 +6,7 @@
 //   OL_DECLARE_LEVELS(const my_table, my_loops);      // in a header
 //   const my_table OL_AT_LEVEL(my_loops) = {...};     // in the source that is built per level
 //   OL_PICK_LEVEL(my_loops)->add(...);                // in ordinary code
-#ifndef OL_IMPERATIVE_ENGINE_ISA_H
-#define OL_IMPERATIVE_ENGINE_ISA_H
+#pragma once
 
 #include <onloan/status.h>
 
@@ -46,6 +45,4 @@ OL_CHECKED ol_status ol_level_check(void);
 #define OL_VECTOR_BYTES 32
 #else
 #define OL_VECTOR_BYTES 16
-#endif
-
 #endif

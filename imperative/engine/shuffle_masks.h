@@ -1,6 +1,5 @@
 // Turns a list of source offsets into the vector shuffles that gather them.
-#ifndef OL_IMPERATIVE_ENGINE_SHUFFLE_MASKS_H
-#define OL_IMPERATIVE_ENGINE_SHUFFLE_MASKS_H
+#pragma once
 
 #include "imperative/engine/loops/moves.h"
 
@@ -8,5 +7,3 @@
 // many. Returns 0 if that takes more than `limit`. Each mask loads from a byte that is wanted.
 int64_t ol_plan_shuffle_masks(const int64_t *offsets, int64_t count, int64_t size, int vector_bytes,
                               ol_shuffle_mask *masks, int64_t limit);
-
-#endif

@@ -1,7 +1,6 @@
 // A counting semaphore for the threads of one process. macOS has no unnamed POSIX ones.
 // On Linux, posting and waiting work inside a signal handler.
-#ifndef OL_MEMORY_OS_SEMAPHORE_H
-#define OL_MEMORY_OS_SEMAPHORE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ void ol_semaphore_wait(ol_semaphore *semaphore);
 
 // Returns false if the time runs out, or a signal arrives. With 0, it doesn't wait.
 bool ol_semaphore_wait_for(ol_semaphore *semaphore, int64_t nanoseconds);
-
-#endif

@@ -1,6 +1,5 @@
 // The table of conversion loops, which is built for each instruction set.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_CASTS_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_CASTS_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "imperative/tensor/dtype.h"
@@ -20,5 +19,3 @@ typedef struct ol_casts {
 } ol_casts;
 
 OL_DECLARE_LEVELS(const ol_casts, ol_casts);
-
-#endif

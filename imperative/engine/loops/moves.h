@@ -1,7 +1,6 @@
 // The tables of loops that move elements without converting them, built for each instruction set.
 // No address need be aligned unless it says so, and source and destination never overlap.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_MOVES_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_MOVES_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "memory/util/arithmetic.h"
@@ -75,5 +74,3 @@ typedef struct ol_shuffles {
 
 OL_DECLARE_LEVELS(const ol_moves, ol_moves);
 OL_DECLARE_LEVELS(const ol_shuffles, ol_shuffles);
-
-#endif

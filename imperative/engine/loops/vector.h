@@ -1,7 +1,6 @@
 // The few vector operations that compilers don't find by themselves, at the current level's width,
 // for x86-64 and 64-bit Arm. A vector is made of lanes of 16 bytes. Scalar loops serve elsewhere.
-#ifndef OL_IMPERATIVE_ENGINE_LOOPS_VECTOR_H
-#define OL_IMPERATIVE_ENGINE_LOOPS_VECTOR_H
+#pragma once
 
 #include "imperative/engine/isa.h"
 #include "memory/util/compiler.h"
@@ -113,6 +112,4 @@ OL_INLINE ol_vector ol_vector_shuffle(ol_vector so_far, ol_vector value, const u
   return so_far | (ol_vector)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)bytes);
 #endif
 }
-#endif
-
 #endif
