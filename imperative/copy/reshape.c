@@ -6,8 +6,7 @@
 static ol_status resolve_shape(const ol_tensor *base, int ndim, const int64_t *requested,
                                int64_t *shape) {
   int64_t size = 0;
-  if (ndim < 0 || ndim > OL_MAX_RANK || (ndim && !requested))
-    return ol_shape_check(base->dtype, ndim, requested, &size);
+  OL_TRY(ol_rank_check(ndim, requested));
   int unknown = -1;
   for (int axis = 0; axis < ndim; axis++) {
     if (requested[axis] == -1 && unknown >= 0)

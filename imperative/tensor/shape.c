@@ -20,9 +20,7 @@ ol_shape_string ol_shape_text(int ndim, const int64_t *shape) {
 
 ol_status ol_shape_check(ol_dtype dtype, int ndim, const int64_t *shape, int64_t *size) {
   OL_TRY(ol_dtype_check(dtype));
-  if (ndim < 0 || ndim > OL_MAX_RANK)
-    return ol_fail(OL_ERROR_VALUE, "rank %d is not between 0 and %d", ndim, OL_MAX_RANK);
-  if (ndim && !shape) return ol_fail(OL_ERROR_VALUE, "rank %d needs a shape, not NULL", ndim);
+  OL_TRY(ol_rank_check(ndim, shape));
   // Zero lengths are left out of the bytes, so that C strides fit even an empty tensor.
   int64_t bytes = ol_dtypes[dtype].size;
   uint64_t elements = 1;

@@ -88,3 +88,9 @@ OL_CHECKED ol_status ol_resolve_axes(const char *operation, int count, const int
 // Returns false if it can't be broadcast.
 bool ol_broadcast_strides(const ol_strided *source, int ndim, const int64_t *shape,
                           int64_t *strides);
+
+static inline ol_status ol_rank_check(int ndim, const int64_t *shape) {
+  if (ndim < 0 || ndim > OL_MAX_RANK)
+    return ol_fail(OL_ERROR_VALUE, "rank %d is not between 0 and %d", ndim, OL_MAX_RANK);
+  return ndim && !shape ? ol_fail(OL_ERROR_VALUE, "rank %d needs a shape, not NULL", ndim) : OL_OK;
+}
