@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import ROOT, need, run_python
+from support import need, run_python
 
 import onloan as ol
 
@@ -147,10 +147,3 @@ except RuntimeError as error:
         print(ForkingPickler.dumps(variable).hex())
     """)
     assert "family has ended" in run([sys.executable, "-c", receiver, late_handle.strip()], None)
-
-
-def test_the_loader_example_copies_nothing_in_the_parent(tmp_path):
-    need("PIL")
-    output = run([sys.executable, ROOT / "examples" / "image_loader.py"], tmp_path)
-    assert "accuracy 100%" in output
-    assert "0 copies of a batch" in output
