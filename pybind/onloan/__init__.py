@@ -4,15 +4,17 @@
 as anything uses it, and gives it back from any thread.
 """
 
-import importlib as _importlib
 from typing import TYPE_CHECKING
 
 # Before _core, whose fork handler must run before that of NumPy's BLAS.
 import numpy as _numpy  # noqa: F401
 
+# None is lazy, since a module's __getattr__ slows every look-up of `onloan.name`.
 from . import _core, _threadpoolctl
+from . import data as data
 from . import dygraph as dygraph
 from . import memory as memory
+from . import testing as testing
 from ._core import *  # noqa: F403
 from ._core import __version__ as __version__
 from ._paths import get_cmake_dir as get_cmake_dir
@@ -22,16 +24,7 @@ from .dygraph import no_grad as no_grad
 
 _threadpoolctl.register()
 
-if TYPE_CHECKING:
-    from . import data as data
-    from . import testing as testing
-else:  # type checkers can't follow this, and go by the imports
-
-    def __getattr__(name: str) -> object:
-        if name in ("data", "testing"):
-            return _importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
+if not TYPE_CHECKING:  # type checkers can't follow this, and go by the imports
     __all__ = [
         *_core.__all__,
         "dygraph",

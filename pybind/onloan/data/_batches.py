@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-import secrets
+import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -82,7 +82,7 @@ class batches:
         self._rank = _integer("rank", rank, 0, self._world_size)
         self._prefetch = _integer("prefetch", prefetch, 0)
         if seed is None:  # ranks that drew seeds of their own would overlap
-            seed = secrets.randbits(64) if world_size == 1 else 0
+            seed = int.from_bytes(os.urandom(8)) if world_size == 1 else 0
         self._seed = _integer("seed", seed, 0, 2**64)
         self._shuffle, self._place, self._output, self._epoch = shuffle, place, output, 0
         output_function(output)  # refuses an unknown one
