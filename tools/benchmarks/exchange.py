@@ -112,7 +112,7 @@ def queue_rows() -> Iterator[Row]:
         names = {"to": ol.zeros(size), "of": ol.ones(size)}
         peers = {"blocking": "to.copy_(of)"}
         queued = "to.copy_(of, non_blocking=True).wait_to_read() or to"
-        yield Row(f"a queued copy and its wait, {title}", queued, peers, names)
+        yield Row(f"a queued copy and its wait, {title}", queued, peers, names, is_comparable=False)
 
 
 def rows() -> Iterator[Row]:

@@ -71,6 +71,7 @@ class Row:
     names: dict[str, Any]
     targets: dict[str, float] = field(default_factory=dict)
     agree: Callable[[Any, Any], None] = same_values  # raises unless the two results agree
+    is_comparable: bool = True
 
 
 def calls_per_turn(timer: timeit.Timer, seconds: float) -> int:
@@ -114,7 +115,8 @@ def time_turns(row: Row, turn_seconds: float) -> Result:
     peers = dict(zip(row.peers, seconds[1:], strict=True))
     busy = (math.ceil(share - 0.25) if threaded else 1 for share in cores)
     threads = dict(zip(["onloan", *row.peers], busy, strict=True))
-    return Result(row.title, seconds[0], peers, row.targets, threads=threads)
+    result = Result(row.title, seconds[0], peers, row.targets, threads=threads)
+    return replace(result, is_comparable=row.is_comparable)
 
 
 def amount(value: float, unit: str) -> str:
