@@ -28,8 +28,7 @@ def text(words: str) -> str:
 
 
 def threads(result: Result, entrant: str) -> str:
-    count = result.threads.get(entrant, 1)
-    return f" on {count} threads" if count > 1 else ""
+    return " (threads)" if result.threads.get(entrant, 1) > 1 else ""
 
 
 def against_best(result: Result) -> str:
@@ -37,20 +36,17 @@ def against_best(result: Result) -> str:
     return f"{result.ratio():.2f}x {text(peer)}{threads(result, peer)}"
 
 
-def targets(result: Result) -> str:
-    def one(peer: str) -> str:
-        wanted = f"{result.targets[peer]:.3g}x"
-        if peer not in ("best", result.best_peer()):
-            wanted += f" {text(peer)}, at {result.ratio(peer):.1f}x"
-        return f"**misses** {wanted}" if peer in result.misses() else wanted
-
-    return "; ".join(map(one, result.targets))
+def misses(result: Result) -> str:
+    peers = ["best"] if "best" in result.misses() else result.misses()
+    return ", ".join(
+        f"{result.targets[peer]:.2g}x" + f" {text(peer)}" * (peer != "best") for peer in peers
+    )
 
 
 def row(result: Result) -> str:
     turns = f" ({result.turns} turn{'s' * (result.turns > 1)})" * (result.turns < ROUNDS)
     ours = amount(result.ours, result.unit) + threads(result, "onloan")
-    return f"| {text(result.title)}{turns} | {ours} | {against_best(result)} | {targets(result)} |"
+    return f"| {text(result.title)}{turns} | {ours} | {against_best(result)} | {misses(result)} |"
 
 
 def area_table(results: list[Result]) -> str:
@@ -62,7 +58,7 @@ def area_table(results: list[Result]) -> str:
         for result in results
         if is_headline(result) or result in behind[:MOST_BEHIND] or len(results) <= 2 * MOST_BEHIND
     ]
-    lines = ["| Work | onloan | Against the best peer | Target |", "|---|---|---|---|"]
+    lines = ["| Work | onloan | Against the best peer | Misses |", "|---|---|---|---|"]
     lines += map(row, shown)
     if len(shown) < len(results):
         mean = statistics.geometric_mean(map(Result.ratio, comparable))
