@@ -38,6 +38,7 @@ def framework():
     with contextlib.suppress(ImportError):
         import tvm_ffi  # noqa: F401 - it must not find the imitation when it loads
     imitation_torch.install()
+    gc.collect()  # with no GIL, a loader thread can't free what this thread left in cycles
     yield
     synchronize_device()
     memory.empty_cache()
@@ -206,7 +207,6 @@ def download_an_import():
 
 
 def empty_the_cache():
-    gc.collect()  # other tests leave Variables in cycles
     export(zeros()), zeros().data_ptr(), zeros(place=PINNED).numpy()
     memory.empty_cache()
     assert memory.stats(GPU).reserved == memory.stats(PINNED).reserved == 0
