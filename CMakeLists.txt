@@ -3,6 +3,7 @@ project(onloan VERSION 0.1.0 LANGUAGES C)
 
 option(ONLOAN_PYTHON "Build the Python package" ${SKBUILD})
 option(ONLOAN_OPS "Build the operators and gradients, which need a BLAS" ON)
+option(ONLOAN_NATIVE "Build the vector loops for this processor alone, in half the time" OFF)
 option(ONLOAN_TESTS "Build the CUnit suites" OFF)
 option(ONLOAN_BENCHMARKS "Build the C benchmarks" OFF)
 set(ONLOAN_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")

@@ -11,4 +11,7 @@ if(ONLOAN_OPS)
 endif()
 
 file(GLOB loops CONFIGURE_DEPENDS engine/loops/*.c)
+list(FILTER loops EXCLUDE REGEX "/shuffles.c$")
 onloan_add_kernels(onloan ${loops})
+# Short rows take the shuffles of a lower level.
+onloan_add_kernels_at(onloan "${onloan_all_levels}" engine/loops/shuffles.c)

@@ -14,6 +14,15 @@ function(onloan_add_suite name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+# onloan_repeat_at_lower_levels(NAME) runs that suite again on each lower instruction set.
+function(onloan_repeat_at_lower_levels name)
+  list(POP_BACK onloan_levels)
+  foreach(level ${onloan_levels})
+    add_test(NAME ${name}_${level} COMMAND ${name})
+    set_tests_properties(${name}_${level} PROPERTIES ENVIRONMENT ONLOAN_ISA=${level})
+  endforeach()
+endfunction()
+
 file(GLOB areas CONFIGURE_DEPENDS c/*/CMakeLists.txt)
 foreach(area ${areas})
   cmake_path(GET area PARENT_PATH folder)

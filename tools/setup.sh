@@ -35,17 +35,26 @@ enter_venv() {
   if [[ ! -e $venv/ready ]]; then
     "${PYTHON:-python3}" -m venv "$venv"
     "$venv/bin/python" -m pip install --quiet "pip>=25.1"
-    "$venv/bin/python" -m pip install --quiet --group "$root/pyproject.toml:build"
+    "$venv/bin/python" -m pip install --quiet --no-compile --group "$root/pyproject.toml:build"
     touch "$venv/ready"
   fi
   unset PYTHONPATH
   source "$venv/bin/activate"
 }
 
-# install_onloan EXTRAS [PIP_ARGUMENT...]: builds the checkout in $build, and installs it.
+# need_groups GROUP...: installs those groups of pyproject.toml.
+need_groups() {
+  python -m pip install --quiet --no-compile "${@/#/--group=$root/pyproject.toml:}"
+}
+
+# install_onloan [CMAKE_DEFINITION...]: builds the checkout in $build, and installs it. Only a full
+# run needs the vector loops of other processors.
 install_onloan() {
-  echo "Building onloan and installing what it needs in $venv" >&2
-  python -m pip install --quiet --no-build-isolation "-Cbuild-dir=$build" "${@:2}" "$root[$1]"
+  local native=ON
+  [[ -z ${ONLOAN_REQUIRE_PEERS:-} ]] || native=OFF
+  echo "Building onloan in $venv" >&2
+  python -m pip install --quiet --no-build-isolation --no-deps "-Cbuild-dir=$build" \
+    "-Ccmake.define.ONLOAN_NATIVE=$native" "${@/#/-Ccmake.define.}" "$root"
 }
 
 # With ONLOAN_REQUIRE_PEERS set, also installs all that some tests would otherwise skip without.
@@ -58,5 +67,6 @@ install_for_tests() {
       libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4
   fi
   enter_venv
-  install_onloan "test${ONLOAN_REQUIRE_PEERS:+,peers}" -Ccmake.define.ONLOAN_TESTS=ON
+  need_groups test ${ONLOAN_REQUIRE_PEERS:+peers}
+  install_onloan ONLOAN_TESTS=ON
 }

@@ -13,7 +13,10 @@ ol_level ol_active_level;
 static bool request_is_unknown;
 
 static ol_level best_level(void) {
-#ifdef __x86_64__
+#ifdef OL_ONLY_LEVEL
+  enum { baseline, avx2, avx512 };
+  return (ol_level)OL_ONLY_LEVEL;
+#else
   __builtin_cpu_init();
   // Every processor with these three has F16C, which older compilers can't ask about.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
@@ -23,8 +26,6 @@ static ol_level best_level(void) {
       !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512vbmi"))
     return OL_LEVEL_AVX2;
   return OL_LEVEL_AVX512;
-#else
-  return OL_LEVEL_BASELINE;
 #endif
 }
 
@@ -35,7 +36,9 @@ OL_AT_LOAD void pick_level(void) {
   ol_level level = OL_LEVEL_BASELINE;
   while (level < OL_LEVEL_COUNT && strcmp(request, level_names[level]) != 0) level++;
   request_is_unknown = level == OL_LEVEL_COUNT;
+#ifndef OL_ONLY_LEVEL
   if (level < ol_active_level) ol_active_level = level;
+#endif
 }
 
 ol_status ol_level_check(void) {

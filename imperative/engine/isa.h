@@ -27,15 +27,14 @@ OL_CHECKED ol_status ol_level_check(void);
 #define OL_JOIN(name, level) OL_JOIN_EXPANDED(name, level)
 #define OL_AT_LEVEL(name) OL_JOIN(name, OL_LEVEL)
 
-#ifdef __x86_64__
 #define OL_DECLARE_LEVELS(type, name) extern type name##_baseline, name##_avx2, name##_avx512
+#ifndef OL_ONLY_LEVEL
 #define OL_PICK_LEVEL(name)                                                                        \
   (ol_active_level == OL_LEVEL_AVX512 ? &name##_avx512                                             \
    : ol_active_level == OL_LEVEL_AVX2 ? &name##_avx2                                               \
                                       : &name##_baseline)
 #else
-#define OL_DECLARE_LEVELS(type, name) extern type name##_baseline
-#define OL_PICK_LEVEL(name) (&name##_baseline)
+#define OL_PICK_LEVEL(name) (&OL_JOIN(name, OL_ONLY_LEVEL))
 #endif
 
 // The width of the registers that the current source is compiled for.

@@ -1,5 +1,6 @@
 """What the pytest suites share."""
 
+import functools
 import importlib
 import os
 import subprocess
@@ -34,6 +35,18 @@ def run_python(code, *, timeout=120, env=None):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@functools.cache
+def level_given_for(level):
+    return run_python("print(ol.get_instruction_set())", env={"ONLOAN_ISA": level}).strip()
+
+
+def at_instruction_set(level):
+    """The environment that holds another interpreter to `level`. Skips if it can't be had."""
+    if level_given_for(level) != level:
+        pytest.skip(f"this processor or this build lacks {level}")
+    return {"ONLOAN_ISA": level}
 
 
 def resident_bytes():

@@ -3,6 +3,7 @@ target_link_libraries(allocator_fixtures PUBLIC onloan_testing onloan_conformanc
 foreach(suite stacks pool chain_threads limit guard)
   onloan_add_suite(test_${suite} allocator_fixtures)
 endforeach()
+set_tests_properties(test_stacks PROPERTIES LABELS slow)
 # Under ThreadSanitizer or an emulator the pairs take minutes, and share no state that the tall stack
 # doesn't.
 string(COMPARE EQUAL "${CMAKE_CROSSCOMPILING_EMULATOR}" "" with_pairs)

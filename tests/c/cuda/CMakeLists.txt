@@ -13,7 +13,7 @@ target_link_libraries(cuda_double PRIVATE Threads::Threads)
 
 onloan_add_suite(test_cuda onloan_conformance)
 add_dependencies(test_cuda cuda_double)
-set_tests_properties(test_cuda PROPERTIES ENVIRONMENT_MODIFICATION
+set_tests_properties(test_cuda PROPERTIES LABELS slow ENVIRONMENT_MODIFICATION
                      LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda_double>)
 
 # The real driver can't start under a sanitizer's memory layout.

@@ -1,7 +1,4 @@
 onloan_add_suite(test_parallel)
 onloan_add_suite(test_iterator)
 onloan_add_suite(test_copy)
-foreach(level baseline avx2)
-  add_test(NAME test_copy_${level} COMMAND test_copy)
-  set_tests_properties(test_copy_${level} PROPERTIES ENVIRONMENT ONLOAN_ISA=${level})
-endforeach()
+onloan_repeat_at_lower_levels(test_copy)

@@ -15,4 +15,4 @@ add_test(NAME test_without_operators
          COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_without_operators.sh ${CMAKE_COMMAND}
                  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/dlpack/include)
 set_tests_properties(test_without_operators PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER}
-                                                       TIMEOUT 600)
+                                                       TIMEOUT 600 LABELS slow)

@@ -1,5 +1,2 @@
 onloan_add_suite(test_operators onloan_ops)
-foreach(level baseline avx2)
-  add_test(NAME test_operators_${level} COMMAND test_operators)
-  set_tests_properties(test_operators_${level} PROPERTIES ENVIRONMENT ONLOAN_ISA=${level})
-endforeach()
+onloan_repeat_at_lower_levels(test_operators)

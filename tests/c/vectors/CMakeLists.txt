@@ -1,5 +1,2 @@
 onloan_add_suite(test_vectors)
-foreach(level baseline avx2)
-  add_test(NAME test_vectors_${level} COMMAND test_vectors)
-  set_tests_properties(test_vectors_${level} PROPERTIES ENVIRONMENT ONLOAN_ISA=${level})
-endforeach()
+onloan_repeat_at_lower_levels(test_vectors)

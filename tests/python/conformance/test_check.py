@@ -66,6 +66,7 @@ def test_a_sound_library_passes_every_check(library):
 
 
 @pytest.mark.parametrize("mutant", MUTANTS)
+@pytest.mark.slow
 def test_each_mutant_fails_its_own_check(library, mutant):
     name, words = MUTANTS[mutant]
     deadline = 2 if name in ("failure paths", "races") else 30
@@ -95,6 +96,7 @@ def really_misaligns(name):
 @pytest.mark.parametrize(
     ("stem", "prefix"), [("c", ""), ("mimalloc", "mi_"), ("jemalloc", ""), ("tcmalloc_minimal", "")]
 )
+@pytest.mark.slow
 def test_real_allocators_are_not_accused(stem, prefix):
     name = ctypes.util.find_library(stem)
     if not name and not os.environ.get("ONLOAN_REQUIRE_PEERS"):

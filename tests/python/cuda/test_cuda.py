@@ -69,6 +69,7 @@ SHARED_SUITES = ["transfers", "places", "streams", "processes", "array_interface
 
 
 @pytest.mark.parametrize("name", [*SHARED_SUITES, "tracking", "double_only", "kernel_text"])
+@pytest.mark.slow
 def test_on_the_double(double, name):
     run_suites(name, env=double)
 

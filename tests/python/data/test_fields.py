@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from field_cases import assert_batch
-from support import need, run_python, run_with_small_stacks
+from support import at_instruction_set, need, run_python, run_with_small_stacks
 
-import onloan as ol
 from onloan.data import Field, batches, collate
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -19,8 +18,6 @@ LEVELS = ["baseline", "avx2", "avx512"]
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_random_fields_give_numpys_values(level):
-    if LEVELS.index(level) > LEVELS.index(ol.get_instruction_set()):
-        pytest.skip(f"this processor lacks {level}")
     folders = [str(folder) for folder in Path(__file__).parents[:2]]
     run_python(
         f"""
@@ -32,7 +29,7 @@ def test_random_fields_give_numpys_values(level):
             check_images(3, width, 6)
         check_images(211, 227, 50)  # enough to bypass the cache
         """,
-        env={"ONLOAN_ISA": level},
+        env=at_instruction_set(level),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from copy_cases import DTYPES, assert_same_bits, expected, fenced_array, random_source
-from support import need, run_python
+from support import at_instruction_set, need, run_python
 
 import onloan as ol
 
@@ -20,13 +20,12 @@ MiB = 1 << 20
 def at_level(request):
     """Runs code from copy_cases in a process that is held to one instruction set."""
     level = request.param
-    if LEVELS.index(level) > LEVELS.index(ol.get_instruction_set()):
-        pytest.skip(f"this processor lacks {level}")
+    environment = at_instruction_set(level)
 
     def run(code):
         start = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
         start += f"from copy_cases import *; assert ol.get_instruction_set() == {level!r}\n"
-        run_python(start + code, env={"ONLOAN_ISA": level}, timeout=1200)
+        run_python(start + code, env=environment, timeout=1200)
 
     return run
 

@@ -5,16 +5,19 @@ import subprocess
 import sys
 
 import pytest
-from support import need, run_python
+from support import at_instruction_set, need, run_python
 
-# At this level every product beyond 128 cubed goes to BLAS.
-ON_BLAS = {"ONLOAN_ISA": "baseline"}
 LARGE = """
 import os, threading
 a = np.ones((200, 200), "f4")
 def multiply():
     assert (ol.matmul(a, a).numpy() == 200).all()
 """
+
+
+def on_blas():
+    """At this level every product beyond 128 cubed goes to BLAS."""
+    return at_instruction_set("baseline")
 
 
 def test_results_are_those_of_numpy_to_the_bit():
@@ -25,13 +28,13 @@ def test_results_are_those_of_numpy_to_the_bit():
             for x, y in (a, b.T), (a.T, b), (a, a.T), (a[:, 5:900], b.T[5:900, :77]):
                 np.testing.assert_array_equal(ol.matmul(x, y).numpy(), x @ y, strict=True)
         """
-    run_python(code, env=ON_BLAS)
+    run_python(code, env=on_blas())
 
 
 def run(code):
     """Unlike run_python, this leaves the order of the imports to the code."""
     command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | ON_BLAS, capture_output=True, timeout=120)
+    return subprocess.run(command, env=os.environ | on_blas(), capture_output=True, timeout=120)
 
 
 def test_no_library_is_loaded_and_no_thread_count_changes():
@@ -82,7 +85,7 @@ def test_exit_while_a_daemon_thread_multiplies():
         started.wait()
         """
     for _ in range(3):
-        run_python(code, env=ON_BLAS)
+        run_python(code, env=on_blas())
 
 
 def test_a_product_during_the_exit():
@@ -101,7 +104,7 @@ from concurrent.futures import ThreadPoolExecutor
 with ThreadPoolExecutor(150) as pool:
     list(pool.map(lambda _: multiply(), range(300)))
 """
-    run_python(LARGE + code, env=ON_BLAS)
+    run_python(LARGE + code, env=on_blas())
 
 
 @pytest.mark.parametrize("mebibytes", [24, 64, 116])

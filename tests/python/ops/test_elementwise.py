@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import NUMPY_DTYPES, need, random_layout, run_python
+from support import NUMPY_DTYPES, at_instruction_set, need, random_layout, run_python
 
 import onloan as ol
 from onloan import to_variable
@@ -253,7 +253,7 @@ def test_every_instruction_set_agrees(level):
             np.testing.assert_allclose(ol.sigmoid(v), 1 / (1 + np.exp(-x)), rtol=1e-6)
             np.testing.assert_allclose(v**5, x**5, rtol=1e-6)
     """
-    run_python(program, env={"ONLOAN_ISA": level})
+    run_python(program, env=at_instruction_set(level))
 
 
 OPERATORS = ["add", "sub", "mul", "truediv", "pow", "and_", "or_", "xor"]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import at_instruction_set
 
 
 @pytest.mark.parametrize("level", ["baseline", "avx2"])
@@ -23,7 +24,7 @@ def test_lower_levels(level):
             "kernels",
             *folders,
         ],
-        env=os.environ | {"ONLOAN_ISA": level},
+        env=os.environ | at_instruction_set(level),
         capture_output=True,
         text=True,
     )

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import run_with_small_stacks
+from support import at_instruction_set, run_with_small_stacks
 
 PROGRAM = """
 import threading
@@ -65,4 +65,4 @@ np.testing.assert_allclose(ours, expected, rtol=1e-5)
 @pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="sanitizers need more stack")
 @pytest.mark.parametrize("level", ["baseline", "avx512"])  # at the first, BLAS would get products
 def test_the_smallest_stack_is_enough(level):
-    run_with_small_stacks(PROGRAM, env={"ONLOAN_ISA": level})
+    run_with_small_stacks(PROGRAM, env=at_instruction_set(level))
