@@ -7,19 +7,19 @@
 // In the order of their set-up, by folder. Part `x` is ol_py_x_part.
 // clang-format off
 #define PARTS(X) \
-  /* support */ X(errors) X(dtypes) X(places) \
+  /* support */ X(errors) X(names) X(dtypes) X(places) \
+  /* peers */ X(types) X(torch) \
   /* runtime */ X(hooks) X(deferred_release) X(scope) X(threads) \
   /* numpy_allocator */ X(pins) \
   /* variable */ X(gc_proxy) X(exports) \
   /* methods */ X(type) X(values) X(pickle) \
-  /* dlpack */ X(dlpack_capsule) X(dlpack_producers) X(dlpack_import) \
-    X(dlpack_export) X(exchange_table) \
-  /* convert */ X(to_variable) X(join) X(creation) \
+  /* dlpack */ X(dlpack_capsule) X(dlpack_import) X(exchange_table) \
+  /* convert */ X(to_variable) X(tables) X(join) X(creation) \
   /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
     X(numpy_methods) \
   /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
     X(tracemalloc) X(numpy_handler) X(shared) \
-  /* data */ X(field) X(collate) X(batches) \
+  /* data */ X(collate) X(batches) \
   /* capi */ X(function_table)
 // clang-format on
 #define DECLARE(name) extern const ol_py_part ol_py_##name##_part;

@@ -24,7 +24,8 @@ static ol_status check(const struct ArrowArray *array, int64_t buffers, int64_t 
     return malformed("its length or offset is out of range");
   if (first < 0 || end > array->length) return malformed("a child is too short for its parent");
   if (buffers == 0 || first == end) return OL_OK;
-  if (array->n_buffers != buffers || !array->buffers || (buffers == 2 && !array->buffers[1]))
+  if (array->n_buffers != buffers || !array->buffers || (buffers > 1 && !array->buffers[1]) ||
+      !(buffers == 1 || array->buffers[buffers - 1]))
     return malformed("its buffers aren't those of its type");
   return array->null_count > 0 && !array->buffers[0] ? malformed("it has nulls and no bitmap")
                                                      : OL_OK;
@@ -34,8 +35,8 @@ static const uint8_t *validity_of(const struct ArrowArray *array) {
   return array->null_count == 0 ? NULL : array->buffers[0];
 }
 
-static ol_items items_of(const struct ArrowArray *array, int64_t first, int64_t size) {
-  return (ol_items){array->buffers[1], array->offset + first, size, validity_of(array)};
+static ol_buffer items_of(const struct ArrowArray *array, int64_t first, int64_t size) {
+  return (ol_buffer){array->buffers[1], array->offset + first, size, validity_of(array)};
 }
 
 // Until the widths of all lists are known, a null chunk's length counts items of the level that
@@ -48,21 +49,29 @@ static ol_status add_nulls(const reader *self, int level, int64_t count) {
 static ol_status add_values(const reader *self, const struct ArrowArray *array, int64_t first,
                             int64_t end) {
   const ol_column *column = self->column;
-  OL_TRY(check(array, column->dtype == OL_DTYPE_ANY ? 0 : 2, first, end));
-  if (column->dtype == OL_DTYPE_ANY) return add_nulls(self, self->type->level_count, end - first);
-  ol_chunk chunk = {.length = end - first, .items = items_of(array, first, self->type->value_size)};
+  const bool is_null = column->dtype == OL_DTYPE_ANY, has_runs = column->has_run_ends;
+  OL_TRY(check(array, is_null || has_runs ? 0 : 2, first, end));
+  if (is_null) return add_nulls(self, self->type->level_count, end - first);
+  if (has_runs && (array->n_children != 2 || !array->children))
+    return malformed("a child is missing");
+  ol_chunk chunk = {.length = end - first, .first_position = array->offset + first};
+  if (!has_runs) chunk.items = items_of(array, first, self->type->value_size);
   if (column->code_dtype != OL_DTYPE_ANY) {
+    // A run's value is as an entry of a dictionary.
+    const struct ArrowArray *values = has_runs ? array->children[1] : array->dictionary;
+    chunk.dictionary_length = values ? values->length : 0;
+    OL_TRY(check(values, 2, 0, chunk.dictionary_length));
+    if (has_runs) OL_TRY(check(array->children[0], 2, 0, chunk.dictionary_length));
+    if (chunk.dictionary_length) chunk.dictionary = items_of(values, 0, self->type->value_size);
+    if (has_runs && chunk.dictionary_length)
+      chunk.items = (ol_buffer){array->children[0]->buffers[1], array->children[0]->offset};
     chunk.items.stride = ol_dtypes[column->code_dtype].size;
-    chunk.dictionary_length = array->dictionary ? array->dictionary->length : 0;
-    OL_TRY(check(array->dictionary, 2, 0, chunk.dictionary_length));
-    if (chunk.dictionary_length)
-      chunk.dictionary = items_of(array->dictionary, 0, self->type->value_size);
   }
   return ol_table_add_chunk(self->table, self->column, &chunk);
 }
 
-static int64_t offset_at(const struct ArrowArray *array, int size, int64_t index) {
-  const char *from = (const char *)array->buffers[1] + (array->offset + index) * size;
+static int64_t integer_at(const struct ArrowArray *array, int buffer, int size, int64_t index) {
+  const char *from = (const char *)array->buffers[buffer] + (array->offset + index) * size;
   int32_t narrow = 0;
   int64_t wide = 0;
   if (size == sizeof narrow)
@@ -72,38 +81,45 @@ static int64_t offset_at(const struct ArrowArray *array, int size, int64_t index
   return wide + narrow;
 }
 
-// The child's items for valid items of a list, which must all have one length.
-static ol_status find_list_items(ol_arrow_level *level, const struct ArrowArray *array,
-                                 int64_t *first, int64_t *end) {
-  const int64_t start = offset_at(array, level->offset_size, *first);
-  int64_t previous = start;
-  for (int64_t i = *first + 1; i <= *end; i++) {
-    const int64_t next = offset_at(array, level->offset_size, i);
-    if (previous < 0 || next < previous) return malformed("a list's offsets descend");
-    if (level->width < 0) level->width = next - previous;
-    if (next - previous != level->width)
-      return ol_fail(OL_ERROR_TYPE,
-                     "type list is ragged, with lengths %" PRId64 " and %" PRId64
-                     "; pad its rows to one length, as onloan.data.collate can",
-                     level->width, next - previous);
-    previous = next;
-  }
-  *first = start;
-  *end = previous;
-  return OL_OK;
-}
-
 static ol_status add_items(const reader *self, int depth, const struct ArrowArray *array,
                            int64_t first, int64_t end);
 
+// Valid rows of a list, which must all have one length. Those that follow each other in the child,
+// as all do but those of a view, are added together.
+static ol_status add_rows(const reader *self, int depth, const struct ArrowArray *array,
+                          int64_t first, int64_t end) {
+  ol_arrow_level *level = &self->type->levels[depth];
+  const int size = level->offset_size;
+  int64_t begin = 0, reached = 0;
+  for (int64_t row = first; row < end; row++) {
+    const int64_t start = integer_at(array, 1, size, row);
+    const int64_t next = integer_at(array, 1 + level->is_view, size, row + !level->is_view);
+    if ((uint64_t)start > MAX_LENGTH || (uint64_t)next > MAX_LENGTH ||
+        (!level->is_view && next < start))
+      return malformed("a list's offsets descend, or are out of range");
+    const int64_t length = level->is_view ? next : next - start;
+    if (level->width < 0) level->width = length;
+    if (length != level->width)
+      return ol_fail(OL_ERROR_TYPE,
+                     "type list is ragged, with lengths %" PRId64 " and %" PRId64
+                     "; pad its rows to one length, as onloan.data.collate can",
+                     level->width, length);
+    if (start != reached) {
+      OL_TRY(add_items(self, depth + 1, array->children[0], begin, reached));
+      begin = start;
+    }
+    reached = start + length;
+  }
+  return add_items(self, depth + 1, array->children[0], begin, reached);
+}
+
 static ol_status add_valid_items(const reader *self, int depth, const struct ArrowArray *array,
                                  int64_t first, int64_t end) {
-  ol_arrow_level *level = &self->type->levels[depth];
+  const ol_arrow_level *level = &self->type->levels[depth];
   if (array->n_children <= level->child || !array->children) return malformed("a child is missing");
-  if (level->offset_size)
-    OL_TRY(find_list_items(level, array, &first, &end));
-  else if (__builtin_mul_overflow(array->offset + first, level->width, &first) ||
-           __builtin_mul_overflow(array->offset + end, level->width, &end))
+  if (level->offset_size) return add_rows(self, depth, array, first, end);
+  if (__builtin_mul_overflow(array->offset + first, level->width, &first) ||
+      __builtin_mul_overflow(array->offset + end, level->width, &end))
     return malformed("its length or offset is out of range");
   return add_items(self, depth + 1, array->children[level->child], first, end);
 }
@@ -117,7 +133,8 @@ static ol_status add_items(const reader *self, int depth, const struct ArrowArra
                            int64_t first, int64_t end) {
   if (first == end) return OL_OK;
   if (depth == self->type->level_count) return add_values(self, array, first, end);
-  OL_TRY(check(array, self->type->levels[depth].offset_size ? 2 : 1, first, end));
+  const ol_arrow_level *level = &self->type->levels[depth];
+  OL_TRY(check(array, level->offset_size ? 2 + level->is_view : 1, first, end));
   const uint8_t *validity = validity_of(array);
   if (!validity) return add_valid_items(self, depth, array, first, end);
   for (int64_t next = first; first < end; first = next) {

@@ -1,6 +1,6 @@
 // A consumer may move a child out of its parent, so each level of a list owns its own state.
 #include "imperative/arrow/types.h"
-#include "imperative/engine/loops/missing.h"
+#include "imperative/engine/loops/marks.h"
 #include "imperative/tensor/tensor.h"
 #include "memory/core/statistics.h"
 
@@ -77,7 +77,7 @@ static ol_status pack_bits(const ol_tensor *bools, ol_tensor **result) {
                                 &bits));
   *result = bits;
   OL_TRY(ol_tensor_pass(bools, OL_READ));
-  OL_PICK_LEVEL(ol_missing_loops)->nonzero_bytes((uint64_t *)bits->data, bools->data, bools->size);
+  OL_PICK_LEVEL(ol_mark_loops)->nonzero_bytes((uint64_t *)bits->data, bools->data, bools->size);
   ol_count_copy(ol_cpu_place(), (size_t)ol_nbytes(bits), "Arrow packs booleans into bits");
   return OL_OK;
 }

@@ -1,6 +1,7 @@
 #include "imperative/arrow/import.h"
 
 #include "imperative/arrow/chunks.h"
+#include "imperative/copy/copy.h"
 
 #include <onloan/view.h>
 #include <string.h>
@@ -15,8 +16,7 @@ static ol_status read_flat_type(const struct ArrowSchema *schema, int64_t field,
                                 ol_arrow_type *type, ol_column *column) {
   OL_TRY(ol_arrow_read_type(schema, field, wanted, type, column));
   if (type->level_count == (field != OL_ARROW_WHOLE)) return OL_OK;
-  return ol_fail(OL_ERROR_TYPE, "type list can't be one column of a result; drop it, or convert it "
-                                "alone and concat the results");
+  return ol_refuse_column_of_lists();
 }
 
 ol_status ol_arrow_check_types(const struct ArrowSchema *schema, ol_dtype wanted) {
@@ -53,7 +53,8 @@ ol_status ol_arrow_convert_table(ol_arrow_data *data, ol_table *table, ol_table_
 static ol_status convert_column(ol_arrow_data *data, int64_t field, ol_table *table,
                                 ol_table_request *request, ol_tensor **tensor) {
   ol_arrow_type type;
-  OL_TRY(ol_arrow_read_type(&data->schema, field, request->dtype, &type, table->source.columns));
+  OL_TRY(ol_arrow_read_type(&data->schema, field, ol_arrow_wanted(&request->target), &type,
+                            table->source.columns));
   OL_TRY(ol_arrow_add_chunks(data, &type, table, table->source.columns));
   table->ndim = type.ndim;
   memcpy(table->shape, type.shape, (size_t)type.ndim * sizeof *type.shape);
@@ -73,7 +74,8 @@ static ol_status convert_fields(ol_arrow_data *data, ol_table *table, ol_table_r
   OL_TRY(ol_arrow_count_rows(data, &table->shape[0]));
   for (int64_t i = 0; i < table->source.count; i++) {
     table->failed_column = i;
-    OL_TRY(ol_arrow_add_column(data, i, request->dtype, table, &table->source.columns[i]));
+    OL_TRY(ol_arrow_add_column(data, i, ol_arrow_wanted(&request->target), table,
+                               &table->source.columns[i]));
   }
   table->failed_column = -1;
   request->shares_columns |= request->copy == OL_COPY_NEVER;
@@ -137,18 +139,34 @@ static ol_status make_request(ol_dtype dtype, const void *fill, ol_copy_rule cop
   if (dtype == OL_DTYPE_ANY && fill) return ol_fail(OL_ERROR_VALUE, "a fill needs a dtype");
   if ((unsigned)copy > OL_COPY_ALWAYS)
     return ol_fail(OL_ERROR_VALUE, "%d is not a copy rule", (int)copy);
-  *request = (ol_table_request){dtype, {dtype, fill}, ol_cpu_place(), copy};
+  *request = (ol_table_request){ol_target_of(dtype), ol_cpu_place(), copy};
+  if (fill) request->target.fill.dtype = dtype;
+  if (fill) memcpy(request->target.fill.item.bytes, fill, ol_dtypes[dtype].size);
   return OL_OK;
+}
+
+static bool has_nans_to_fill(const ol_tensor *tensor, const ol_table_request *request) {
+  ol_rules rules;
+  return ol_allocation_is_borrowed(tensor->allocation) &&
+         ol_choose_rules(&request->target, request->contents, &rules) == OL_OK &&
+         ol_tensor_inspect(tensor, &rules) == OL_OK && rules.missing;
 }
 
 static ol_status import(ol_arrow_data *data, ol_table_request *request, ol_tensor **result) {
   ol_tensor *tensor = NULL;
   ol_status status = ol_arrow_convert(data, OL_ARROW_WHOLE, request, &tensor);
+  if (status == OL_OK && has_nans_to_fill(tensor, request)) {
+    ol_tensor_release(tensor);
+    if (request->copy == OL_COPY_NEVER)
+      return ol_fail(OL_ERROR_COPY_NEEDED, "can't share the memory: values are missing");
+    request->copy = OL_COPY_ALWAYS;
+    status = ol_arrow_convert(data, OL_ARROW_WHOLE, request, &tensor);
+  }
   if (status == OL_ERROR_COPY_NEEDED)
     return ol_fail(status, "can't share the memory: %s", ol_last_error());
   OL_TRY(status);
   ol_requirements wanted = ol_any_tensor();
-  wanted.dtype = request->dtype;
+  wanted.dtype = request->target.dtype;
   // A copy of tensors whose axes are permuted isn't in C order yet.
   wanted.c_order = !ol_allocation_is_borrowed(ol_tensor_allocation(tensor));
   if (request->copy == OL_COPY_NEVER) wanted.copy = OL_COPY_NEVER;

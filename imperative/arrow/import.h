@@ -6,6 +6,11 @@
 
 enum { OL_ARROW_WHOLE = -1 };
 
+// What `wanted` is below: the dtype that decimals are decoded for, or OL_DTYPE_ANY.
+static inline ol_dtype ol_arrow_wanted(const ol_target *target) {
+  return target->normalizes ? OL_FLOAT64 : target->dtype;
+}
+
 // Refuses what ol_arrow_convert would for its type alone, so that a stream needn't be used up.
 OL_CHECKED ol_status ol_arrow_check_types(const struct ArrowSchema *schema, ol_dtype wanted);
 
@@ -23,6 +28,7 @@ OL_CHECKED ol_status ol_arrow_share_chunks(ol_arrow_data *data, int64_t field, o
 OL_CHECKED ol_status ol_arrow_add_column(const ol_arrow_data *data, int64_t field, ol_dtype wanted,
                                          ol_table *table, ol_column *column);
 
-// ol_table_convert, for a table whose memory belongs to `data`.
+// ol_table_convert, for a table whose memory belongs to `data`. That is NULL unless it
+// `shares_columns`.
 OL_CHECKED ol_status ol_arrow_convert_table(ol_arrow_data *data, ol_table *table,
                                             ol_table_request *request, ol_tensor **tensor);

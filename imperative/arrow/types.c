@@ -26,11 +26,11 @@ static bool starts_with(const char *text, const char *prefix) {
 
 static const char *name_of(const char *format) {
   static const char *const names[][2] = {
-      {"u", "string"},     {"U", "large_string"}, {"vu", "string_view"}, {"z", "binary"},
-      {"Z", "binary"},     {"vz", "binary"},      {"w:", "binary"},      {"td", "date"},
-      {"tt", "time"},      {"ts", "timestamp"},   {"tD", "duration"},    {"ti", "interval"},
-      {"+s", "struct"},    {"+m", "map"},         {"+u", "union"},       {"+r", "run_end_encoded"},
-      {"+v", "list_view"}, {"+", "list"}};
+      {"u", "string"},  {"U", "large_string"}, {"vu", "string_view"}, {"z", "binary"},
+      {"Z", "binary"},  {"vz", "binary"},      {"w:", "binary"},      {"td", "date"},
+      {"tt", "time"},   {"ts", "timestamp"},   {"tD", "duration"},    {"ti", "interval"},
+      {"+s", "struct"}, {"+m", "map"},         {"+u", "union"},       {"+r", "run_end_encoded"},
+      {"+", "list"}};
   for (size_t i = 0; i < OL_COUNT_OF(names); i++)
     if (starts_with(format, names[i][0])) return names[i][1];
   return format;
@@ -75,8 +75,26 @@ static text find_metadata(const struct ArrowSchema *schema, const char *key) {
   return (text){0};
 }
 
+const char *ol_arrow_metadata(const struct ArrowSchema *schema, const char *key, size_t *length) {
+  const text value = find_metadata(schema, key);
+  *length = value.at ? (size_t)(value.end - value.at) : 0;
+  return value.at;
+}
+
 static text extension_of(const struct ArrowSchema *schema) {
   return find_metadata(schema, "ARROW:extension:name");
+}
+
+// An extension's storage may stand for anything, such as periods of time or a geometry. These are
+// known to mean their numbers, and Hugging Face's names go on with a rank.
+static ol_status check_extension(const struct ArrowSchema *schema) {
+  static const char hugging_face[] = "datasets.features.features.Array";
+  const text name = extension_of(schema);
+  if (!name.at || equals(name, "arrow.fixed_shape_tensor") || equals(name, "arrow.bool8") ||
+      equals((text){name.at, OL_MIN(name.end, name.at + strlen(hugging_face))}, hugging_face))
+    return OL_OK;
+  return ol_fail(OL_ERROR_TYPE, "type %.*s is not supported; drop it, or cast it to numbers",
+                 (int)OL_MIN(100, name.end - name.at), name.at);
 }
 
 bool ol_arrow_is_table(const struct ArrowSchema *schema) {
@@ -145,7 +163,8 @@ static ol_status add_tensor_axes(const struct ArrowSchema *schema, int64_t width
 }
 
 static bool is_list(const char *format) {
-  return starts_with(format, "+w:") || strcmp(format, "+l") == 0 || strcmp(format, "+L") == 0;
+  return starts_with(format, "+w:") || strcmp(format, "+l") == 0 || strcmp(format, "+L") == 0 ||
+         strcmp(format, "+vl") == 0 || strcmp(format, "+vL") == 0;
 }
 
 static ol_status add_list(const struct ArrowSchema *schema, ol_arrow_type *type) {
@@ -162,7 +181,8 @@ static ol_status add_list(const struct ArrowSchema *schema, ol_arrow_type *type)
     if (equals(extension_of(schema), "arrow.fixed_shape_tensor"))
       return add_tensor_axes(schema, level->width, type);
   } else {
-    level->offset_size = schema->format[1] == 'l' ? 4 : 8;
+    level->is_view = schema->format[1] == 'v';
+    level->offset_size = schema->format[1 + level->is_view] == 'l' ? 4 : 8;
   }
   type->axes[type->ndim] = type->ndim;
   type->shape[type->ndim++] = OL_MAX(level->width, 0);
@@ -177,9 +197,10 @@ static ol_status read_decimal(const char *format, ol_dtype wanted, ol_arrow_type
   const long bits = at && *at == ',' ? strtol(at + 1, &at, 10) : 128;
   if (!at || *at || labs(scale) > 1000 || (bits != 32 && bits != 64 && bits != 128 && bits != 256))
     return malformed("a decimal's scale or width is amiss");
-  if (wanted == OL_DTYPE_ANY || !ol_is_inexact(wanted))
-    return ol_fail(OL_ERROR_TYPE, "type decimal would be rounded; allow that with a float dtype");
-  column->dtype = OL_FLOAT64;
+  if (wanted == OL_DTYPE_ANY)
+    return ol_fail(OL_ERROR_TYPE, "type decimal needs a dtype: a float, or an integer if its "
+                                  "values are whole");
+  column->dtype = ol_is_integer(wanted) ? OL_INT64 : OL_FLOAT64;
   column->encoding = OL_ENCODING_DECIMAL;
   column->scale = (int)scale;
   type->value_size = bits / 8;
@@ -188,15 +209,12 @@ static ol_status read_decimal(const char *format, ol_dtype wanted, ol_arrow_type
 
 static ol_status read_values(const struct ArrowSchema *schema, ol_dtype wanted, ol_arrow_type *type,
                              ol_column *column) {
-  const text extension = extension_of(schema);
   column->dtype = dtype_of(schema->format);
   if (column->dtype == OL_BOOL) column->encoding = OL_ENCODING_BITS;
-  if (column->dtype == OL_INT8 && equals(extension, "arrow.bool8"))
+  if (column->dtype == OL_INT8 && equals(extension_of(schema), "arrow.bool8"))
     column->dtype = OL_BOOL;
-  else if (extension.at) // its numbers may stand for anything, such as periods of time
-    return ol_fail(OL_ERROR_TYPE, "type %.*s is not supported; drop it, or cast it to numbers",
-                   (int)OL_MIN(100, extension.end - extension.at), extension.at);
-  if (schema->dictionary) return malformed("a dictionary's values have a dictionary");
+  if (schema->dictionary)
+    return ol_fail(OL_ERROR_TYPE, "its values are encoded twice; decode them once");
   if (starts_with(schema->format, "d:")) return read_decimal(schema->format, wanted, type, column);
   if (column->dtype == OL_DTYPE_ANY && strcmp(schema->format, "n") != 0)
     return ol_fail(
@@ -208,25 +226,33 @@ static ol_status read_values(const struct ArrowSchema *schema, ol_dtype wanted, 
   return OL_OK;
 }
 
+static ol_status enter(const struct ArrowSchema *inner, const struct ArrowSchema **schema) {
+  OL_TRY(ol_arrow_check_schema(*schema = inner));
+  return check_extension(inner);
+}
+
 ol_status ol_arrow_read_type(const struct ArrowSchema *schema, int64_t field, ol_dtype wanted,
                              ol_arrow_type *type, ol_column *column) {
   type->level_count = 0;
   type->value_size = type->shape[0] = type->axes[0] = 0;
   type->ndim = 1;
   type->is_permuted = false;
-  if (field >= 0) {
+  if (field >= 0)
     type->levels[type->level_count++] = (ol_arrow_level){.child = field, .width = 1, .axis = 1};
-    OL_TRY(ol_arrow_check_schema(schema = schema->children[field]));
-  }
+  OL_TRY(enter(field >= 0 ? schema->children[field] : schema, &schema));
   while (is_list(schema->format)) {
     OL_TRY(add_list(schema, type));
-    OL_TRY(ol_arrow_check_schema(schema = schema->children[0]));
+    OL_TRY(enter(schema->children[0], &schema));
   }
-  if (schema->dictionary) {
-    column->code_dtype = dtype_of(schema->format);
+  column->has_run_ends = strcmp(schema->format, "+r") == 0;
+  if (column->has_run_ends && schema->n_children != 2) return malformed("runs need two children");
+  if (column->has_run_ends || schema->dictionary) {
+    const struct ArrowSchema *codes = column->has_run_ends ? schema->children[0] : schema;
+    OL_TRY(ol_arrow_check_schema(codes));
+    column->code_dtype = dtype_of(codes->format);
     if (column->code_dtype == OL_DTYPE_ANY || !ol_is_integer(column->code_dtype))
-      return malformed("a dictionary's codes aren't integers");
-    OL_TRY(ol_arrow_check_schema(schema = schema->dictionary));
+      return malformed("its codes or run ends aren't integers");
+    OL_TRY(enter(column->has_run_ends ? schema->children[1] : schema->dictionary, &schema));
   }
   return read_values(schema, wanted, type, column);
 }

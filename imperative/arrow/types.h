@@ -12,6 +12,7 @@ typedef struct ol_arrow_level {
   int64_t child;   // which one leads on
   int64_t width;   // items of the child for each of its own; -1 until a list's rows have shown it
   int offset_size; // 4 or 8 for a list of variable size, otherwise 0
+  bool is_view;    // a list whose rows each have an offset and a size, and may lie anywhere
   int axis;        // the first that it adds to the shape
 } ol_arrow_level;
 
@@ -30,6 +31,9 @@ OL_CHECKED ol_status ol_arrow_check_schema(const struct ArrowSchema *schema);
 
 // Whether a checked schema is that of a table: a plain struct.
 bool ol_arrow_is_table(const struct ArrowSchema *schema);
+
+// The value under `key` in the schema's metadata, or NULL. It has no terminator.
+const char *ol_arrow_metadata(const struct ArrowSchema *schema, const char *key, size_t *length);
 
 // Reads a checked schema, or its field if `field` isn't -1, into `type` and the column's dtype and
 // encoding. `wanted` is the result's dtype, or OL_DTYPE_ANY.

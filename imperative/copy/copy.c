@@ -1,17 +1,36 @@
 #include "imperative/copy/copy.h"
 
 #include "imperative/cuda/transfer.h"
-#include "imperative/engine/converter.h"
 #include "imperative/engine/iterator.h"
 #include "imperative/tensor/overlap.h"
-#include "memory/core/statistics.h"
+
+// Only the host can check values, so they stop there on their way from or to a device.
+static OL_COLD ol_status copy_through_host(ol_place destination_place,
+                                           const ol_strided *destination, ol_place source_place,
+                                           const ol_strided *source, ol_rules *rules) {
+  const bool checks_first = ol_place_is_host(source_place);
+  ol_tensor *stop = NULL;
+  OL_TRY(ol_tensor_create(ol_cpu_place(), (checks_first ? destination : source)->dtype,
+                          source->ndim, source->shape, &stop));
+  const ol_strided held = ol_elements(stop);
+  ol_status status =
+      ol_copy_across(ol_cpu_place(), &held, source_place, source, checks_first ? rules : NULL);
+  if (status == OL_OK)
+    status = ol_copy_across(destination_place, destination, ol_cpu_place(), &held,
+                            checks_first ? NULL : rules);
+  ol_tensor_decref(stop);
+  return status;
+}
 
 ol_status ol_copy_across(ol_place destination_place, const ol_strided *destination,
-                         ol_place source_place, const ol_strided *source) {
-  if (OL_UNLIKELY(!ol_place_is_host(destination_place) || !ol_place_is_host(source_place)))
-    return ol_transfer_elements(destination_place, destination, source_place, source);
-  ol_copy_elements(destination, source);
-  return OL_OK;
+                         ol_place source_place, const ol_strided *source, ol_rules *rules) {
+  if (OL_LIKELY(ol_place_is_host(destination_place) && ol_place_is_host(source_place))) {
+    ol_copy_part(destination, source, 0, (ol_stages){rules});
+    return OL_OK;
+  }
+  if (rules && ol_needs_check(rules, source->dtype))
+    return copy_through_host(destination_place, destination, source_place, source, rules);
+  return ol_transfer_elements(destination_place, destination, source_place, source);
 }
 
 // `source` repeated to the shape of `destination`, which the caller has checked it against.
@@ -51,10 +70,7 @@ static bool copy_by_shifting(const ol_tensor *destination, const ol_strided *sou
 static OL_COLD ol_status copy_through_snapshot(const ol_tensor *destination,
                                                const ol_strided *source) {
   int64_t shape[OL_MAX_RANK], strides[OL_MAX_RANK];
-  ol_strided distinct = *source;
-  distinct.shape = shape;
-  for (int axis = 0; axis < source->ndim; axis++)
-    shape[axis] = source->strides[axis] ? source->shape[axis] : 1;
+  const ol_strided distinct = ol_without_repeats(source, shape);
   ol_tensor *snapshot = NULL;
   OL_TRY(ol_tensor_create(ol_cpu_place(), destination->dtype, source->ndim, shape, &snapshot));
   const ol_strided saved = ol_elements(snapshot), to = ol_elements(destination);
@@ -74,7 +90,7 @@ ol_status ol_copy_claimed(const ol_tensor *destination, const ol_tensor *source,
   const ol_strided from = repeat(&elements, destination, strides);
   const ol_place place = destination->allocation->place, source_place = source->allocation->place;
   if (!ol_place_is_host(place) || !ol_place_is_host(source_place) || !ol_may_overlap(&to, &from))
-    OL_TRY(ol_copy_across(place, &to, source_place, &from));
+    OL_TRY(ol_copy_across(place, &to, source_place, &from, NULL));
   else if (ol_same_elements(&to, &from))
     return OL_OK;
   else if (!copy_by_shifting(destination, &from))
@@ -115,34 +131,53 @@ ol_status ol_tensor_fill(const ol_tensor *destination, ol_dtype dtype, const voi
   ol_convert_value(destination->dtype, item, dtype, value);
   const ol_strided to = ol_elements(destination);
   const ol_strided from = {item, to.dtype, false, to.ndim, to.shape, no_strides};
-  return ol_copy_across(destination->allocation->place, &to, ol_cpu_place(), &from);
+  return ol_copy_across(destination->allocation->place, &to, ol_cpu_place(), &from, NULL);
 }
 
-static ol_status fill_new_tensor(const ol_tensor *fresh, const ol_tensor *source,
-                                 const char *reason) {
+static ol_status fill_new_tensor(const ol_tensor *fresh, const ol_tensor *source, ol_rules *rules) {
   // The gate comes after the allocation, whose finalizers could queue work on the source.
   OL_TRY(ol_tensor_pass(source, OL_READ));
   if (fresh->size == 0) return OL_OK;
   const ol_strided to = ol_elements(fresh), from = ol_elements(source);
-  OL_TRY(ol_copy_across(fresh->allocation->place, &to, source->allocation->place, &from));
-  ol_count_copy(fresh->allocation->place, (size_t)ol_nbytes(fresh), reason);
-  return OL_OK;
+  OL_TRY(ol_copy_across(fresh->allocation->place, &to, source->allocation->place, &from, rules));
+  return ol_rules_verdict(rules);
 }
 
-ol_status ol_tensor_convert_unasked(const ol_tensor *source, ol_dtype dtype, ol_place place,
-                                    const char *reason, ol_tensor **result) {
-  if (!source) return ol_fail(OL_ERROR_VALUE, "a conversion needs a tensor, not NULL");
-  if (dtype == OL_DTYPE_ANY) dtype = source->dtype;
-  OL_TRY(ol_dtype_check(dtype));
-  OL_TRY(ol_conversion_check(dtype, source->dtype));
+ol_status ol_tensor_convert_checked(const ol_tensor *source, ol_rules *rules, ol_place place,
+                                    ol_tensor **result) {
   ol_tensor *fresh = NULL;
-  OL_TRY(ol_tensor_create(place, dtype, source->ndim, source->shape, &fresh));
-  const ol_status status = fill_new_tensor(fresh, source, reason);
+  OL_TRY(ol_tensor_create(place, rules->dtype, source->ndim, source->shape, &fresh));
+  const ol_status status = fill_new_tensor(fresh, source, rules);
   if (OL_LIKELY(status == OL_OK))
     *result = fresh;
   else
     ol_tensor_decref(fresh);
   return status;
+}
+
+ol_status ol_tensor_inspect(const ol_tensor *source, ol_rules *rules) {
+  if (!ol_needs_check(rules, source->dtype)) return OL_OK;
+  ol_tensor *on_host = NULL;
+  if (ol_place_is_host(source->allocation->place))
+    OL_TRY(ol_tensor_pass(source, OL_READ));
+  else
+    OL_TRY(ol_tensor_convert_unasked(source, OL_DTYPE_ANY, ol_cpu_place(),
+                                     "values are checked on the host", &on_host));
+  const ol_strided elements = ol_elements(on_host ? on_host : source);
+  ol_check_elements(&elements, rules);
+  ol_tensor_release(on_host);
+  return ol_rules_verdict(rules);
+}
+
+ol_status ol_tensor_convert_unasked(const ol_tensor *source, ol_dtype dtype, ol_place place,
+                                    const char *reason, ol_tensor **result) {
+  if (!source) return ol_fail(OL_ERROR_VALUE, "a conversion needs a tensor, not NULL");
+  ol_rules rules = ol_astype_rules(dtype == OL_DTYPE_ANY ? source->dtype : dtype);
+  OL_TRY(ol_dtype_check(rules.dtype));
+  OL_TRY(ol_conversion_check(rules.dtype, source->dtype));
+  OL_TRY(ol_tensor_convert_checked(source, &rules, place, result));
+  ol_count_copy_of(*result, reason);
+  return OL_OK;
 }
 
 ol_status ol_tensor_convert(const ol_tensor *source, ol_dtype dtype, ol_place place,

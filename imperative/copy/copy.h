@@ -2,8 +2,10 @@
 // Sources may be unaligned or byte-swapped.
 #pragma once
 
+#include "imperative/copy/rules.h"
 #include "imperative/engine/elements.h"
 #include "imperative/tensor/tensor.h"
+#include "memory/core/statistics.h"
 
 #include <onloan/copy.h>
 
@@ -12,10 +14,17 @@ OL_CHECKED ol_status ol_tensor_convert_unasked(const ol_tensor *source, ol_dtype
                                                ol_place place, const char *reason,
                                                ol_tensor **result);
 
-// Likewise for ol_tensor_stack along axis 0.
-OL_CHECKED ol_status ol_tensor_stack_unasked(int64_t count, const ol_tensor *const *values,
-                                             ol_dtype dtype, ol_place place, const char *reason,
-                                             ol_tensor **result);
+// A new tensor with the source's values under the rules. It counts no copy.
+OL_CHECKED ol_status ol_tensor_convert_checked(const ol_tensor *source, ol_rules *rules,
+                                               ol_place place, ol_tensor **result);
+
+// Refuses what ol_tensor_convert_checked would, and leaves the findings in the rules.
+OL_CHECKED ol_status ol_tensor_inspect(const ol_tensor *source, ol_rules *rules);
+
+// Counts a tensor that has just been written. `reason` is NULL for a copy that was asked for.
+static inline void ol_count_copy_of(const ol_tensor *copy, const char *reason) {
+  if (copy->size) ol_count_copy(copy->allocation->place, (size_t)ol_nbytes(copy), reason);
+}
 
 // Refuses what ol_tensor_copy would: a read-only destination, unfit shapes, complex to real.
 OL_CHECKED ol_status ol_copy_check(const ol_tensor *destination, const ol_tensor *source);
@@ -25,6 +34,7 @@ OL_CHECKED ol_status ol_copy_check(const ol_tensor *destination, const ol_tensor
 OL_CHECKED ol_status ol_copy_claimed(const ol_tensor *destination, const ol_tensor *source,
                                      const char *reason);
 
-// ol_copy_elements or ol_transfer_elements, whichever the places need.
+// Converts elements between any two places. `rules` may be NULL; the caller asks for their verdict.
 OL_CHECKED ol_status ol_copy_across(ol_place destination_place, const ol_strided *destination,
-                                    ol_place source_place, const ol_strided *source);
+                                    ol_place source_place, const ol_strided *source,
+                                    ol_rules *rules);

@@ -1,9 +1,9 @@
-// Columns as one tensor: the rules for its dtype, for sharing and for missing values.
+// Columns as one tensor, which shares their memory if it can.
 // A producer's code describes its columns here, and keeps their memory alive meanwhile.
 #pragma once
 
+#include "imperative/copy/rules.h"
 #include "imperative/engine/columns.h"
-#include "imperative/engine/missing.h"
 #include "imperative/tensor/tensor.h"
 
 #include <onloan/requirements.h>
@@ -17,12 +17,11 @@ typedef struct ol_table {
 } ol_table;
 
 typedef struct ol_table_request {
-  ol_dtype dtype; // OL_DTYPE_ANY for the columns' common one
-  ol_fill fill;
+  ol_target target;
   ol_place place; // a host place, for a copy
   ol_copy_rule copy;
-  bool shares_columns; // if there is one, or they follow each other in memory
-  bool widened;        // set if integers became float64 only to hold missing values
+  bool shares_columns;  // if there is one, or they follow each other in memory
+  ol_contents contents; // set to what the columns hold
 } ol_table_request;
 
 // Gives `count` columns with no dtype and no chunks. Destroy the table afterwards, even on failure.
@@ -38,11 +37,13 @@ OL_CHECKED ol_status ol_table_add_chunk(ol_table *table, ol_column *column, cons
 OL_CHECKED ol_status ol_table_convert(ol_table *table, ol_table_request *request,
                                       ol_tensor **result, ol_strided *view, int64_t *strides);
 
-// The same for memory that is never shared.
-OL_CHECKED ol_status ol_table_copy(ol_table *table, ol_table_request *request, ol_tensor **result);
-
 // The first element of a chunk of the table's one column, if the chunk can be shared; else NULL.
 const char *ol_table_chunk_data(const ol_table *table, int64_t index);
+
+static inline ol_status ol_refuse_column_of_lists(void) {
+  return ol_fail(OL_ERROR_TYPE, "type list can't be one column of a result; drop it, or convert it "
+                                "alone and concat the results");
+}
 
 // Puts the column's name, unless it is NULL or empty, before the last error's message.
 ol_status ol_name_column(ol_status status, const char *name);

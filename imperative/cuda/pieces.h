@@ -3,12 +3,6 @@
 
 #include "imperative/engine/iterator.h"
 
-static inline int64_t ol_count_elements(const ol_strided *elements) {
-  int64_t count = 1;
-  for (int axis = 0; axis < elements->ndim; axis++) count *= elements->shape[axis];
-  return count;
-}
-
 // Points to the two layouts, which must outlive it.
 typedef struct ol_pieces {
   int64_t count;

@@ -65,7 +65,7 @@ ol_status ol_stage_to_device(ol_stream_context *context, const ol_strided *devic
     ol_piece piece;
     find_piece(&self, index, &piece);
     if (index >= OL_RING_DEPTH) OL_TRY(await_piece(context, index - OL_RING_DEPTH));
-    ol_copy_part(&piece.packed, &piece.parts[1], INT64_MAX);
+    ol_copy_part(&piece.packed, &piece.parts[1], INT64_MAX, (ol_stages){0});
     OL_TRY(ol_move(context, &piece.parts[0], &piece.packed));
     if (index + OL_RING_DEPTH < self.pieces.count) OL_TRY(mark_piece(context, index));
   }

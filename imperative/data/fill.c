@@ -1,8 +1,6 @@
 // Writes a batch: each sample through the copy engine, then its padding and its row of the mask.
 #include "imperative/data/batch.h"
 
-#include "imperative/engine/elements.h"
-#include "imperative/engine/missing.h"
 #include "imperative/engine/parallel.h"
 #include "imperative/engine/scratch.h"
 #include "imperative/engine/writer.h"
@@ -14,28 +12,16 @@ enum { PREFETCHED_BYTES = 2048, LONGEST_PREFETCHED_ROW = 1024 };
 
 typedef struct filling {
   const ol_batch *batch;
+  ol_stages stages;
   int64_t first;
-  _Atomic int64_t unfilled; // a sample with a NaN that nothing replaces, or -1
 } filling;
 
 // How one thread copies samples of one layout.
 typedef struct copier {
   bool is_flat; // a sample is one run on both sides, and goes straight to `writer`
-  bool finds_nans;
   int64_t size;
   ol_writer writer;
 } copier;
-
-static ol_strided sample_at(const ol_samples *samples, int64_t index) {
-  if (!samples->offsets) return samples->layouts[index];
-  ol_strided sample = samples->layouts[0];
-  sample.data = (char *)((uintptr_t)sample.data + (uintptr_t)samples->offsets[index]);
-  return sample;
-}
-
-static const ol_normalizer *normalizer_of(const ol_batch *batch) {
-  return batch->normalizes ? &batch->normalizer : NULL;
-}
 
 // The size that decides whether stores bypass the cache. A device reads cached lines at half speed.
 static int64_t streaming_size(const ol_batch *batch) {
@@ -44,13 +30,13 @@ static int64_t streaming_size(const ol_batch *batch) {
              : batch->values->size;
 }
 
-static void open_writer(copier *self, const ol_batch *batch, const ol_strided *sample) {
+static void open_writer(copier *self, const filling *job, const ol_strided *sample) {
+  const ol_batch *batch = job->batch;
   ol_delivery delivery;
-  ol_delivery_init(&delivery, batch->dtype, sample, normalizer_of(batch));
+  ol_delivery_init(&delivery, batch->dtype, sample, job->stages);
   const int64_t cost = delivery.converter.to_size + delivery.converter.from_size;
   delivery.streams = ol_should_stream(ol_work_of(streaming_size(batch), cost));
   ol_writer_open(&self->writer, &delivery);
-  self->finds_nans = ol_nan_is_missing(batch->dtype, sample->dtype);
 }
 
 static inline void classify(copier *self, const ol_batch *batch, const ol_strided *sample) {
@@ -65,18 +51,7 @@ static inline void classify(copier *self, const ol_batch *batch, const ol_stride
   }
   self->size = size;
   // The engine splits a larger one over threads.
-  self->is_flat = is_flat && size * converter->to_size < OL_WORK_PER_THREAD && !self->finds_nans;
-}
-
-static void copy_strided(filling *job, const copier *self, int64_t index, char *to,
-                         const ol_strided *sample) {
-  const ol_batch *batch = job->batch;
-  const ol_strided place = {to, batch->dtype, false, batch->ndim, sample->shape, batch->strides};
-  if (!self->finds_nans)
-    ol_copy_normalized(&place, sample, streaming_size(batch), normalizer_of(batch));
-  else if (ol_copy_filling(&place, sample, NULL, batch->has_fill ? batch->fill.bytes : NULL) &&
-           !batch->has_fill)
-    job->unfilled = index;
+  self->is_flat = is_flat && size * converter->to_size < OL_WORK_PER_THREAD;
 }
 
 static void repeat_item(char *to, const void *item, int64_t size, int64_t count) {
@@ -149,55 +124,64 @@ static void gather_runs(copier *self, const ol_batch *batch, int64_t begin, int6
 }
 
 static void fill_samples(void *context, int64_t begin, int64_t end) {
-  filling *job = context;
+  const filling *job = context;
   begin += job->first;
   end += job->first;
   const ol_batch *batch = job->batch;
-  const ol_samples *samples = &batch->samples;
+  const ol_sources *samples = &batch->samples;
   const int64_t sample_bytes = batch->sample_size * ol_dtypes[batch->dtype].size;
   OL_SCRATCH(copier, self, 1);
-  ol_strided opened = sample_at(samples, begin);
-  open_writer(self, batch, &opened);
+  ol_strided opened = ol_source_at(samples, begin);
+  open_writer(self, job, &opened);
   classify(self, batch, &opened);
   if (samples->offsets && self->is_flat && self->size && !batch->is_ragged && !batch->mask) {
     (self->size == 1 ? gather_elements : gather_runs)(self, batch, begin, end);
     begin = end;
   }
   for (int64_t index = begin; index < end; index++) {
-    const ol_strided sample = sample_at(samples, index);
+    const ol_strided sample = ol_source_at(samples, index);
     char *to = batch->values->data + index * sample_bytes;
     if (sample.dtype != opened.dtype || sample.swapped != opened.swapped) {
       ol_writer_close(&self->writer);
       opened = sample;
-      open_writer(self, batch, &opened);
+      open_writer(self, job, &opened);
     }
     if (!samples->offsets) classify(self, batch, &sample);
     if (self->size && self->is_flat)
       ol_writer_put(&self->writer, to, sample.data, self->size);
     else if (self->size)
-      copy_strided(job, self, index, to, &sample);
+      ol_copy_part(
+          &(ol_strided){to, batch->dtype, false, batch->ndim, sample.shape, batch->strides},
+          &sample, streaming_size(batch), job->stages);
     if (self->size < batch->sample_size) pad_sample(batch, to, &sample, self->size == 0);
     if (batch->mask) write_mask(batch, index, &sample);
   }
   ol_writer_close(&self->writer);
 }
 
-static OL_COLD ol_status refuse_nans(const ol_batch *batch, int64_t index) {
-  const ol_samples *samples = &batch->samples;
-  const ol_strided sample = sample_at(samples, index);
-  const ol_status status = ol_refuse_missing(ol_count_nans(&sample), batch->dtype);
-  return ol_fail(status, "sample %" PRId64 ": %s",
-                 samples->numbers ? samples->numbers[index] : index, ol_last_error());
+// Broken rules don't say by which sample, so each is looked at again.
+static OL_COLD ol_status refuse_a_sample(ol_batch *batch, int64_t begin, int64_t end) {
+  const ol_status status = ol_rules_verdict(&batch->rules);
+  for (int64_t i = begin; i < end; i++) {
+    const ol_strided sample = ol_source_at(&batch->samples, i);
+    ol_rules_forget_findings(&batch->rules);
+    ol_check_elements(&sample, &batch->rules);
+    const ol_status own = ol_rules_verdict(&batch->rules);
+    if (own != OL_OK)
+      return ol_fail(own, "sample %" PRId64 ": %s", batch->numbers ? batch->numbers[i] : i,
+                     ol_last_error());
+  }
+  return status; // another thread has changed the sample since
 }
 
-ol_status ol_batch_fill_range(const ol_batch *batch, int64_t begin, int64_t end) {
-  filling job = {batch, begin, -1};
+ol_status ol_batch_fill_range(ol_batch *batch, int64_t begin, int64_t end) {
+  filling job = {batch, {&batch->rules, batch->normalizes ? &batch->normalizer : NULL}, begin};
   const int64_t count = end - begin, each = batch->work / batch->samples.count;
   // A few large samples are each split over the threads instead.
   if (each < 4 * (int64_t)OL_WORK_PER_THREAD ||
       count >= 4 * (int64_t)ol_parallel_width(count * each))
-    ol_parallel_run(count, count * each, batch->keeps_gil, fill_samples, &job);
+    ol_parallel_for(count, count * each, fill_samples, &job);
   else
     fill_samples(&job, 0, count);
-  return job.unfilled < 0 ? OL_OK : refuse_nans(batch, job.unfilled);
+  return ol_rules_are_broken(&batch->rules) ? refuse_a_sample(batch, begin, end) : OL_OK;
 }

@@ -2,7 +2,6 @@
 #include "imperative/data/gather.h"
 
 #include "imperative/data/batch.h"
-#include "imperative/engine/missing.h"
 
 #include <inttypes.h>
 #include <onloan/view.h>
@@ -25,8 +24,8 @@ static inline int64_t offset_of(const ol_rows *rows, int64_t row, int64_t stride
   return chunk->offset + (row - chunk->first_row) * stride;
 }
 
-static ol_status plan(gathering *self, const ol_rows *rows, int64_t count, const int64_t *indices,
-                      const ol_field *field, ol_place place) {
+static ol_status find_rows(gathering *self, const ol_rows *rows, int64_t count,
+                           const int64_t *indices) {
   const ol_tensor *source = self->source;
   const int64_t stride = source->size ? ol_strides(source)[0] : 0;
   for (int64_t i = 0; i < count; i++) {
@@ -37,11 +36,7 @@ static ol_status plan(gathering *self, const ol_rows *rows, int64_t count, const
   }
   self->row = (ol_strided){source->data,     source->dtype,     source->swapped,
                            source->ndim - 1, source->shape + 1, ol_strides(source) + 1};
-  const ol_field plain = ol_plain_field();
-  if (!field) field = &plain;
-  OL_TRY(ol_field_check(field));
-  return ol_batch_plan(&self->batch, &(ol_samples){count, &self->row, self->offsets, indices},
-                       field, place);
+  return OL_OK;
 }
 
 static ol_status run(void *context) { return ol_batch_fill(&((gathering *)context)->batch); }
@@ -74,10 +69,12 @@ static ol_status enqueue(gathering *self, ol_tensor **batch, ol_tensor **mask) {
   return status;
 }
 
-// A NaN that nothing replaces is an error in the arguments, so it mustn't come later.
+// A value that is refused is an error in the arguments, so it mustn't come later.
 static bool can_queue(const gathering *self) {
+  const ol_rules *rules = &self->batch.rules;
   return self->batch.work >= LEAST_QUEUED_WORK &&
-         (self->batch.has_fill || !ol_nan_is_missing(self->batch.dtype, self->row.dtype));
+         ((rules->has_fill && ol_is_inexact(self->row.dtype)) ||
+          !ol_needs_check(rules, self->row.dtype));
 }
 
 ol_status ol_batch_gather_rows(const ol_rows *rows, int64_t count, const int64_t *indices,
@@ -93,15 +90,22 @@ ol_status ol_batch_gather_rows(const ol_rows *rows, int64_t count, const int64_t
                    (const void *)indices);
   gathering *self = malloc(sizeof *self + (size_t)count * sizeof(int64_t));
   if (!self) return ol_fail(OL_ERROR_MEMORY, "out of memory for %" PRId64 " indices", count);
+  const ol_field plain = ol_plain_field();
+  if (!field) field = &plain;
+  const ol_sources samples = {count, &self->row, self->offsets};
+  ol_rules rules;
   self->source = NULL;
   ol_status status = ol_tensor_detach(source, &self->source);
-  if (status == OL_OK) status = plan(self, rows, count, indices, field, place);
+  if (status == OL_OK) status = find_rows(self, rows, count, indices);
+  if (status == OL_OK) status = ol_field_rules(field, &samples, &rules);
   if (status != OL_OK) {
     ol_tensor_release(self->source);
     free(self);
     return status;
   }
-  status = ol_batch_allocate(&self->batch, mask, false);
+  status = ol_batch_plan(&self->batch, &samples, field, &rules, place);
+  self->batch.numbers = indices;
+  if (status == OL_OK) status = ol_batch_allocate(&self->batch, mask);
   if (status == OL_OK && queues && can_queue(self)) {
     status = enqueue(self, batch, mask);
     if (status == OL_OK) return OL_OK;

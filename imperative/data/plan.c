@@ -1,9 +1,8 @@
 // The rules of a batch: its shape, dtype and layout, and what is refused.
 #include "imperative/data/batch.h"
 
-#include "imperative/engine/missing.h"
+#include "imperative/cuda/kernel.h"
 #include "imperative/engine/parallel.h"
-#include "imperative/tensor/promotion.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -19,19 +18,42 @@ static ol_status check_parameter(const char *name, const ol_tensor *value, bool 
   return ol_tensor_pass(value, OL_READ);
 }
 
-ol_status ol_field_check(const ol_field *field) {
+static ol_number number_of(const ol_tensor *value) {
+  ol_number number = {.dtype = value->dtype};
+  memcpy(number.item.bytes, value->data, (size_t)ol_itemsize(value));
+  return number;
+}
+
+ol_status ol_field_target(const ol_field *field, ol_target *target) {
   if (field->dtype != OL_DTYPE_ANY) OL_TRY(ol_dtype_check(field->dtype));
   if (field->length < 0)
     return ol_fail(OL_ERROR_VALUE, "length must not be negative, but is %" PRId64, field->length);
   OL_TRY(check_parameter("mean", field->mean, false));
   OL_TRY(check_parameter("std", field->std, false));
   OL_TRY(check_parameter("pad", field->pad, true));
-  return check_parameter("fill", field->fill, true);
+  OL_TRY(check_parameter("fill", field->fill, true));
+  *target = ol_target_of(field->dtype);
+  target->normalizes = field->mean || field->std;
+  target->pads = field->pad;
+  if (field->pad) target->if_empty = field->pad->dtype;
+  if (field->fill) target->fill = number_of(field->fill);
+  if (target->normalizes && field->dtype != OL_DTYPE_ANY &&
+      ol_dtypes[field->dtype].kind != OL_KIND_FLOAT)
+    return ol_fail(OL_ERROR_TYPE, "mean and std need a float dtype, not %s",
+                   ol_dtypes[field->dtype].name);
+  return OL_OK;
 }
 
-static int64_t count_layouts(const ol_batch *self) {
-  return self->samples.offsets ? 1 : self->samples.count;
+ol_status ol_field_rules(const ol_field *field, const ol_sources *samples, ol_rules *rules) {
+  ol_target target;
+  ol_contents contents = {0};
+  OL_TRY(ol_field_target(field, &target));
+  for (int64_t i = 0; i < ol_layout_count(samples); i++)
+    ol_contents_add(&contents, ol_contents_of(&target, &samples->layouts[i]));
+  return ol_choose_rules(&target, contents, rules);
 }
+
+static int64_t count_layouts(const ol_batch *self) { return ol_layout_count(&self->samples); }
 
 // The first sample that says what rank the others have.
 static const ol_strided *find_model(const ol_batch *self, const ol_field *field) {
@@ -49,10 +71,10 @@ static OL_COLD ol_status refuse_shape(const ol_batch *self, const ol_strided *sa
                  sample->ndim == model->ndim ? "; give the field a `pad`" : "");
 }
 
-// Sets the shape to the largest lengths and the dtype to the common one.
+// Sets the shape to the largest lengths and finds the samples' common dtype.
 static ol_status measure_samples(ol_batch *self, const ol_field *field, const ol_strided *model) {
   ol_dtype_set present = 0;
-  memcpy(self->shape, model->shape, (size_t)self->ndim * sizeof(int64_t));
+  for (int axis = 0; axis < self->ndim; axis++) self->shape[axis] = model->shape[axis];
   for (int64_t i = 0; i < count_layouts(self); i++) {
     const ol_strided *sample = &self->samples.layouts[i];
     if (!ol_same_shape(sample->ndim, sample->shape, model->ndim, model->shape)) {
@@ -64,20 +86,8 @@ static ol_status measure_samples(ol_batch *self, const ol_field *field, const ol
     }
     present |= ol_dtype_bit(sample->dtype);
   }
-  self->dtype = ol_promote_all(present | ol_dtype_bit(model->dtype));
-  self->sample_dtype = self->dtype;
+  self->sample_dtype = ol_promote_all(present | ol_dtype_bit(model->dtype));
   return OL_OK;
-}
-
-static ol_status choose_dtype(ol_batch *self, const ol_field *field) {
-  if (field->dtype != OL_DTYPE_ANY)
-    self->dtype = field->dtype;
-  else if (field->mean || field->std)
-    self->dtype = OL_FLOAT32;
-  if ((field->mean || field->std) && ol_dtypes[self->dtype].kind != OL_KIND_FLOAT)
-    return ol_fail(OL_ERROR_TYPE, "mean and std need a float dtype, not %s",
-                   ol_dtypes[self->dtype].name);
-  return ol_conversion_check(self->dtype, self->sample_dtype);
 }
 
 static ol_status order_axes(ol_batch *self, const ol_field *field, const ol_strided *model) {
@@ -145,15 +155,6 @@ static ol_status lay_out(ol_batch *self) {
   return OL_OK;
 }
 
-// A value that the dtype can't hold would silently become another one.
-static ol_status read_item(const char *name, const ol_tensor *value, ol_dtype dtype,
-                           ol_item *item) {
-  if (ol_convert_fill((ol_fill){value->dtype, value->data}, dtype, item->bytes) == OL_OK)
-    return OL_OK;
-  return ol_fail(OL_ERROR_VALUE, "%s must be a value that %s holds exactly", name,
-                 ol_dtypes[dtype].name);
-}
-
 // `value`, or else `neutral`, repeated to the shape of a sample with its axes in memory order.
 static ol_status broadcast_moment(const ol_batch *self, const char *name, const ol_tensor *value,
                                   const double *neutral, int64_t *strides, ol_strided *moment) {
@@ -193,30 +194,49 @@ static ol_status plan_normalizer(ol_batch *self, const ol_field *field) {
   for (int at = 0; at < self->ndim; at++) shape[at] = self->shape[self->order[at]];
   mean.shape = std.shape = shape;
   if (self->sample_size == 0) return OL_OK;
-  OL_TRY(ol_normalizer_init(&self->normalizer, self->dtype, &mean, &std));
+  OL_TRY(ol_normalizer_init(&self->normalizer, self->dtype, self->rules.dtype, &mean, &std));
   self->normalizes = true;
   return OL_OK;
 }
 
-ol_status ol_batch_plan(ol_batch *self, const ol_samples *samples, const ol_field *field,
-                        ol_place place) {
-  if (samples->count < 1) return ol_fail(OL_ERROR_VALUE, "a batch needs at least one sample");
+// The device checks no values and normalises in its own arithmetic. Padding isn't normalised, and
+// may not fit the samples' dtype.
+static ol_status plan_upload(ol_batch *self, const ol_field *field) {
+  const ol_dtype compute = self->rules.dtype;
+  self->widens_on_device = !self->is_ragged && self->sample_size &&
+                           ol_dtypes[self->sample_dtype].size <= ol_dtypes[self->dtype].size &&
+                           ol_kernel_converts(self->dtype, self->sample_dtype) &&
+                           !ol_sources_need_check(&self->samples, &self->rules) &&
+                           (!self->normalizes || compute == ol_kernel_arithmetic(self->dtype));
+  if (self->widens_on_device && field->mean)
+    OL_TRY(ol_tensor_convert(field->mean, compute, ol_cpu_place(), &self->moments[0]));
+  if (self->widens_on_device && field->std)
+    OL_TRY(ol_tensor_convert(field->std, compute, ol_cpu_place(), &self->moments[1]));
+  return OL_OK;
+}
+
+ol_status ol_batch_plan(ol_batch *self, const ol_sources *samples, const ol_field *field,
+                        const ol_rules *rules, ol_place place) {
+  const bool has_moments = field->mean || field->std;
+  self->rules = *rules;
   self->samples = *samples;
+  self->numbers = NULL;
   self->place = place;
+  self->dtype = !has_moments                   ? rules->dtype
+                : field->dtype == OL_DTYPE_ANY ? OL_FLOAT32
+                                               : field->dtype;
   self->values = self->mask = self->moments[0] = self->moments[1] = NULL;
-  self->is_ragged = self->normalizes = self->keeps_gil = false;
+  self->is_ragged = self->normalizes = false;
   const ol_strided *model = find_model(self, field);
   self->ndim = model->ndim;
   OL_TRY(measure_samples(self, field, model));
-  OL_TRY(choose_dtype(self, field));
   OL_TRY(order_axes(self, field, model));
   if (field->length) OL_TRY(apply_length(self, field));
   OL_TRY(lay_out(self));
-  if (field->pad) OL_TRY(read_item("pad", field->pad, self->dtype, &self->pad));
-  self->has_fill = field->fill;
-  if (field->fill) OL_TRY(read_item("fill", field->fill, self->dtype, &self->fill));
-  if (field->mean || field->std || gains_from_normalizer(self, model))
-    OL_TRY(plan_normalizer(self, field));
-  const ol_status status = ol_place_is_host(place) ? OL_OK : ol_batch_plan_upload(self, field);
-  return status == OL_OK ? OL_OK : ol_batch_finish(self, status, NULL, NULL);
+  if (field->pad) {
+    const ol_number pad = number_of(field->pad);
+    OL_TRY(ol_store_exactly("pad", &pad, self->dtype, &self->pad));
+  }
+  if (has_moments || gains_from_normalizer(self, model)) OL_TRY(plan_normalizer(self, field));
+  return ol_place_is_host(place) ? OL_OK : plan_upload(self, field);
 }

@@ -2,29 +2,8 @@
 // dtype if the device can widen and normalise that.
 #include "imperative/data/batch.h"
 
-#include "imperative/cuda/kernel.h"
 #include "imperative/cuda/transfer.h"
 #include "imperative/cuda/upload.h"
-
-#include <onloan/copy.h>
-
-// Padding isn't normalised, and may not fit the samples' dtype.
-static bool widens_on_device(const ol_batch *self) {
-  return !self->is_ragged && self->sample_size &&
-         ol_dtypes[self->sample_dtype].size <= ol_dtypes[self->dtype].size &&
-         ol_kernel_converts(self->dtype, self->sample_dtype) &&
-         // The host rounds a sample to the dtype before it subtracts.
-         (ol_dtypes[self->dtype].size >= 4 || ol_dtypes[self->sample_dtype].size == 1);
-}
-
-ol_status ol_batch_plan_upload(ol_batch *self, const ol_field *field) {
-  if (!widens_on_device(self)) return OL_OK;
-  if (field->mean)
-    OL_TRY(ol_tensor_convert(field->mean, self->dtype, ol_cpu_place(), &self->moments[0]));
-  if (field->std)
-    OL_TRY(ol_tensor_convert(field->std, self->dtype, ol_cpu_place(), &self->moments[1]));
-  return OL_OK;
-}
 
 // The whole batch, with a sample's axes as they were given.
 static ol_strided given_layout(const ol_batch *self, int64_t *shape, int64_t *strides) {
@@ -60,6 +39,7 @@ static ol_status send(const ol_batch *self, ol_batch *staged) {
 static void keep_as_given(ol_batch *staged) {
   const int64_t *strides = staged->samples.layouts->strides;
   staged->dtype = staged->sample_dtype;
+  staged->rules = ol_astype_rules(staged->dtype);
   staged->normalizes = false;
   for (int axis = 0; axis < staged->ndim; axis++) {
     int at = axis;
@@ -78,8 +58,8 @@ ol_status ol_batch_upload(const ol_batch *self) {
   ol_batch staged = *self;
   staged.place = ol_place_of(OL_PLACE_CUDA_PINNED, 0);
   staged.values = staged.mask = NULL;
-  if (widens_on_device(self)) keep_as_given(&staged);
-  ol_status status = ol_batch_allocate(&staged, self->mask, false);
+  if (self->widens_on_device) keep_as_given(&staged);
+  ol_status status = ol_batch_allocate(&staged, self->mask);
   if (status == OL_OK) status = send(self, &staged);
   ol_tensor_release(staged.values);
   ol_tensor_release(staged.mask);

@@ -139,6 +139,11 @@ void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *vi
     pin->release(pin->context);
 }
 
+ol_lender *ol_dlpack_pin_of(const ol_tensor *view) {
+  if (view->allocation->allocator != &borrower.allocator) return NULL;
+  return &((dlpack_borrow *)view->allocation->block.token)->pin;
+}
+
 static ol_status import(ol_dlpack managed, ol_tensor **tensor) {
   ol_tensor *view = NULL;
   OL_TRY(ol_dlpack_view(managed, NULL, &view));

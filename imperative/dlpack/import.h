@@ -16,3 +16,6 @@ OL_CHECKED ol_status ol_dlpack_view(ol_dlpack managed, ol_allocation *holder, ol
 // stead. Whatever `view` doesn't need is released now, and a struct with no deleter isn't read
 // again.
 void ol_dlpack_take(ol_dlpack managed, const ol_lender *pin, const ol_tensor *view);
+
+// The pin that ol_dlpack_take was given, for the view's only holder to replace; or NULL.
+ol_lender *ol_dlpack_pin_of(const ol_tensor *view);

@@ -21,10 +21,9 @@ enum {
 
 typedef struct job {
   char *to;
-  ol_dtype dtype;
   int64_t size, row_bytes; // of the result
   const ol_columns *source;
-  const void *fill;
+  ol_rules *rules;
   int64_t tile_rows, tile_columns, tiles_across, band_rows;
   int64_t most_columns; // of the last tile across, which takes those left over
   int64_t pitch;        // between planes
@@ -33,39 +32,22 @@ typedef struct job {
 } job;
 
 typedef struct workspace {
-  int64_t codes[OL_MISSING_BLOCK];
+  int64_t codes[OL_CHECK_BLOCK];
   int64_t to_rows[MAX_BAND_ROWS], from_rows[MAX_BAND_ROWS], from_columns[MAX_ROW_BYTES];
-  _Alignas(OL_LINE_BYTES) char decoded[OL_MISSING_BLOCK * OL_MAX_ITEM_SIZE];
+  _Alignas(OL_LINE_BYTES) char decoded[OL_CHECK_BLOCK * OL_MAX_ITEM_SIZE];
   char band[WHOLE_LINE_ROWS * MAX_ROW_BYTES];
   char planes[];
 } workspace;
 
-static int64_t count_inexact(const ol_column_block *block, const char *from, int64_t stride) {
-  const ol_element_test test = ol_inexact_test(block->column->dtype, block->column->swapped);
-  ol_block_set either = block->missing;
-  ol_mark_elements(&test, from, stride, block->count, &either);
-  return ol_set_size(&either, block->count) - ol_set_size(&block->missing, block->count);
-}
-
-static void convert_block(const job *self, ol_column *column, ol_column_block *block, char *to,
-                          workspace *space) {
+static void convert_block(ol_column *column, const ol_checker *checker, ol_column_block *block,
+                          char *to, workspace *space) {
   int64_t stride = 0;
-  ol_find_missing(block);
-  if (block->bad_codes) column->bad_codes += block->bad_codes;
+  const bool may_have_missing = ol_find_missing(block);
   const char *from = ol_decode_block(block, space->decoded, &stride);
-  if (from) {
-    ol_converter converter;
-    ol_converter_init(&converter, self->dtype, column->dtype, column->swapped);
-    ol_convert_run(&converter, to, self->size, from, stride, block->count);
-    if (column->must_be_exact) column->inexact += count_inexact(block, from, stride);
-    if (ol_nan_is_missing(self->dtype, column->dtype)) {
-      const ol_element_test test = ol_nan_test(column->dtype, column->swapped);
-      ol_mark_elements(&test, from, stride, block->count, &block->missing);
-    }
-  }
-  const int64_t missing =
-      ol_fill_set(to, self->size, self->size, &block->missing, block->count, self->fill);
-  if (missing && !self->fill) column->missing += missing;
+  if (block->bad_codes) column->bad_codes += block->bad_codes;
+  if (block->bad_decimals) column->bad_decimals += block->bad_decimals;
+  ol_convert_block(checker, to, checker->converter.to_size, from, stride, block->count,
+                   may_have_missing ? &block->missing : NULL);
 }
 
 static const ol_chunk *find_chunk(const ol_columns *source, const ol_column *column, int64_t row) {
@@ -77,12 +59,16 @@ static const ol_chunk *find_chunk(const ol_columns *source, const ol_column *col
 
 static void convert_rows(const job *self, ol_column *column, int64_t row, int64_t end, char *to,
                          workspace *space) {
+  ol_checker checker;
+  ol_checker_init(&checker, self->rules,
+                  column->dtype == OL_DTYPE_ANY ? self->rules->dtype : column->dtype,
+                  column->swapped);
   for (const ol_chunk *chunk = find_chunk(self->source, column, row); row < end;) {
     if (row == chunk->start + chunk->length) chunk++;
     const int64_t left = OL_MIN(end, chunk->start + chunk->length) - row;
-    ol_column_block block = {column, chunk, row - chunk->start, OL_MIN(OL_MISSING_BLOCK, left),
+    ol_column_block block = {column, chunk, row - chunk->start, OL_MIN(OL_CHECK_BLOCK, left),
                              space->codes};
-    convert_block(self, column, &block, to, space);
+    convert_block(column, &checker, &block, to, space);
     row += block.count;
     to += block.count * self->size;
   }
@@ -164,9 +150,9 @@ static int64_t measure_work(const ol_columns *source, int64_t size) {
   return ol_work_of(source->length, row_bytes);
 }
 
-ol_status ol_copy_columns(char *to, ol_dtype dtype, const ol_columns *source, const void *fill) {
+ol_status ol_copy_columns(char *to, const ol_columns *source, ol_rules *rules) {
   if (source->count == 0 || source->length == 0) return OL_OK;
-  job self = {.dtype = dtype, .size = ol_dtypes[dtype].size, .source = source, .fill = fill};
+  job self = {.size = ol_dtypes[rules->dtype].size, .source = source, .rules = rules};
   const int64_t work = measure_work(source, self.size);
   self.to = to;
   self.row_bytes = source->count * self.size;
@@ -179,7 +165,7 @@ ol_status ol_copy_columns(char *to, ol_dtype dtype, const ol_columns *source, co
   self.tile_rows =
       OL_MIN(source->length, whole_line_rows(OL_MAX(tile_bytes, MIN_TILE_BYTES), tile_row_bytes));
   // A few columns are prefetched well anyway, and their planes then fit the first-level cache.
-  if (source->count <= FEW_COLUMNS) self.tile_rows = OL_MIN(self.tile_rows, OL_MISSING_BLOCK);
+  if (source->count <= FEW_COLUMNS) self.tile_rows = OL_MIN(self.tile_rows, OL_CHECK_BLOCK);
   self.band_rows =
       OL_MIN(OL_MIN(self.tile_rows, MAX_BAND_ROWS), whole_line_rows(BAND_BYTES, tile_row_bytes));
   // An odd number of lines spreads the planes over all of the cache's sets.

@@ -28,19 +28,41 @@ static inline uint64_t load_bits(const void *bits, int64_t index, int64_t left) 
   return word & low_bits(left);
 }
 
-static const char *address_of(const ol_items *items, int64_t index) {
+static const char *address_of(const ol_buffer *items, int64_t index) {
   return items->data + (items->offset + index) * items->stride;
+}
+
+static int64_t run_end(const ol_column_block *block, const ol_converter *converter, int64_t run) {
+  int64_t end = INT64_MAX; // beyond the last run, whose code then counts as bad
+  if (run < block->chunk->dictionary_length)
+    ol_convert_run(converter, (char *)&end, sizeof end, address_of(&block->chunk->items, run),
+                   converter->from_size, 1);
+  return end;
+}
+
+// An element's code is the number of its run.
+static void find_runs(ol_column_block *block, const ol_converter *converter) {
+  const int64_t position = block->chunk->first_position + block->first;
+  int64_t run = 0;
+  for (int64_t count = block->chunk->dictionary_length; count > 1; count -= count / 2)
+    if (run_end(block, converter, run + count / 2 - 1) <= position) run += count / 2;
+  for (int64_t i = 0; i < block->count; run++)
+    for (int64_t end = run_end(block, converter, run); i < block->count && position + i < end;)
+      block->codes[i++] = run;
 }
 
 // A missing element gets code 0, so that it can be looked up like the others.
 static void read_codes(ol_column_block *block) {
   const ol_chunk *chunk = block->chunk;
-  const ol_items *dictionary = &chunk->dictionary;
+  const ol_buffer *dictionary = &chunk->dictionary;
   int64_t *codes = block->codes;
   ol_converter converter;
   ol_converter_init(&converter, OL_INT64, block->column->code_dtype, false);
-  ol_convert_run(&converter, (char *)codes, sizeof *codes, address_of(&chunk->items, block->first),
-                 chunk->items.stride, block->count);
+  if (block->column->has_run_ends)
+    find_runs(block, &converter);
+  else
+    ol_convert_run(&converter, (char *)codes, sizeof *codes,
+                   address_of(&chunk->items, block->first), chunk->items.stride, block->count);
   const uint64_t length = (uint64_t)chunk->dictionary_length;
   for (int64_t i = 0, count = block->count; i < count; i++) {
     const bool is_inside = (uint64_t)codes[i] < length;
@@ -54,26 +76,26 @@ static void read_codes(ol_column_block *block) {
   }
 }
 
-void ol_find_missing(ol_column_block *block) {
+bool ol_find_missing(ol_column_block *block) {
   const ol_chunk *chunk = block->chunk;
-  const ol_items *items = &chunk->items;
+  const ol_buffer *items = &chunk->items;
   for (int64_t i = 0; (chunk->is_null || items->validity) && i < block->count; i += 64) {
     const int64_t left = block->count - i;
     const uint64_t valid =
         chunk->is_null ? 0 : load_bits(items->validity, items->offset + block->first + i, left);
     block->missing.words[i / 64] |= ~valid & low_bits(left);
   }
-  if (chunk->is_null) return;
-  if (chunk->mask) {
-    const ol_element_test test = ol_mask_test();
-    ol_mark_elements(&test, chunk->mask + block->first * chunk->mask_stride, chunk->mask_stride,
-                     block->count, &block->missing);
-  }
-  if (block->column->code_dtype != OL_DTYPE_ANY) read_codes(block);
+  if (chunk->is_null) return true;
+  if (chunk->mask)
+    ol_mark_masked(&block->missing, chunk->mask + block->first * chunk->mask_stride,
+                   chunk->mask_stride, block->count);
+  const bool has_codes = block->column->code_dtype != OL_DTYPE_ANY;
+  if (has_codes) read_codes(block);
+  return items->validity || chunk->mask || has_codes;
 }
 
 // A set bit becomes some byte other than 0, which every conversion from bool takes as true.
-static void unpack_bits(char *to, const ol_items *items, int64_t first, int64_t count) {
+static void unpack_bits(char *to, const ol_buffer *items, int64_t first, int64_t count) {
   for (int64_t i = 0; i < count; i += 64) {
     uint64_t word = load_bits(items->data, items->offset + first + i, count - i);
     for (int part = 0; part < 64; part += 8, word >>= 8) {
@@ -101,56 +123,68 @@ static long double read_wide_integer(const char *from, int64_t size) {
   return negative ? -(magnitude + 1) : magnitude;
 }
 
-// Whether a two's complement integer is one that a double holds, and so gives `value`.
-static inline bool read_small_integer(const char *from, int64_t size, int64_t *value) {
-  if (size == 4) {
-    int32_t small = 0;
-    memcpy(&small, from, sizeof small);
-    *value = small;
-    return true;
-  }
-  memcpy(value, from, sizeof *value);
-  for (int64_t at = 8, word = 0; at < size; at += 8) {
-    memcpy(&word, from + at, sizeof word);
-    if (word != *value >> 63) return false;
-  }
-  return ((uint64_t)*value + (UINT64_C(1) << 53)) >> 54 == 0;
+// Whether a two's complement integer has at most 128 bits, and so gives `value`.
+__extension__ typedef __int128 int128;
+static inline bool read_integer(const char *from, int64_t size, int128 *value) {
+  *value = from[OL_MIN(size, 16) - 1] & 0x80 ? -1 : 0;
+  if (size >= 16)
+    memcpy(value, from, 16);
+  else
+    memcpy(value, from, (size_t)size);
+  for (int64_t at = 16; at < size; at++)
+    if ((int8_t)from[at] != (*value < 0 ? -1 : 0)) return false;
+  return true;
 }
 
 // Up to 15 digits and a scale of 22, both sides of the division are exact, so it rounds correctly.
-static void decode_decimals(double *to, const ol_items *items, const int64_t *codes, int64_t first,
-                            int64_t count, int scale) {
+static double decimal_to_float(const char *from, int64_t size, int scale, long double power) {
+  int128 value = 0;
+  if (read_integer(from, size, &value) && value >> 53 == value >> 127 && scale >= 0 && scale <= 22)
+    return (double)(int64_t)value / (double)power;
+  const long double wide = read_wide_integer(from, size);
+  return (double)(scale < 0 ? wide * power : wide / power);
+}
+
+// Returns false unless the decimal is whole, and int64 holds it.
+static bool decimal_to_integer(const char *from, int64_t size, int scale, int64_t *integer) {
+  int128 value = 0;
+  bool is_whole = read_integer(from, size, &value);
+  for (; scale > 0 && is_whole && value; scale--, value /= 10) is_whole = value % 10 == 0;
+  for (; scale < 0 && value == (int64_t)value; scale++) value *= 10;
+  *integer = (int64_t)value;
+  return is_whole && value == *integer;
+}
+
+static void decode_decimals(ol_column_block *block, char *to, const ol_buffer *items,
+                            const int64_t *codes) {
+  const int scale = block->column->scale;
   const long double power = power_of_ten(scale < 0 ? -scale : scale);
-  const double divisor = (double)power;
-  for (int64_t i = 0; i < count; i++) {
-    const char *from = address_of(items, codes ? codes[i] : first + i);
-    int64_t small = 0;
-    if (read_small_integer(from, items->stride, &small) && scale >= 0 && scale <= 22) {
-      to[i] = (double)small / divisor;
-    } else {
-      const long double wide = read_wide_integer(from, items->stride);
-      to[i] = (double)(scale < 0 ? wide * power : wide / power);
-    }
+  for (int64_t i = 0; i < block->count; i++) {
+    const char *from = address_of(items, codes ? codes[i] : block->first + i);
+    if (block->column->dtype == OL_FLOAT64)
+      ((double *)to)[i] = decimal_to_float(from, items->stride, scale, power);
+    else if (!decimal_to_integer(from, items->stride, scale, (int64_t *)to + i))
+      block->bad_decimals += !bit_at(block->missing.words, i);
   }
 }
 
 // Turns the codes into offsets.
-static void look_up(char *to, int64_t size, const ol_items *dictionary, int64_t *codes,
+static void look_up(char *to, int64_t size, const ol_buffer *dictionary, int64_t *codes,
                     int64_t count) {
   for (int64_t i = 0, stride = dictionary->stride; i < count; i++) codes[i] *= stride;
   OL_PICK_LEVEL(ol_moves)->gather[ol_size_class(size)](to, address_of(dictionary, 0), codes, count);
 }
 
-const char *ol_decode_block(const ol_column_block *block, char *room, int64_t *stride) {
+const char *ol_decode_block(ol_column_block *block, char *room, int64_t *stride) {
   const ol_column *column = block->column;
   const ol_chunk *chunk = block->chunk;
   int64_t *codes = column->code_dtype == OL_DTYPE_ANY ? NULL : block->codes;
   if (chunk->is_null || column->dtype == OL_DTYPE_ANY || (codes && !chunk->dictionary_length))
     return NULL;
-  const ol_items *values = codes ? &chunk->dictionary : &chunk->items;
+  const ol_buffer *values = codes ? &chunk->dictionary : &chunk->items;
   *stride = ol_dtypes[column->dtype].size;
   if (column->encoding == OL_ENCODING_DECIMAL) {
-    decode_decimals((double *)room, values, codes, block->first, block->count, column->scale);
+    decode_decimals(block, room, values, codes);
   } else if (column->encoding == OL_ENCODING_BITS) {
     if (!codes) unpack_bits(room, values, block->first, block->count);
     for (int64_t i = 0; codes && i < block->count; i++)
@@ -165,16 +199,15 @@ const char *ol_decode_block(const ol_column_block *block, char *room, int64_t *s
 }
 
 bool ol_column_has_missing(const ol_columns *source, const ol_column *column) {
-  OL_SCRATCH(int64_t, codes, OL_MISSING_BLOCK);
+  OL_SCRATCH(int64_t, codes, OL_CHECK_BLOCK);
   for (int64_t i = 0; i < column->chunk_count; i++) {
     const ol_chunk *chunk = &source->chunks[column->first_chunk + i];
     const bool may_have = chunk->is_null || chunk->items.validity || chunk->mask ||
                           chunk->dictionary.validity || column->minus_one_is_missing;
-    for (int64_t first = 0; may_have && first < chunk->length; first += OL_MISSING_BLOCK) {
-      ol_column_block block = {column, chunk, first,
-                               OL_MIN(OL_MISSING_BLOCK, chunk->length - first), codes};
-      ol_find_missing(&block);
-      if (ol_set_size(&block.missing, block.count)) return true;
+    for (int64_t first = 0; may_have && first < chunk->length; first += OL_CHECK_BLOCK) {
+      ol_column_block block = {column, chunk, first, OL_MIN(OL_CHECK_BLOCK, chunk->length - first),
+                               codes};
+      if (ol_find_missing(&block) && ol_set_size(&block.missing, block.count)) return true;
     }
   }
   return false;

@@ -1,4 +1,12 @@
 // Chooses how to copy a layout.
+//
+// Take an RGB image whose channels are to come first. The iterator sorts the axes by the strides of
+// the destination, so axis 0 runs along the pixels of one channel, which lie three bytes apart in
+// the source. The "closest" axis is the one with the shortest stride in the source: here the
+// channels. If that were axis 0 as well, whole runs could be moved as they are. It isn't, and it is
+// short, so a planned set of vector shuffles picks the bytes out (pattern.c). Had it been long, as
+// in a transposed matrix, square tiles would be transposed in registers (tiles.c). Whichever way
+// reads the source hands its elements to a writer, which converts, checks and stores them.
 #include "imperative/engine/elements.h"
 #include "imperative/engine/plan.h"
 #include "imperative/engine/scratch.h"
@@ -149,7 +157,7 @@ static void copy_strided(const ol_strided *destination, const ol_strided *source
   OL_SCRATCH(ol_copy_plan, plan, 1);
   const ol_iterator *iterator = &plan->iterator;
   ol_iterator_init(&plan->iterator, 2, (const ol_strided[]){*destination, *source});
-  if (iterator->ndim <= 2 && iterator->size <= SMALL_COPY && !delivery->normalizer) {
+  if (iterator->ndim <= 2 && iterator->size <= SMALL_COPY && !delivery->stages.rules) {
     const ol_plane plane = plane_of(iterator->data, iterator->axes,
                                     iterator->ndim == 2 ? &iterator->axes[1] : &(ol_axis){1});
     ol_convert_plane(&delivery->converter, &plane);
@@ -159,16 +167,15 @@ static void copy_strided(const ol_strided *destination, const ol_strided *source
   copy_planned(plan, whole_size);
 }
 
-void ol_copy_normalized(const ol_strided *destination, const ol_strided *source, int64_t whole_size,
-                        const ol_normalizer *normalizer) {
-  int64_t size = 1;
-  for (int axis = 0; axis < destination->ndim; axis++) size *= destination->shape[axis];
+void ol_copy_part(const ol_strided *destination, const ol_strided *source, int64_t whole_size,
+                  ol_stages stages) {
+  const int64_t size = ol_count_elements(destination);
   if (size == 0) return;
   ol_delivery delivery;
-  ol_delivery_init(&delivery, destination->dtype, source, normalizer);
+  ol_delivery_init(&delivery, destination->dtype, source, stages);
   const ol_converter *converter = &delivery.converter;
   if (ol_work_of(size, converter->to_size + converter->from_size) < OL_WORK_PER_THREAD &&
-      !normalizer && ol_flat_stride(destination, size) == converter->to_size &&
+      !delivery.stages.rules && ol_flat_stride(destination, size) == converter->to_size &&
       ol_flat_stride(source, size) == converter->from_size)
     ol_convert_run(converter, destination->data, converter->to_size, source->data,
                    converter->from_size, size);

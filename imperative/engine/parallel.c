@@ -42,6 +42,11 @@ ol_status ol_set_num_threads(int count) {
   return OL_OK;
 }
 
+void ol_reset_num_threads(void) {
+  ol_store_relaxed(&chosen_threads, 0);
+  chosen_in_worker = false;
+}
+
 static void form_team(ol_team *team, int64_t count, int64_t work) {
   const int64_t useful = work / OL_WORK_PER_THREAD < count ? work / OL_WORK_PER_THREAD : count;
   team->threads = useful < 2 ? 1 : count_threads(&team->processors);
@@ -106,12 +111,11 @@ static void run_in_parallel(const ol_team *team, int64_t count, int64_t work,
   ol_run_as_team(team, run_thread, whole);
 }
 
-void ol_parallel_run(int64_t count, int64_t work, bool keeps_gil, ol_parallel_body *body,
-                     void *context) {
+void ol_parallel_run(int64_t count, int64_t work, ol_parallel_body *body, void *context) {
   if (count <= 0) return;
   ol_team team;
   form_team(&team, count, work);
-  void *token = work >= OL_WORK_WITHOUT_GIL && !keeps_gil ? ol_hooks.enter_wait() : NULL;
+  void *token = work >= OL_WORK_WITHOUT_GIL ? ol_hooks.enter_wait() : NULL;
   if (team.width > 1)
     run_in_parallel(&team, count, work, body, context);
   else

@@ -18,9 +18,8 @@ enum {
 // no Python, and reports a failure through `context`: error messages stay on their thread.
 typedef void ol_parallel_body(void *context, int64_t begin, int64_t end);
 
-// ol_parallel_for, which follows, for a caller that may need to keep the GIL.
-void ol_parallel_run(int64_t count, int64_t work, bool keeps_gil, ol_parallel_body *body,
-                     void *context);
+// The part of ol_parallel_for that is for large work.
+void ol_parallel_run(int64_t count, int64_t work, ol_parallel_body *body, void *context);
 
 // Covers items 0 to `count` with calls of `body`, and returns when all have. `work` is that of all
 // items together. Small work is one plain call. Large work releases the GIL, so hold no lock.
@@ -31,10 +30,13 @@ void ol_parallel_run(int64_t count, int64_t work, bool keeps_gil, ol_parallel_bo
 static inline void ol_parallel_for(int64_t count, int64_t work, ol_parallel_body *body,
                                    void *context) {
   if (OL_UNLIKELY(work >= 2 * (int64_t)OL_WORK_PER_THREAD))
-    ol_parallel_run(count, work, false, body, context);
+    ol_parallel_run(count, work, body, context);
   else if (count > 0)
     body(context, 0, count);
 }
+
+// Undoes ol_set_num_threads.
+void ol_reset_num_threads(void);
 
 // The most threads that so much work would get now; at least 1.
 int ol_parallel_width(int64_t work);

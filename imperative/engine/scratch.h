@@ -1,9 +1,9 @@
 // Large local buffers, which a small thread stack couldn't hold.
 #pragma once
 
-#include "memory/util/compiler.h"
+#include "memory/core/thread_state.h"
 
-#include <stddef.h>
+#include <stdlib.h>
 
 // Declares `type *name`, for `count` uninitialised elements that are aligned to a cache line and
 // last to the end of the block. They come from a stack that each thread keeps on the heap. This
@@ -24,8 +24,13 @@ typedef struct ol_scratch_stack {
   _Alignas(64) char bytes[OL_SCRATCH_BYTES];
 } ol_scratch_stack;
 
-extern OL_THREAD_LOCAL ol_scratch_stack *ol_this_scratch;
-ol_scratch_stack *ol_scratch_create(void);
+static OL_COLD __attribute__((unused)) ol_scratch_stack *ol_scratch_create(void) {
+  ol_thread *thread = ol_thread_current();
+  if (!thread) return NULL;
+  thread->scratch = aligned_alloc(_Alignof(ol_scratch_stack), sizeof(ol_scratch_stack));
+  if (thread->scratch) thread->scratch->top = thread->scratch->bytes;
+  return thread->scratch;
+}
 
 // Keeps the compiler from reserving the fallback in the function's frame.
 OL_INLINE size_t ol_opaque(size_t size) {
@@ -36,7 +41,9 @@ OL_INLINE size_t ol_opaque(size_t size) {
 // NULL under AddressSanitizer, which checks only the bounds of what is on the machine's stack.
 OL_INLINE char *ol_scratch_push(size_t size) {
   if (OL_ASAN) return NULL;
-  ol_scratch_stack *stack = OL_LIKELY(ol_this_scratch) ? ol_this_scratch : ol_scratch_create();
+  const ol_thread *thread = ol_this_thread;
+  ol_scratch_stack *stack =
+      OL_LIKELY(thread && thread->scratch) ? thread->scratch : ol_scratch_create();
   if (!stack || size > (size_t)(stack->bytes + OL_SCRATCH_BYTES - stack->top)) return NULL;
   char *pushed = stack->top;
   stack->top += (size + 63) & ~(size_t)63;
@@ -44,5 +51,5 @@ OL_INLINE char *ol_scratch_push(size_t size) {
 }
 
 OL_INLINE void ol_scratch_pop(char *const *pushed) {
-  if (*pushed) ol_this_scratch->top = *pushed;
+  if (*pushed) ol_this_thread->scratch->top = *pushed;
 }

@@ -15,7 +15,13 @@ void ol_writer_open(ol_writer *writer, const ol_delivery *delivery) {
   const ol_converter *converter = &delivery->converter;
   writer->delivery = *delivery;
   writer->is_direct = ol_delivery_is_direct(delivery);
-  writer->segment = (ol_segment){0};
+  writer->stretch = (ol_stretch){0};
+  if (delivery->stages.rules) {
+    ol_checker_init(&writer->checker, delivery->stages.rules, delivery->from, delivery->swapped);
+  } else {
+    writer->checker.converter = *converter;
+    writer->checker.mark = NULL;
+  }
   writer->capacity =
       writer->is_direct ? INT64_MAX : OL_BATCH_BYTES >> ol_size_class(converter->from_size);
   writer->batch_count = 0;
@@ -64,7 +70,7 @@ static void stream_converted(ol_writer *writer, char *to, const char *from, int6
     // Stages end where lines do.
     int64_t part = (STAGE_BYTES - place_in_line(to)) >> ol_size_class(converter->to_size);
     if (part > count) part = count;
-    ol_convert_run(converter, stage, converter->to_size, from, converter->from_size, part);
+    ol_convert_checked(&writer->checker, stage, converter->to_size, from, part);
     stream_bytes(writer, to, stage, part * converter->to_size);
     to += part * converter->to_size;
     from += part * converter->from_size;
@@ -72,7 +78,7 @@ static void stream_converted(ol_writer *writer, char *to, const char *from, int6
   }
 }
 
-// One row, a segment at a time. Unless the delivery is fused, its source elements are adjacent.
+// One row, a stretch at a time. Unless the delivery is fused, its source elements are adjacent.
 static void put_normalized(ol_writer *writer, ol_plane row) {
   const ol_delivery *delivery = &writer->delivery;
   const int64_t size = delivery->converter.to_size;
@@ -81,12 +87,13 @@ static void put_normalized(ol_writer *writer, ol_plane row) {
                                             : OL_NORMALIZE_AT_ONCE;
   OL_SCRATCH(char, stage, OL_NORMALIZE_AT_ONCE * 8);
   for (int64_t left = row.columns; left; left -= row.columns) {
-    const ol_moments moments = ol_find_moments(delivery->normalizer, &writer->segment, row.to);
-    row.columns = OL_MIN(OL_MIN(left, most), (writer->segment.end - row.to) >> ol_size_class(size));
+    const ol_moments moments =
+        ol_find_moments(delivery->stages.normalizer, &writer->stretch, row.to);
+    row.columns = OL_MIN(OL_MIN(left, most), (writer->stretch.end - row.to) >> ol_size_class(size));
     if (delivery->is_fused) {
       OL_PICK_LEVEL(ol_normalizers)->bytes(&row, &moments, delivery->streams);
     } else {
-      ol_normalize_run(delivery->normalizer, &moments, &delivery->converter,
+      ol_normalize_run(delivery->stages.normalizer, &moments, &writer->checker,
                        delivery->streams ? stage : row.to, row.from, row.columns);
       if (delivery->streams) stream_bytes(writer, row.to, stage, row.columns * size);
     }
@@ -97,12 +104,12 @@ static void put_normalized(ol_writer *writer, ol_plane row) {
 
 void ol_writer_put(ol_writer *writer, char *to, const char *from, int64_t count) {
   const ol_converter *converter = &writer->delivery.converter;
-  if (writer->delivery.normalizer)
+  if (writer->delivery.stages.normalizer)
     put_normalized(writer, (ol_plane){to, from, count, writer->delivery.step, converter->from_size,
                                       .rows = 1});
   else if (!writer->delivery.streams)
-    ol_convert_run(converter, to, writer->delivery.step, from, converter->from_size, count);
-  else if (converter->step_count)
+    ol_convert_checked(&writer->checker, to, writer->delivery.step, from, count);
+  else if (converter->step_count || writer->checker.mark)
     stream_converted(writer, to, from, count);
   else
     stream_bytes(writer, to, from, count * converter->to_size);
@@ -153,12 +160,12 @@ static void put_each_row(ol_writer *writer, const ol_plane *plane,
 
 static void put_fused(ol_writer *writer, const ol_plane *plane) {
   const ol_moments moments =
-      ol_find_moments(writer->delivery.normalizer, &writer->segment, plane->to);
+      ol_find_moments(writer->delivery.stages.normalizer, &writer->stretch, plane->to);
   const char *last_row = plane->to + (plane->rows - 1) * plane->to_pitch;
   if (plane->rows == 1)
     put_normalized(writer, *plane);
   else if (!moments.per_element && last_row >= plane->to &&
-           last_row + plane->columns * plane->to_step <= writer->segment.end)
+           last_row + plane->columns * plane->to_step <= writer->stretch.end)
     OL_PICK_LEVEL(ol_normalizers)->bytes(plane, &moments, writer->delivery.streams);
   else
     put_each_row(writer, plane, put_fused);
@@ -176,7 +183,7 @@ void ol_writer_put_plane(ol_writer *writer, const ol_plane *plane) {
     put_rows(writer, plane);
   } else if (plane->rows == 1 || plane->to_pitch == plane->columns * plane->to_step) {
     put_batches(writer, plane);
-  } else if ((is_long && writer->delivery.streams) || writer->delivery.normalizer) {
+  } else if ((is_long && writer->delivery.streams) || writer->delivery.stages.rules) {
     put_each_row(writer, plane, put_batches);
   } else {
     ol_convert_plane(converter, plane);

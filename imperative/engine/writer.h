@@ -1,8 +1,9 @@
-// The last stage of a copy. It takes source elements in the destination's order, converts and
-// normalises them in batches, and stores them, around the cache if the copy is large. Each thread
-// has its own.
+// The last stage of a copy. It takes source elements in the destination's order, converts, checks
+// and normalises them in batches, and stores them, around the cache if the copy is large. Each
+// thread has its own.
 #pragma once
 
+#include "imperative/engine/elements.h"
 #include "imperative/engine/normalizer.h"
 #include "memory/util/compiler.h"
 
@@ -14,26 +15,32 @@ static inline bool ol_should_stream(int64_t bytes) { return bytes > 32 << 20; }
 // How elements reach the destination.
 typedef struct ol_delivery {
   ol_converter converter;
-  int64_t step;                    // between the destination's elements
-  bool streams;                    // only with adjacent elements
-  const ol_normalizer *normalizer; // usually NULL
-  bool is_fused;                   // one loop takes uint8 at a pixel's step to normalised float32
+  int64_t step;     // between the destination's elements
+  bool streams;     // only with adjacent elements
+  ol_stages stages; // usually empty
+  ol_dtype from;
+  bool swapped;
+  bool is_fused; // one loop takes uint8 at a pixel's step to normalised float32
 } ol_delivery;
 
-// For adjacent elements, with ordinary stores. `normalizer` may be NULL.
+// For adjacent elements, with ordinary stores.
 static inline void ol_delivery_init(ol_delivery *delivery, ol_dtype to, const ol_strided *from,
-                                    const ol_normalizer *normalizer) {
+                                    ol_stages stages) {
   ol_converter_init(&delivery->converter, to, from->dtype, from->swapped);
   delivery->step = delivery->converter.to_size;
   delivery->streams = false;
-  delivery->normalizer = normalizer;
-  delivery->is_fused = normalizer && from->dtype == OL_UINT8 && to == OL_FLOAT32 &&
-                       normalizer->compute == OL_FLOAT32 && OL_PICK_LEVEL(ol_normalizers)->bytes;
+  if (stages.rules && !stages.normalizer && !ol_needs_check(stages.rules, from->dtype))
+    stages.rules = NULL;
+  delivery->stages = stages;
+  delivery->from = from->dtype;
+  delivery->swapped = from->swapped;
+  delivery->is_fused = stages.normalizer && from->dtype == OL_UINT8 && to == OL_FLOAT32 &&
+                       stages.normalizer->multiplies && OL_PICK_LEVEL(ol_normalizers)->bytes;
 }
 
 // Whether the source's bytes can be stored as they are, side by side.
 static inline bool ol_delivery_is_direct(const ol_delivery *delivery) {
-  return delivery->converter.step_count == 0 && !delivery->normalizer && !delivery->streams &&
+  return delivery->converter.step_count == 0 && !delivery->stages.rules && !delivery->streams &&
          delivery->step == delivery->converter.to_size;
 }
 
@@ -58,7 +65,8 @@ typedef struct ol_writer {
   int64_t batch_count;
   ol_open_line *line; // `own_line`, unless the caller fills rows in turns and keeps one for each
   ol_open_line own_line;
-  ol_segment segment; // of the normaliser
+  ol_stretch stretch; // of the normaliser
+  ol_checker checker; // to the destination's dtype, or to the normaliser's
   _Alignas(OL_LINE_BYTES) char batch[OL_BATCH_BYTES];
 } ol_writer;
 

@@ -7,6 +7,17 @@
 
 enum { OL_MAX_ITEM_SIZE = 16 };
 
+// Room for one element of any dtype.
+typedef struct ol_item {
+  _Alignas(OL_MAX_ITEM_SIZE) char bytes[OL_MAX_ITEM_SIZE];
+} ol_item;
+
+// A number, in the dtype that it has by itself.
+typedef struct ol_number {
+  ol_item item;
+  ol_dtype dtype;
+} ol_number;
+
 // Static, so that a look-up with a constant dtype folds away.
 static const ol_dtype_info ol_dtypes[OL_DTYPE_COUNT] = {
 #define OL_ROW(enumerator, name, kind, size, alignment) {name, kind, size, alignment},

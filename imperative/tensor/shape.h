@@ -49,6 +49,12 @@ static inline bool ol_measure_extent(int64_t itemsize, int ndim, const int64_t *
   return !overflow && !__builtin_sub_overflow(high, low, &span);
 }
 
+static inline int64_t ol_count_elements(const ol_strided *elements) {
+  int64_t count = 1;
+  for (int axis = 0; axis < elements->ndim; axis++) count *= elements->shape[axis];
+  return count;
+}
+
 static inline void ol_c_strides(int64_t itemsize, int ndim, const int64_t *shape,
                                 int64_t *strides) {
   for (int axis = ndim; axis-- > 0;) {
@@ -63,6 +69,15 @@ static inline bool ol_same_shape(int ndim, const int64_t *shape, int other_ndim,
   for (int axis = 0; axis < ndim; axis++)
     if (shape[axis] != other[axis]) return false;
   return true;
+}
+
+// The elements with each axis that only repeats them cut to length 1. `shape` is room for that.
+static inline ol_strided ol_without_repeats(const ol_strided *elements, int64_t *shape) {
+  ol_strided distinct = *elements;
+  for (int axis = 0; axis < elements->ndim; axis++)
+    shape[axis] = elements->strides[axis] ? elements->shape[axis] : elements->shape[axis] != 0;
+  distinct.shape = shape;
+  return distinct;
 }
 
 // The first axis that is stepped along by a fraction of an element, or -1.

@@ -162,7 +162,9 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
     return status;
   }
   entry->sequence = next_sequence++;
-  if (self->serves_place) entry->block.file = ol_hooks.find_caller(&entry->block.line);
+  const ol_caller caller = self->serves_place ? ol_hooks.find_caller() : (ol_caller){0};
+  entry->block.file = caller.file;
+  entry->block.line = caller.line;
   if (is_host_memory(self)) fill_new_block(entry, request->zeroed);
   *block = (ol_block){entry->block.data, entry->block.size, NULL};
   ol_shards_lock(&self->lock);

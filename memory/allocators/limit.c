@@ -1,5 +1,6 @@
 // The limit decorator: caps the bytes in use, and frees what it can before any request fails.
 #include "memory/allocators/counting.h"
+#include "memory/allocators/fault_injection.h"
 #include "memory/async/queue.h"
 
 #include <stdio.h>
@@ -51,7 +52,7 @@ static OL_COLD ol_status retry(ol_counting *self, const ol_request *request, ol_
 ol_status ol_limit_allocate(ol_allocator *self, const ol_request *request, ol_block *block) {
   const ol_account *account = ((ol_counting *)self)->account;
   if (OL_UNLIKELY(ol_load_relaxed(&ol_observing)) && account->is_of_place)
-    OL_TRY(ol_hooks.admit(account->place, request->size));
+    OL_TRY(ol_injectors_admit(account->place, request->size));
   const ol_status status = attempt((ol_counting *)self, request, block);
   return OL_LIKELY(status != OL_ERROR_MEMORY) ? status : retry((ol_counting *)self, request, block);
 }

@@ -1,12 +1,13 @@
 #include "memory/allocators/shards.h"
 
 #include "memory/allocators/decorator.h"
+#include "memory/core/thread_state.h"
 #include "memory/os/fork.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT_COUNT = 128, CACHE_LINE = 64, SPINS = 200 };
+enum { SLOT_COUNT = OL_SHARD_SLOTS, CACHE_LINE = 64, SPINS = 200 };
 
 static ol_shard *no_shards[SLOT_COUNT]; // never written; spares the hot path a test for NULL
 OL_THREAD_LOCAL ol_shard **ol_shard_table = no_shards;
@@ -15,8 +16,6 @@ OL_THREAD_LOCAL ol_shard **ol_shard_table = no_shards;
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static ol_list registry;
 static ol_shards *owners[SLOT_COUNT];
-static pthread_key_t exit_key;
-static bool has_exit_key;
 
 static void destroy_shard(ol_shards *shards, ol_shard *shard) {
   shards->merge(shards, shard);
@@ -26,8 +25,8 @@ static void destroy_shard(ol_shards *shards, ol_shard *shard) {
   free(shard);
 }
 
-static void destroy_table(void *ended) {
-  ol_shard **table = ended;
+static void merge_ended_thread(ol_thread *thread) {
+  ol_shard **table = thread->shards;
   ol_shard_table = no_shards;
   pthread_mutex_lock(&registry_lock);
   for (size_t slot = 1; slot < SLOT_COUNT; slot++) {
@@ -37,12 +36,10 @@ static void destroy_table(void *ended) {
     ol_shards_unlock(owners[slot]);
   }
   pthread_mutex_unlock(&registry_lock);
-  free(ended);
 }
 
 static size_t claim_slot(ol_shards *shards) {
-  if (!has_exit_key) has_exit_key = pthread_key_create(&exit_key, destroy_table) == 0;
-  for (size_t slot = 1; has_exit_key && slot < SLOT_COUNT; slot++) {
+  for (size_t slot = 1; slot < SLOT_COUNT; slot++) {
     if (owners[slot]) continue;
     owners[slot] = shards;
     return slot;
@@ -66,7 +63,7 @@ static void destroy_all_but(ol_shards *shards, const ol_shard *spared) {
   }
 }
 
-// The registry's lock keeps the threads' tables from being freed meanwhile.
+// The registry's lock keeps threads that end from merging their own shards meanwhile.
 void ol_shards_merge_all(ol_shards *shards) {
   pthread_mutex_lock(&registry_lock);
   destroy_all_but(shards, NULL);
@@ -93,20 +90,12 @@ void ol_shards_lock(ol_shards *shards) {
   pthread_mutex_lock(&shards->mutex);
 }
 
-static bool obtain_table(void) {
-  if (ol_shard_table != no_shards) return true;
-  void *table = calloc(1, sizeof no_shards);
-  if (!table || pthread_setspecific(exit_key, table) != 0) {
-    free(table);
-    return false;
-  }
-  ol_shard_table = table;
-  return true;
-}
-
 ol_shard *ol_shard_obtain(ol_shards *shards, size_t size) {
   ol_shard *shard = ol_shard_find(shards);
-  if (shard || !shards->slot || !obtain_table()) return shard;
+  ol_thread *thread = shard || !shards->slot ? NULL : ol_thread_current();
+  if (!thread) return shard;
+  thread->merge_shards = merge_ended_thread;
+  ol_shard_table = thread->shards;
   shard = aligned_alloc(CACHE_LINE, ol_round_up(size, CACHE_LINE));
   if (!shard) return NULL;
   memset(shard, 0, size);

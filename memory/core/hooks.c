@@ -11,16 +11,7 @@ static void drain_nothing(void) {}
 static void *enter_plain_wait(void) { return NULL; }
 static void leave_plain_wait(void *token) { (void)token; }
 static void observe_nothing(const ol_event *event) { (void)event; }
-
-static ol_status admit_all(ol_place place, size_t size) {
-  (void)place, (void)size;
-  return OL_OK;
-}
-
-static const char *find_no_caller(int *line) {
-  *line = 0;
-  return NULL;
-}
+static ol_caller find_no_caller(void) { return (ol_caller){0}; }
 
 // `defer_release` stays NULL: without an interpreter, no borrow needs the GIL.
 ol_runtime_hooks ol_hooks = {
@@ -31,7 +22,6 @@ ol_runtime_hooks ol_hooks = {
     .leave_wait = leave_plain_wait,
     .is_interrupted = never,
     .observe = observe_nothing,
-    .admit = admit_all,
     .find_caller = find_no_caller,
     .is_loader_worker = never,
 };

@@ -29,6 +29,12 @@ typedef struct ol_event {
   bool zeroed;        // for OL_EVENT_ALLOCATE: the request was for zeros
 } ol_event;
 
+// The user's line. Its strings live for ever, and are NULL where no such line is running.
+typedef struct ol_caller {
+  const char *file, *function;
+  int line;
+} ol_caller;
+
 // Every hook may be called from any thread.
 typedef struct ol_runtime_hooks {
   // Whether the calling thread may run code that needs the GIL now.
@@ -47,10 +53,7 @@ typedef struct ol_runtime_hooks {
   bool (*is_interrupted)(void);
   // Called while ol_observing is set, possibly under an allocator's lock. Runs no foreign code.
   void (*observe)(const ol_event *event);
-  // Called while ol_observing is set, before each request to a place. A failure is the request's.
-  ol_status (*admit)(ol_place place, size_t size);
-  // The user's source file, as a string that lives for ever, and the line in it; or NULL.
-  const char *(*find_caller)(int *line);
+  ol_caller (*find_caller)(void);
   // Offers a new allocation's host block to the interpreter's memory tracer. If it returns true,
   // `untrace` is called before the block is freed. Both may be NULL.
   bool (*trace)(const ol_block *block);
@@ -66,7 +69,7 @@ typedef struct ol_runtime_hooks {
 // The interpreter fills this in once, before any other thread can use onloan.
 extern ol_runtime_hooks ol_hooks;
 
-// The number of parties that want `observe` and `admit` called.
+// The number of logs and fault injectors that watch the places.
 extern _Atomic int ol_observing;
 
 static inline void ol_observe(ol_event_kind kind, ol_place place, const void *identity, size_t size,

@@ -11,12 +11,16 @@ OL_THREAD_LOCAL ol_thread *ol_this_thread;
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t exit_key;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+static bool has_exit_key;
 static ol_thread shared_state; // counts for threads that could get no state of their own
 static ol_thread *_Atomic all_threads = &shared_state;
 static ol_thread *idle_threads;
 
 static void release_state(void *state) {
   ol_thread *thread = state;
+  if (thread->merge_shards) thread->merge_shards(thread);
+  free(thread->scratch);
+  thread->scratch = NULL;
   ol_this_thread = NULL;
   // CPython may end a daemon thread in the middle of a release.
   thread->release_depth = 0;
@@ -27,10 +31,13 @@ static void release_state(void *state) {
   pthread_mutex_unlock(&registry_lock);
 }
 
-static void create_exit_key(void) { pthread_key_create(&exit_key, release_state); }
+static void create_exit_key(void) {
+  has_exit_key = pthread_key_create(&exit_key, release_state) == 0;
+}
 
 OL_COLD ol_thread *ol_thread_adopt(void) {
   pthread_once(&exit_key_once, create_exit_key);
+  if (!has_exit_key) return NULL;
   pthread_mutex_lock(&registry_lock);
   ol_thread *thread = idle_threads;
   if (thread) {
@@ -44,9 +51,11 @@ OL_COLD ol_thread *ol_thread_adopt(void) {
     }
   }
   pthread_mutex_unlock(&registry_lock);
-  pthread_setspecific(exit_key, thread);
-  ol_this_thread = thread;
-  return thread;
+  if (thread && pthread_setspecific(exit_key, thread) != 0) {
+    release_state(thread);
+    return NULL;
+  }
+  return ol_this_thread = thread;
 }
 
 static void empty_cache(ol_thread *thread) {

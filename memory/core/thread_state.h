@@ -12,7 +12,7 @@ typedef enum ol_counter {
   OL_COUNTER_COUNT,
 } ol_counter;
 
-enum { OL_OBJECT_CLASSES = 16, OL_MESSAGE_CAPACITY = 1024 };
+enum { OL_OBJECT_CLASSES = 16, OL_SHARD_SLOTS = 128, OL_MESSAGE_CAPACITY = 1024 };
 
 typedef struct ol_object_list {
   void *first;
@@ -24,8 +24,11 @@ typedef struct ol_thread {
   _Alignas(64) ol_object_list free_objects[OL_OBJECT_CLASSES];
   int release_depth; // how many owners' releases are on this thread's stack
   struct ol_borrow *postponed_borrows;
+  struct ol_scratch_stack *scratch; // from malloc; freed when the thread ends
   _Atomic int64_t counters[OL_PLACE_COUNT]
-                          [OL_COUNTER_COUNT]; // this thread's share; may be negative
+                          [OL_COUNTER_COUNT];   // this thread's share; may be negative
+  struct ol_shard *shards[OL_SHARD_SLOTS];      // its share of each allocator's state
+  void (*merge_shards)(struct ol_thread *self); // called when the thread ends, unless it is NULL
   struct ol_thread *next, *next_idle;
   char message[OL_MESSAGE_CAPACITY];
 } ol_thread;
@@ -36,7 +39,7 @@ ol_thread *ol_thread_adopt(void);
 // Frees the objects that are cached for the calling thread, and for threads that have ended.
 void ol_free_cached_objects(void);
 
-// NULL only if a new thread finds the heap exhausted.
+// NULL only if a new thread finds the heap, or the process's thread keys, exhausted.
 static inline ol_thread *ol_thread_current(void) {
   return OL_LIKELY(ol_this_thread) ? ol_this_thread : ol_thread_adopt();
 }

@@ -84,14 +84,31 @@ static long long read_quota(int folder, bool is_v2) {
   return quota > 0 && period > 0 ? (quota - 1) / period + 1 : LLONG_MAX;
 }
 
-// Cached files don't count as used, since the kernel reclaims them.
+static long long read_stat(int folder, const char *label) {
+  return OL_MAX(read_number(folder, "memory.stat", label, 0), 0);
+}
+
+// Everything that the cgroup is charged for, but the caches that the kernel can reclaim. Locked and
+// shared pages aren't on the lists of files.
+static long long read_used(int folder, bool is_v2) {
+  const long long charged =
+      read_number(folder, is_v2 ? "memory.current" : "memory.usage_in_bytes", "", 0);
+  const long long cached = read_stat(folder, is_v2 ? "active_file " : "total_active_file ") +
+                           read_stat(folder, is_v2 ? "inactive_file " : "total_inactive_file ") +
+                           read_stat(folder, "slab_reclaimable ");
+  const long long held = read_stat(folder, is_v2 ? "anon " : "total_rss ") +
+                         read_stat(folder, is_v2 ? "shmem " : "total_shmem ");
+  return OL_MAX(charged - cached, held);
+}
+
+// Version 1 has no word for "none". It also shows the limits of the cgroups above, which a
+// container may not have mounted.
 static long long read_headroom(int folder, bool is_v2) {
-  const long long limit =
-      read_number(folder, is_v2 ? "memory.max" : "memory.limit_in_bytes", "", 0);
-  if (limit < 0 || limit > LLONG_MAX / 2) return LLONG_MAX; // version 1 has no word for "none"
-  const long long anonymous = read_number(folder, "memory.stat", is_v2 ? "anon " : "total_rss ", 0);
-  const long long shared = read_number(folder, "memory.stat", is_v2 ? "shmem " : "total_shmem ", 0);
-  const long long used = OL_MAX(anonymous, 0) + OL_MAX(shared, 0);
+  long long limit = read_number(folder, is_v2 ? "memory.max" : "memory.limit_in_bytes", "", 0);
+  const long long above = read_number(folder, "memory.stat", "hierarchical_memory_limit ", 0);
+  if (above >= 0 && (limit < 0 || above < limit)) limit = above;
+  if (limit < 0 || limit > LLONG_MAX / 2) return LLONG_MAX;
+  const long long used = read_used(folder, is_v2);
   return OL_MAX(limit - used, 0);
 }
 

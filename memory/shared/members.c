@@ -1,5 +1,5 @@
 // Which processes are members of a store, and how the others learn that one has died.
-#include "memory/shared/store.h"
+#include "memory/shared/tokens.h"
 
 #include <errno.h>
 #include <stddef.h>
@@ -12,7 +12,9 @@ enum { PID_UNKNOWN = -1 }; // of a child that is being forked
 
 // The caller has locked the slot, so its member is dead and nobody else is doing the same.
 static void clear_slot(ol_store *store, int slot) {
-  if (store->tables->pids[slot]) ol_store_release_slot(store, slot);
+  if (!store->tables->pids[slot]) return;
+  ol_tokens_cancel(store, slot);
+  ol_store_release_slot(store, slot);
   store->tables->pids[slot] = 0;
 }
 

@@ -31,12 +31,12 @@ static ol_status claim_row(ol_store *store, ol_token_id *id) {
   }
 }
 
-ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, uint64_t group,
+ol_status ol_token_create(ol_store *store, uint32_t segment, uint32_t block, bool ends_with_sender,
                           ol_token_id *id) {
   OL_TRY(claim_row(store, id));
   ol_token *token = &store->tables->tokens[id->index];
   ol_block_states *states = &store->tables->block_states[segment];
-  ol_store_release(&token->group, group);
+  ol_store_release(&token->sender, ends_with_sender ? (uint32_t)store->self.slot : OL_NOBODY);
   ol_store_release(&token->segment, segment);
   ol_store_release(&token->block, block);
   states->tokens[block]++;
@@ -62,12 +62,12 @@ void ol_token_finish(ol_store *store, uint32_t segment, uint32_t block) {
   store->tables->block_states[segment].tokens[block]--;
 }
 
-void ol_tokens_cancel(ol_store *store, uint64_t group) {
+void ol_tokens_cancel(ol_store *store, int slot) {
   for (uint32_t index = 0; index < store->tables->token_count; index++) {
     const ol_token *token = &store->tables->tokens[index];
     const ol_token_id id = {token->serial, index};
     uint32_t segment = 0, block = 0;
-    if (token->group == group && ol_token_read(store, id, &segment, &block) &&
+    if (token->sender == (uint32_t)slot && ol_token_read(store, id, &segment, &block) &&
         ol_token_redeem(store, id))
       ol_token_finish(store, segment, block);
   }

@@ -1,6 +1,8 @@
 // The compiler extensions that the hot paths use.
 #pragma once
 
+#include "memory/util/assertions.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
 

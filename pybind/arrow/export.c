@@ -45,6 +45,15 @@ static ol_tensor *in_requested_dtype(ol_tensor *tensor, PyObject *requested) {
   return converted;
 }
 
+// pyarrow.array prefers this protocol. With the other, it drops a `mask` and fails for most types.
+PyObject *ol_py_variable_pyarrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                       PyObject *kwnames) {
+  static ol_py_signature signature = {"__arrow_array__", {"type"}, .positional = 1};
+  PyObject *type = NULL;
+  if (ol_py_parse(&signature, args, nargs, kwnames, &type) < 0) return NULL;
+  return ol_py_call("onloan._peers.pyarrow", "array_of", "(OO)", self, type ? type : Py_None);
+}
+
 PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                      PyObject *kwnames) {
   static ol_py_signature signature = {"__arrow_c_array__", {"requested_schema"}, .positional = 1};

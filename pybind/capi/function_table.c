@@ -1,12 +1,13 @@
 // What extensions call: the functions of <onloan/python.h>, and the table that holds every other.
 #include "pybind/convert/to_variable.h"
+#include "pybind/dlpack/dlpack.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/runtime/scope.h"
+#include "pybind/support/dtypes.h"
 #include "pybind/variable/exports.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/copy/requirements.h"
-#include "imperative/engine/missing.h"
 #include "imperative/ops/operator.h"
 #include "imperative/ops/traced.h"
 
@@ -15,11 +16,10 @@
 static ol_tensor *source_of(PyObject *value, const ol_requirements *wanted) {
   const ol_dtype dtype = (unsigned)wanted->dtype < OL_DTYPE_COUNT ? wanted->dtype : OL_DTYPE_ANY;
   const bool must_share = wanted->writable || wanted->copy == OL_COPY_NEVER;
-  if (OL_LIKELY(PyArray_CheckExact(value))) {
-    ol_tensor *source = ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
-    if (!source || must_share || OL_LIKELY(!ol_nan_is_missing(dtype, source->dtype))) return source;
-    ol_tensor_release(source);
-  }
+  if (OL_LIKELY(PyArray_CheckExact(value)) &&
+      (must_share || dtype == OL_DTYPE_ANY ||
+       ol_py_find_dtype(PyArray_DESCR((PyArrayObject *)value)) == dtype))
+    return ol_py_borrow((PyArrayObject *)value, ol_cpu_place(), false);
   if (!must_share) return ol_py_as_source(value, dtype);
   const ol_py_options shared = {
       .dtype = dtype,
@@ -50,8 +50,13 @@ ol_tensor *ol_tensor_from_python(PyObject *value, const ol_requirements *require
   if (!requirements) requirements = &any;
   ol_tensor *source = source_of(value, requirements), *substitute = NULL;
   if (OL_UNLIKELY(!source)) return NULL;
-  const ol_status status = ol_tensor_meet(source, requirements, &substitute);
-  if (OL_LIKELY(status == OL_OK && !substitute)) return source;
+  ol_status status = ol_tensor_meet(source, requirements, &substitute);
+  if (OL_LIKELY(status == OL_OK && !substitute)) {
+    const int is_kept = PyArray_CheckExact(value) ? 1 : ol_py_keep_import(source, false);
+    if (OL_LIKELY(is_kept > 0)) return source;
+    source->needs_copy = true;
+    status = is_kept < 0 ? OL_ERROR_HOST : ol_tensor_meet(source, requirements, &substitute);
+  }
   ol_tensor *result = NULL;
   ol_py_check(status == OL_OK ? pass_gradient_on(source, substitute, &result) : status);
   ol_tensor_release(source);

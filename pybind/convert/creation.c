@@ -45,8 +45,7 @@ static ol_status fill(const ol_tensor *tensor, const ol_tensor *value) {
   return ol_tensor_fill(tensor, value->dtype, value->data);
 }
 
-OL_INLINE PyObject *make_variable(const tensor_spec *self, content filling,
-                                  const ol_tensor *value) {
+static PyObject *make_variable(const tensor_spec *self, content filling, const ol_tensor *value) {
   ol_tensor *tensor = NULL;
   ol_status status = (filling == ZEROS ? ol_tensor_create_zeros : ol_tensor_create)(
       self->place, self->dtype, self->shape.count, self->shape.values, &tensor);
@@ -58,27 +57,8 @@ OL_INLINE PyObject *make_variable(const tensor_spec *self, content filling,
   return NULL;
 }
 
-// The fast path for `empty(n)` and `zeros(n)`, where rank and dtype are constants.
-OL_INLINE PyObject *make_vector(int64_t length, bool zeroed) {
-  const int64_t size = ol_dtypes[OL_FLOAT32].size;
-  const ol_request request = {
-      .size = (size_t)(length * size), .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed};
-  ol_allocation *allocation = NULL;
-  if (ol_py_check(ol_allocation_create(ol_py_context().place, &request, &allocation)) < 0)
-    return NULL;
-  const ol_strided elements = {allocation->block.data, OL_FLOAT32, false, 1, &length, &size};
-  ol_tensor *tensor = ol_tensor_describe(allocation, &elements, false);
-  return tensor ? ol_py_variable_steal(tensor) : PyErr_NoMemory();
-}
-
-OL_INLINE PyObject *create(ol_py_signature *signature, bool like, content filling,
-                           PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
-  if (!like && (filling == UNDEFINED || filling == ZEROS) && nargs == 1 && !kwnames &&
-      PyLong_CheckExact(args[0])) {
-    int overflow = 0;
-    const int64_t length = PyLong_AsLongLongAndOverflow(args[0], &overflow);
-    if (OL_LIKELY(length >= 0 && length <= INT32_MAX)) return make_vector(length, filling == ZEROS);
-  }
+static PyObject *create(ol_py_signature *signature, bool like, content filling,
+                        PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
   PyObject *values[4] = {0};
   if (ol_py_parse(signature, args, nargs, kwnames, values) < 0) return NULL;
   PyObject *const *options = &values[filling == GIVEN ? 2 : 1];

@@ -1,75 +1,54 @@
-// Python numbers and NumPy scalars. A Python number must fit the dtype that it becomes, and a NumPy
-// scalar converts as its array would.
-#include "pybind/convert/conversion.h"
-#include "pybind/support/cpython_compat.h"
+#include "pybind/convert/numbers.h"
+
+#include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 
-#include "imperative/tensor/promotion.h"
+#include "imperative/tensor/tensor.h"
 
 #include <math.h>
 #include <numpy/arrayscalars.h>
 
 bool ol_py_is_number(PyObject *value) {
-  if (PyFloat_CheckExact(value) || PyLong_Check(value) || PyArray_IsScalar(value, Generic) ||
-      PyFloat_Check(value) || PyComplex_Check(value))
-    return true;
-  // Fractions and decimals. Arrays and quantities have `__float__` too, but they also have items.
-  const PyTypeObject *type = Py_TYPE(value);
-  return type->tp_as_number && type->tp_as_number->nb_float && !PySequence_Check(value) &&
-         PyObject_HasAttrString((PyObject *)type, "as_integer_ratio");
+  if (PyFloat_CheckExact(value) || PyLong_Check(value)) return true;
+  if (ol_py_is_list_or_tuple(value) || PyArray_CheckExact(value)) return false;
+  // Arrays and quantities may have the methods of a ratio too, but they also have items.
+  return ol_py_is_missing(value) || PyArray_IsScalar(value, Generic) || PyFloat_Check(value) ||
+         PyComplex_Check(value) || (ol_py_has(value, OL_PY_IS_RATIO) && !PySequence_Check(value));
 }
 
-static bool is_integer(ol_dtype dtype) { return dtype != OL_DTYPE_ANY && ol_is_integer(dtype); }
-
-typedef struct range {
-  int64_t lowest, highest;
-} range;
-
-// The int64 values that fit `dtype`.
-static range range_of(ol_dtype dtype) {
-  if (!is_integer(dtype)) return (range){INT64_MIN, INT64_MAX};
-  const bool is_signed = ol_dtypes[dtype].kind == OL_KIND_SIGNED;
-  const int bits = 8 * ol_dtypes[dtype].size - is_signed;
-  const int64_t highest = bits >= 63 ? INT64_MAX : (INT64_C(1) << bits) - 1;
-  return (range){is_signed ? -highest - 1 : 0, highest};
+static bool wants_integers(const ol_target *target) {
+  return target->dtype != OL_DTYPE_ANY && ol_is_integer(target->dtype);
 }
 
-OL_INLINE int store(ol_py_number *number, ol_dtype dtype, const void *value) {
+OL_INLINE int store(ol_number *number, ol_dtype dtype, const void *value) {
   number->dtype = dtype;
-  memcpy(number->bytes, value, ol_dtypes[dtype].size);
+  memcpy(number->item.bytes, value, ol_dtypes[dtype].size);
   return 0;
 }
 
-// For a number that no dtype holds as it is.
-static int read_approximately(PyObject *value, ol_dtype target, ol_py_number *number) {
-  if (target == OL_DTYPE_ANY) {
-    PyErr_Format(PyExc_TypeError, "%s%s is not supported without a dtype, such as \"float64\"",
-                 Py_TYPE(value)->tp_name, PyLong_Check(value) ? " beyond 64 bits" : "");
-    return -1;
-  }
-  const double real = target == OL_BOOL ? PyObject_IsTrue(value) : PyFloat_AsDouble(value);
+static int read_as_float(PyObject *value, const ol_target *target, ol_number *number) {
+  const double real = target->dtype == OL_BOOL && PyLong_Check(value) ? 1 : PyFloat_AsDouble(value);
   return real == -1 && PyErr_Occurred() ? -1 : store(number, OL_FLOAT64, &real);
 }
 
-static int read_int(PyObject *value, ol_dtype target, ol_py_number *number) {
-  int overflow = 0;
-  const int64_t small = PyLong_AsLongLongAndOverflow(value, &overflow);
-  const range fitting = range_of(target);
-  if (!overflow && small >= fitting.lowest && small <= fitting.highest)
-    return store(number, OL_INT64, &small);
-  if (overflow > 0 && (target == OL_UINT64 || !is_integer(target))) {
-    const uint64_t large = PyLong_AsUnsignedLongLong(value);
-    if (!PyErr_Occurred()) return store(number, OL_UINT64, &large);
-    PyErr_Clear();
-  }
-  if (!is_integer(target)) return read_approximately(value, target, number);
-  PyErr_Format(PyExc_OverflowError, "the integer %S doesn't fit %s", value, ol_dtypes[target].name);
+static int read_int(PyObject *value, const ol_target *target, ol_number *number) {
+  ol_py_read_int(value, number);
+  if (OL_LIKELY(number->dtype != OL_DTYPE_ANY)) return 0;
+  if (ol_has_dtype(target) && !wants_integers(target)) return read_as_float(value, target, number);
+  PyErr_Format(PyExc_OverflowError, "an integer beyond 64 bits doesn't fit %s",
+               ol_has_dtype(target) ? ol_dtypes[target->dtype].name
+                                    : "any integer dtype; pass a float dtype to have it rounded");
   return -1;
 }
 
-static int read_truncated(PyObject *value, ol_dtype target, ol_py_number *number) {
+// A Python float is cut, and must then fit. Any other fraction must be whole already.
+static int read_as_int(PyObject *value, const ol_target *target, ol_number *number) {
   PyObject *integer = PyNumber_Long(value);
-  const int result = integer ? read_int(integer, target, number) : -1;
+  int is_whole = !integer ? -1 : PyFloat_Check(value);
+  if (is_whole == 0) is_whole = PyObject_RichCompareBool(value, integer, Py_EQ);
+  if (is_whole == 0)
+    PyErr_Format(PyExc_ValueError, "%R isn't a whole number; pass a float dtype", value);
+  const int result = is_whole > 0 ? read_int(integer, target, number) : -1;
   Py_XDECREF(integer);
   return result;
 }
@@ -90,7 +69,7 @@ static ol_dtype dtype_of_scalar(PyObject *value) {
   return OL_DTYPE_ANY;
 }
 
-static int read_scalar(PyObject *value, ol_py_number *number) {
+static int read_scalar(PyObject *value, ol_number *number) {
   const ol_dtype usual = dtype_of_scalar(value);
   if (usual != OL_DTYPE_ANY) return store(number, usual, value_of(value));
   PyArrayObject *array = (PyArrayObject *)PyArray_FromScalar(value, NULL);
@@ -101,83 +80,55 @@ static int read_scalar(PyObject *value, ol_py_number *number) {
   return result;
 }
 
-int ol_py_read_number(PyObject *value, ol_dtype target, ol_py_number *number) {
+static int read_present(PyObject *value, const ol_target *target, ol_number *number) {
   if (PyBool_Check(value)) return store(number, OL_BOOL, &(bool){value == Py_True});
   if (PyLong_Check(value)) return read_int(value, target, number);
-  if (!PyFloat_CheckExact(value) && PyArray_IsScalar(value, Generic))
+  if (!PyFloat_CheckExact(value) && PyArray_IsScalar(value, Generic) &&
+      !(PyArray_IsScalar(value, LongDouble) && ol_has_dtype(target)))
     return read_scalar(value, number);
-  if (PyFloat_Check(value) && (!is_integer(target) || isnan(PyFloat_AS_DOUBLE(value))))
-    return store(number, OL_FLOAT64, &(double){PyFloat_AS_DOUBLE(value)});
   if (PyComplex_Check(value))
     return store(number, OL_COMPLEX128,
                  (double[]){PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)});
-  return (is_integer(target) ? read_truncated : read_approximately)(value, target, number);
-}
-
-static ol_dtype find_common_dtype(PyObject *const *numbers, int64_t count) {
-  ol_dtype_set present = 0;
-  for (int64_t i = 0; i < count; i++) {
-    ol_py_number number;
-    if (ol_py_read_number(numbers[i], OL_DTYPE_ANY, &number) < 0) return OL_DTYPE_ANY;
-    present |= ol_dtype_bit(number.dtype);
+  if (!PyFloat_Check(value) && !ol_has_dtype(target)) {
+    PyErr_Format(PyExc_TypeError, "%s is not supported without a dtype, such as \"float64\"",
+                 Py_TYPE(value)->tp_name);
+    return -1;
   }
-  return present ? ol_promote_all(present) : OL_FLOAT64;
-}
-
-static bool is_nan(const ol_py_number *number) {
+  if (read_as_float(value, target, number) < 0) return -1;
   double real = 0;
-  ol_convert_value(OL_FLOAT64, &real, number->dtype, number->bytes);
-  return isnan(real);
+  memcpy(&real, number->item.bytes, sizeof real);
+  return wants_integers(target) && !isnan(real) ? read_as_int(value, target, number) : 0;
 }
 
-static int write_numbers(const ol_tensor *tensor, PyObject *const *numbers,
-                         const ol_py_conversion *self) {
-  const ol_dtype dtype = tensor->dtype;
-  ol_converter converters[2]; // for floats and for others, so that a mixture seldom changes one
-  ol_dtype sources[2] = {OL_DTYPE_ANY, OL_DTYPE_ANY};
-  int64_t missing = 0;
-  for (int64_t i = 0; i < tensor->size; i++) {
-    ol_py_number number;
-    if (ol_py_read_number(numbers[i], self->target, &number) < 0 ||
-        ol_py_check(ol_conversion_check(dtype, number.dtype)) < 0)
-      return -1;
-    if (ol_nan_is_missing(dtype, number.dtype) && is_nan(&number)) {
-      if (self->fill.dtype == OL_DTYPE_ANY)
-        missing++;
-      else
-        number = self->fill;
-    }
-    const bool which = ol_is_inexact(number.dtype);
-    ol_converter *converter = &converters[which];
-    if (sources[which] != number.dtype)
-      ol_converter_init(converter, dtype, sources[which] = number.dtype, false);
-    ol_convert_run(converter, tensor->data + i * converter->to_size, converter->to_size,
-                   number.bytes, converter->from_size, 1);
+int ol_py_read_number(PyObject *value, const ol_target *target, ol_number *number,
+                      ol_contents *contents) {
+  if (!PyFloat_CheckExact(value) && !PyLong_Check(value) && ol_py_is_missing(value)) {
+    contents->has_missing = true;
+    return store(number, OL_FLOAT64, &(double){NAN});
   }
-  return missing ? ol_py_check(ol_refuse_missing(missing, dtype)) : 0;
+  if (read_present(value, target, number) < 0) return -1;
+  contents->dtypes |= ol_dtype_bit(number->dtype);
+  contents->has_large_integer |= number->dtype == OL_UINT64 && PyLong_Check(value);
+  return 0;
 }
 
-ol_tensor *ol_py_from_numbers(PyObject *const *numbers, int ndim, const int64_t *shape,
-                              const ol_py_conversion *self) {
-  int64_t count = 1;
-  for (int axis = 0; axis < ndim; axis++) count *= shape[axis];
-  const ol_dtype dtype =
-      self->target == OL_DTYPE_ANY ? find_common_dtype(numbers, count) : self->target;
-  ol_tensor *tensor = NULL;
-  if (dtype == OL_DTYPE_ANY ||
-      ol_py_check(ol_tensor_create(self->place, dtype, ndim, shape, &tensor)) < 0)
-    return NULL;
-  if (write_numbers(tensor, numbers, self) == 0) return tensor;
-  ol_tensor_release(tensor);
-  return NULL;
+int ol_py_read_fill(PyObject *fill, ol_target *target) {
+  if (!ol_py_is_given(fill)) return 0;
+  if (!ol_py_is_number(fill) || ol_py_is_missing(fill)) {
+    PyErr_Format(PyExc_TypeError, "fill must be a number, not %s", Py_TYPE(fill)->tp_name);
+    return -1;
+  }
+  // For an integer dtype it is read as it is, so that a fraction is refused and not cut.
+  const ol_target as_it_is = ol_target_of(wants_integers(target) ? OL_DTYPE_ANY : target->dtype);
+  return read_present(fill, &as_it_is, &target->fill);
 }
 
-// The state of the fast path, which runs no Python code.
+// The state of the quick way, which runs no Python code.
 typedef struct reader {
   const ol_tensor *tensor;
-  const PyTypeObject *type;
-  range fitting;
+  const PyTypeObject *type; // of every item; NULL for a mixture, which is read as float64
   char *next;
+  ol_contents contents; // of a mixture
 } reader;
 
 OL_INLINE bool copy_values(reader *self, PyObject *const *items, int64_t count, size_t size) {
@@ -187,47 +138,58 @@ OL_INLINE bool copy_values(reader *self, PyObject *const *items, int64_t count, 
     if (Py_TYPE(items[i]) != type) return false;
     memcpy(to, value_of(items[i]), size);
   }
-  self->next = to;
   return true;
 }
 
-static bool copy_ints(reader *self, PyObject *const *items, int64_t count) {
-  const range fitting = self->fitting;
-  int64_t *to = (int64_t *)self->next;
-  for (int64_t i = 0; i < count; i++) {
-    int overflow = 0;
+static bool copy_ints(int64_t *to, PyObject *const *items, int64_t count) {
+  int overflow = 0;
+  for (int64_t i = 0; i < count && !overflow; i++) {
     if (!PyLong_CheckExact(items[i])) return false;
     to[i] = PyLong_AsLongLongAndOverflow(items[i], &overflow);
-    if (overflow || to[i] < fitting.lowest || to[i] > fitting.highest) return false;
   }
-  self->next = (char *)(to + count);
+  return !overflow;
+}
+
+static bool copy_bools(bool *to, PyObject *const *items, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (!PyBool_Check(items[i])) return false;
+    to[i] = items[i] == Py_True;
+  }
   return true;
 }
 
-static bool copy_bools(reader *self, PyObject *const *items, int64_t count) {
-  char *to = self->next;
+// Python's floats, None, and the integers that float64 holds.
+static bool copy_mixture(reader *self, PyObject *const *items, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
-    if (!PyBool_Check(items[i])) return false;
-    to[i] = (char)(items[i] == Py_True);
+    double *to = (double *)self->next + i;
+    int64_t integer = 0;
+    if (PyFloat_CheckExact(items[i])) {
+      *to = PyFloat_AS_DOUBLE(items[i]);
+      self->contents.dtypes |= ol_dtype_bit(OL_FLOAT64);
+    } else if (items[i] == Py_None) {
+      *to = NAN;
+      self->contents.has_missing = true;
+    } else if (copy_ints(&integer, &items[i], 1) && integer >> 53 == integer >> 63) {
+      *to = (double)integer;
+      self->contents.dtypes |= ol_dtype_bit(OL_INT64);
+    } else {
+      return false;
+    }
   }
-  self->next = to + count;
   return true;
 }
 
 static inline bool copy_row(reader *self, PyObject *const *items, int64_t count) {
-  if (self->type == &PyLong_Type) return copy_ints(self, items, count);
-  if (self->type == &PyBool_Type) return copy_bools(self, items, count);
+  if (!self->type) return copy_mixture(self, items, count);
+  if (self->type == &PyLong_Type) return copy_ints((int64_t *)self->next, items, count);
+  if (self->type == &PyBool_Type) return copy_bools((bool *)self->next, items, count);
   switch (ol_itemsize(self->tensor)) {
-  case 1:
-    return copy_values(self, items, count, 1);
-  case 2:
-    return copy_values(self, items, count, 2);
   case 4:
     return copy_values(self, items, count, 4);
   case 8:
     return copy_values(self, items, count, 8);
   default:
-    return copy_values(self, items, count, 16);
+    return copy_values(self, items, count, (size_t)ol_itemsize(self->tensor));
   }
 }
 
@@ -238,6 +200,7 @@ static bool copy_axis(reader *self, PyObject *sequence, int axis) {
   Py_BEGIN_CRITICAL_SECTION(sequence);
   if (axis + 1 == self->tensor->ndim) {
     even = Py_SIZE(sequence) == length && copy_row(self, PySequence_Fast_ITEMS(sequence), length);
+    self->next += length * ol_itemsize(self->tensor);
   } else {
     // An inner critical section may suspend this one, so the list is looked at anew each time.
     for (Py_ssize_t i = 0; even && i < length; i++) {
@@ -251,56 +214,37 @@ static bool copy_axis(reader *self, PyObject *sequence, int axis) {
   return even;
 }
 
-// OL_DTYPE_ANY for a number that the fast path doesn't take.
-static ol_dtype dtype_of_type(PyObject *number) {
-  if (PyFloat_CheckExact(number)) return OL_FLOAT64;
-  if (PyLong_CheckExact(number)) return OL_INT64;
-  return PyBool_Check(number) ? OL_BOOL : dtype_of_scalar(number);
+// Floats saturate where Python's numbers must fit. So they stand for those only if the result is a
+// float too, or an error.
+static bool can_hold_as_floats(const ol_target *target, ol_contents contents) {
+  if (ol_has_dtype(target)) return !wants_integers(target);
+  return (contents.dtypes & ol_dtype_bit(OL_FLOAT64)) || target->fill.dtype == OL_DTYPE_ANY;
 }
 
-static bool floats_fit(const ol_tensor *floats, range fitting) {
-  const double *values = (const double *)floats->data;
-  const double below = (double)fitting.lowest - 1, above = (double)fitting.highest + 1;
-  for (int64_t i = 0; i < floats->size; i++)
-    if (values[i] <= below || values[i] >= above) return false;
-  return true;
-}
-
-// As a step in building the result, this isn't counted as a copy.
-static int convert_numbers(const ol_tensor *numbers, const ol_py_conversion *self,
-                           ol_tensor **tensor) {
-  ol_tensor *converted = NULL;
-  if (ol_py_check(ol_conversion_check(self->target, numbers->dtype)) < 0 ||
-      ol_py_check(ol_tensor_create(self->place, self->target, numbers->ndim, numbers->shape,
-                                   &converted)) < 0)
-    return -1;
-  const ol_strided to = ol_elements(converted), from = ol_elements(numbers);
-  const bool has_nans = ol_copy_filling(&to, &from, NULL, NULL) > 0;
-  if (has_nans)
-    ol_tensor_decref(converted);
-  else
-    *tensor = converted;
-  return !has_nans;
-}
-
-int ol_py_from_like_numbers(PyObject *value, PyObject *first, int ndim, const int64_t *shape,
-                            const ol_py_conversion *self, ol_tensor **tensor) {
-  const ol_dtype dtype = dtype_of_type(first);
-  const bool converts = self->target != OL_DTYPE_ANY && self->target != dtype;
-  if (dtype == OL_DTYPE_ANY || (converts && ndim == 0)) return 0;
-  ol_tensor *built = NULL;
-  if (ol_py_check(ol_tensor_create(converts ? ol_cpu_place() : self->place, dtype, ndim, shape,
-                                   &built)) < 0)
-    return -1;
-  reader numbers = {built, Py_TYPE(first), range_of(self->target), built->data};
-  int result = ndim ? copy_axis(&numbers, value, 0) : copy_row(&numbers, &value, 1);
-  if (result && !converts) {
-    *tensor = built;
-    return 1;
+int ol_py_read_like_numbers(PyObject *value, PyObject *first, int ndim, const int64_t *shape,
+                            const ol_target *target, ol_tensor **tensor, ol_contents *contents) {
+  const bool is_python = PyFloat_CheckExact(first) || PyLong_CheckExact(first) || first == Py_None;
+  const ol_dtype own = PyLong_CheckExact(first) ? OL_INT64
+                       : is_python              ? OL_FLOAT64
+                       : PyBool_Check(first)    ? OL_BOOL
+                       : ol_py_is_number(first) ? dtype_of_scalar(first)
+                                                : OL_DTYPE_ANY;
+  if (own == OL_DTYPE_ANY || (is_python && own == OL_FLOAT64 && wants_integers(target))) return 0;
+  // A mixture of Python's numbers takes as much room as numbers of the first one's type.
+  ol_tensor *numbers = NULL;
+  if (ol_py_check(ol_tensor_create(ol_cpu_place(), own, ndim, shape, &numbers)) < 0) return -1;
+  reader self = {numbers, Py_TYPE(first), numbers->data, {ol_dtype_bit(own)}};
+  bool is_read = first != Py_None && copy_axis(&self, value, 0);
+  if (!is_read && is_python && !wants_integers(target)) {
+    numbers->dtype = OL_FLOAT64;
+    self = (reader){numbers, NULL, numbers->data};
+    is_read = copy_axis(&self, value, 0) && can_hold_as_floats(target, self.contents);
   }
-  if (result && PyFloat_CheckExact(first) && is_integer(self->target))
-    result = floats_fit(built, numbers.fitting);
-  if (result) result = convert_numbers(built, self, tensor);
-  ol_tensor_decref(built);
-  return result;
+  if (is_read) {
+    *tensor = numbers;
+    *contents = self.contents;
+  } else {
+    ol_tensor_decref(numbers);
+  }
+  return is_read;
 }

@@ -1,5 +1,6 @@
 // Numbers, and sequences of anything. A sequence gives what stacking its items would.
-#include "pybind/convert/conversion.h"
+#include "pybind/convert/items.h"
+#include "pybind/convert/numbers.h"
 #include "pybind/variable/variable.h"
 
 #include <onloan/view.h>
@@ -84,40 +85,83 @@ static ol_tensor *unflatten(ol_tensor *stacked, int ndim, int64_t *shape) {
   return result;
 }
 
-static bool are_numbers(PyObject *items) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items); i++)
-    if (!ol_py_is_number(PyTuple_GET_ITEM(items, i))) return false;
-  return true;
+static ol_status stack_items(ol_py_items *items, const ol_py_conversion *self, ol_tensor **result) {
+  if (ol_py_find_traced_item(items) >= 0)
+    return ol_fail(OL_ERROR_TYPE, "a Variable inside a sequence would lose its gradient; use "
+                                  "onloan.stack, or its detach()");
+  const ol_strided *first = items->sources.layouts;
+  for (const ol_strided *item = first; item < first + ol_layout_count(&items->sources); item++)
+    if (!ol_same_shape(item->ndim, item->shape, first->ndim, first->shape))
+      return ol_fail(OL_ERROR_VALUE, "the sequence is ragged: it has items of shapes %s and %s",
+                     ol_shape_text(first->ndim, first->shape).text,
+                     ol_shape_text(item->ndim, item->shape).text);
+  OL_TRY(ol_py_join_items(items, true, 0, self->place, true, result));
+  if (!items->are_numbers)
+    ol_count_copy_of(*result, ol_py_copy_reason(self, "the items of a sequence lie apart"));
+  return OL_OK;
 }
 
-// `value` is a list, a tuple or a number.
-static ol_tensor *from_nested(PyObject *value, ol_py_conversion *self) {
+// Steals numbers that have just been read. Those of a part are converted when it is joined.
+static ol_tensor *finish_numbers(ol_tensor *numbers, ol_contents contents, ol_py_conversion *self) {
+  ol_rules rules;
+  ol_tensor *converted = NULL;
+  if (ol_py_choose_rules(self, contents, &rules) == 0) {
+    if (self->target.is_part ||
+        (rules.dtype == numbers->dtype && !rules.has_fill && self->place.kind == OL_PLACE_CPU))
+      return numbers;
+    ol_py_check(ol_tensor_convert_checked(numbers, &rules, self->place, &converted));
+  }
+  ol_tensor_decref(numbers);
+  return converted;
+}
+
+static ol_tensor *take_number(PyObject *value, ol_py_conversion *self) {
+  ol_number number;
+  ol_contents contents = {0};
+  ol_tensor *tensor = NULL;
+  if (ol_py_read_number(value, &self->target, &number, &contents) < 0 ||
+      ol_py_check(ol_tensor_create(ol_cpu_place(), number.dtype, 0, NULL, &tensor)) < 0)
+    return NULL;
+  memcpy(tensor->data, number.item.bytes, (size_t)ol_nbytes(tensor));
+  return finish_numbers(tensor, contents, self);
+}
+
+// `value` is a list or a tuple.
+static ol_tensor *take_nested(PyObject *value, ol_py_conversion *self) {
   int ndim = 0;
   int64_t shape[OL_MAX_RANK];
   ol_tensor *tensor = NULL;
+  ol_contents contents = {0};
   PyObject *first = guess_shape(value, &ndim, shape);
-  const int done = first ? ol_py_from_like_numbers(value, first, ndim, shape, self, &tensor) : -1;
+  const int is_read =
+      first ? ol_py_read_like_numbers(value, first, ndim, shape, &self->target, &tensor, &contents)
+            : -1;
   Py_XDECREF(first);
-  if (done) return tensor;
-  if (ndim == 0) return ol_py_from_numbers(&value, 0, shape, self);
-  PyObject *items = flatten(value, &ndim, shape);
-  if (!items) return NULL;
-  tensor = are_numbers(items) ? ol_py_from_numbers(PySequence_Fast_ITEMS(items), ndim, shape, self)
-                              : unflatten(ol_py_stack_items(items, self), ndim, shape);
-  Py_DECREF(items);
+  if (is_read) return is_read < 0 ? NULL : finish_numbers(tensor, contents, self);
+  PyObject *values = flatten(value, &ndim, shape);
+  if (!values) return NULL;
+  ol_py_items items;
+  if (PyTuple_GET_SIZE(values) == 0) {
+    if (ol_py_check(ol_tensor_create(ol_cpu_place(), OL_FLOAT64, ndim, shape, &tensor)) == 0)
+      tensor = finish_numbers(tensor, contents, self);
+  } else if (ol_py_read_items(self, values, OL_PY_ONE_SHAPE | OL_PY_TO_NEW_HOST_MEMORY, &items) ==
+                 0 &&
+             ol_py_finish_items(&items, stack_items(&items, self, &tensor)) == 0) {
+    tensor = unflatten(tensor, ndim, shape);
+  }
+  Py_DECREF(values);
   return tensor;
 }
 
-ol_tensor *ol_py_from_sequence(PyObject *value, ol_py_conversion *self) {
+ol_tensor *ol_py_take_sequence(PyObject *value, ol_py_conversion *self) {
+  if (ol_py_is_number(value)) return take_number(value, self);
   if (self->nesting == MAX_NESTING) return refuse_depth();
   self->nesting++;
-  PyObject *nested = ol_py_is_list_or_tuple(value) || ol_py_is_number(value)
-                         ? Py_NewRef(value)
-                         : ol_py_hold_items(value, self);
-  ol_tensor *tensor = nested ? from_nested(nested, self) : NULL;
+  PyObject *nested =
+      ol_py_is_list_or_tuple(value) ? Py_NewRef(value) : ol_py_hold_items(value, self);
+  ol_tensor *tensor = nested ? take_nested(nested, self) : NULL;
   Py_XDECREF(nested);
   self->nesting--;
-  self->origin = OL_PY_BUILT;
   return tensor;
 }
 
@@ -125,7 +169,7 @@ ol_tensor *ol_py_from_sequence(PyObject *value, ol_py_conversion *self) {
 static bool is_container(PyObject *value) {
   return PyList_Check(value) || PyTuple_Check(value) || PyArray_Check(value) ||
          ol_py_is_variable(value) || PyDictValues_Check(value) || PyRange_Check(value) ||
-         strcmp(Py_TYPE(value)->tp_name, "collections.deque") == 0;
+         ol_py_is(value, OL_PY_DEQUE);
 }
 
 static bool is_private_variable(PyObject *item) {
@@ -136,21 +180,22 @@ static bool is_private_variable(PyObject *item) {
 }
 
 // The item, or a copy if the iterator could write to it again. Steals it.
-static PyObject *snapshot(PyObject *item, ol_py_conversion *self) {
+static PyObject *snapshot(PyObject *item, const ol_py_conversion *whole) {
   if ((PyArray_CheckExact(item) && ol_py_is_private_array(item)) || is_private_variable(item) ||
       ol_py_is_number(item))
     return item;
-  ol_tensor *tensor = ol_py_take_source(item, self);
+  ol_py_conversion part = ol_py_conversion_of_parts(whole);
+  ol_tensor *tensor = ol_py_take(item, &part), *copy = tensor;
+  if (tensor && part.origin == OL_PY_SHARED) {
+    copy = ol_py_copy_of(tensor, OL_DTYPE_ANY, tensor->allocation->place,
+                         "an iterator may reuse the memory of its items", false);
+    ol_tensor_release(tensor);
+  }
   Py_DECREF(item);
-  if (!tensor || (self->origin != OL_PY_SHARED && !tensor->needs_copy))
-    return ol_py_variable_steal(tensor);
-  ol_tensor *copy = ol_py_copy_of(tensor, self->target, tensor->allocation->place,
-                                  "an iterator may reuse the memory of its items", false);
-  ol_tensor_release(tensor);
-  return ol_py_variable_steal(copy);
+  return copy ? ol_py_wrap_taken(copy, part.contents) : NULL;
 }
 
-PyObject *ol_py_hold_items(PyObject *iterable, ol_py_conversion *self) {
+PyObject *ol_py_hold_items(PyObject *iterable, const ol_py_conversion *self) {
   if (is_container(iterable)) return PySequence_Tuple(iterable);
   PyObject *iterator = PyObject_GetIter(iterable);
   PyObject *items = iterator ? PyList_New(0) : NULL;

@@ -1,125 +1,113 @@
-// Arrow's columns and tables.
+// Columns and tables. Arrow's are read through its interface. For those that need more, a module of
+// onloan._peers gives something else to convert in their stead, or describes their parts.
 #include "pybind/convert/tables.h"
 
 #include "pybind/arrow/arrow.h"
-#include "pybind/convert/conversion.h"
+#include "pybind/convert/parts.h"
+#include "pybind/support/dtypes.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/arrow/import.h"
+#include "imperative/arrow/types.h"
 
-// Its pointer is a reference to a table's data, and its context the index of a field.
-static const char column_capsule[] = "onloan.arrow_column";
+// Its pointer is a reference to Arrow data, and its context the index of a field or OL_ARROW_WHOLE.
+static const char column_name[] = "onloan.arrow_column";
 
-ol_table_request ol_py_table_request(const ol_py_conversion *self) {
-  return (ol_table_request){self->target, ol_py_fill_of(self), self->place, self->copy};
-}
-
-int ol_py_finish_table(ol_status status, const ol_table_request *request, const ol_tensor *tensor,
-                       ol_py_conversion *self) {
-  if (status == OL_OK) {
-    const bool is_shared = tensor->readonly || self->copy == OL_COPY_NEVER; // as an empty one is
-    self->origin = is_shared ? OL_PY_SHARED : OL_PY_BUILT;
-    self->widened |= request->widened;
-    return 1;
+static const char *module_for(PyObject *value) {
+  switch (ol_py_type_of(value).peer) {
+  case OL_PY_PANDAS:
+    return "onloan._peers.pandas";
+  case OL_PY_PYARROW_TABLE:
+    return "onloan._peers.pyarrow";
+  case OL_PY_DATASETS:
+    return "onloan._peers.datasets";
+  default:
+    return NULL;
   }
-  if (status == OL_ERROR_COPY_NEEDED)
-    ol_py_refuse_copy(self);
-  else
-    ol_py_raise(status);
-  return -1;
 }
 
-// Whether the type's module is in the package.
-static bool is_from(PyObject *value, const char *package) {
-  PyObject *module = PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__module__");
-  const char *name = module && PyUnicode_Check(module) ? PyUnicode_AsUTF8(module) : NULL;
-  const size_t length = strlen(package);
-  const bool result = name && strncmp(name, package, length) == 0 && name[length] == '.';
-  if (!name) PyErr_Clear();
-  Py_XDECREF(module);
-  return result;
-}
-
-bool ol_py_is_arrow_column(PyObject *value) {
-  return PyCapsule_CheckExact(value) && PyCapsule_IsValid(value, column_capsule);
-}
-
-// ol_py_read_arrow, for a column of ol_py_table_columns too.
-static int read_data(PyObject *value, ol_py_arrow_use use, ol_dtype wanted, ol_arrow_data **data,
-                     int64_t *field) {
-  *field = OL_ARROW_WHOLE;
-  if (!ol_py_is_arrow_column(value)) return ol_py_read_arrow(value, use, wanted, data);
-  *data = ol_arrow_data_retain(PyCapsule_GetPointer(value, column_capsule));
-  *field = (intptr_t)PyCapsule_GetContext(value);
-  return 1;
-}
-
-int ol_py_take_arrow(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
-  ol_arrow_data *data = NULL;
-  int64_t field = 0;
-  const int found = read_data(value, OL_PY_ARROW_NUMBERS, self->target, &data, &field);
-  if (found <= 0) return found;
+static int take_arrow(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
+  const bool is_column = PyCapsule_IsValid(value, column_name);
+  if (!is_column && !ol_py_has(value, OL_PY_IS_ARROW)) return 0;
+  const ol_dtype wanted = ol_arrow_wanted(&self->target);
+  ol_arrow_data *data = is_column ? ol_arrow_data_retain(PyCapsule_GetPointer(value, column_name))
+                                  : ol_py_read_arrow(value, &wanted);
+  if (!data) return -1;
   ol_table_request request = ol_py_table_request(self);
   // Polars keeps a frame that came from a matrix as one block, and shares it with NumPy. Other
   // producers' columns would follow each other only by chance.
-  request.shares_columns = data->schema.format[0] == '+' && is_from(value, "polars");
-  const ol_status status = ol_arrow_convert(data, field, &request, tensor);
+  request.shares_columns = ol_py_is(value, OL_PY_POLARS_FRAME);
+  const ol_status status = ol_arrow_convert(
+      data, is_column ? (intptr_t)PyCapsule_GetContext(value) : OL_ARROW_WHOLE, &request, tensor);
   const int result = ol_py_finish_table(status, &request, *tensor, self);
   ol_arrow_data_release(data);
   return result;
 }
 
-static PyObject *call_helper(const char *name, PyObject *value) {
-  PyObject *function = ol_py_import("onloan._tables", name);
-  PyObject *result = function ? PyObject_CallOneArg(function, value) : NULL;
-  Py_XDECREF(function);
-  return result;
+// The answer of the peer's `describe`: the value itself, another in its stead, or a tuple of parts.
+static int take_described(PyObject *value, PyObject *answer, ol_py_conversion *self,
+                          ol_tensor **tensor) {
+  if (answer == value) return take_arrow(value, self, tensor);
+  if (PyTuple_Check(answer)) return ol_py_take_parts(answer, self, tensor);
+  *tensor = ol_py_take(answer, self);
+  return *tensor ? 1 : -1;
 }
 
-// The Arrow table or column behind a Hugging Face value; otherwise the value itself.
-static PyObject *unwrap_dataset(PyObject *value) {
-  return is_from(value, "datasets") ? call_helper("unwrap_dataset", value) : Py_NewRef(value);
-}
-
-int ol_py_take_dataset(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
-  PyObject *inner = unwrap_dataset(value);
-  const int result = !inner ? -1 : inner == value ? 0 : ol_py_take_arrow(inner, self, tensor);
-  Py_XDECREF(inner);
+int ol_py_take_table(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
+  const char *module = module_for(value);
+  if (!module) return take_arrow(value, self, tensor);
+  // A peer needs no finer dtype than NumPy has.
+  const ol_dtype wanted = ol_arrow_wanted(&self->target);
+  const PyArray_Descr *dtype =
+      wanted == OL_DTYPE_ANY ? NULL : ol_py_descrs[ol_numpy_has(wanted) ? wanted : OL_FLOAT32];
+  PyObject *answer =
+      ol_py_call(module, "describe", "(OO)", value, dtype ? (PyObject *)dtype : Py_None);
+  if (answer && PyArray_Check(answer))
+    return (*tensor = ol_py_take_produced(answer, NULL, self)) ? 1 : -1;
+  const int result = answer ? take_described(value, answer, self, tensor) : -1;
+  Py_XDECREF(answer);
   return result;
 }
 
 static void destroy_column(PyObject *capsule) {
-  ol_arrow_data_release(PyCapsule_GetPointer(capsule, column_capsule));
+  ol_arrow_data_release(PyCapsule_GetPointer(capsule, column_name));
 }
 
-static int add_column(PyObject *columns, ol_arrow_data *data, int64_t field) {
-  const struct ArrowSchema *schema = data->schema.children[field];
-  PyObject *column = PyCapsule_New(data, column_capsule, destroy_column);
-  if (!column) return -1;
+static PyObject *wrap_column(ol_arrow_data *data, int64_t field) {
+  PyObject *column = PyCapsule_New(data, column_name, destroy_column);
+  if (!column) return NULL;
   ol_arrow_data_retain(data);
   PyCapsule_SetContext(column, (void *)(intptr_t)field);
-  PyObject *name = PyUnicode_FromString(schema && schema->name ? schema->name : "");
-  const PyObject *held = name ? PyDict_SetDefault(columns, name, column) : NULL;
-  if (held && held != column) PyErr_Format(PyExc_ValueError, "two columns are named %R", name);
-  const int result = held == column ? 0 : -1;
-  Py_XDECREF(name);
-  Py_DECREF(column);
+  return column;
+}
+
+static PyObject *list_columns(ol_arrow_data *data) {
+  PyObject *columns = PyTuple_New(data->schema.n_children);
+  for (int64_t field = 0; columns && field < data->schema.n_children; field++) {
+    PyTuple_SET_ITEM(columns, field, wrap_column(data, field));
+    if (!PyTuple_GET_ITEM(columns, field)) Py_CLEAR(columns);
+  }
+  return columns ? Py_BuildValue("(NN)", ol_py_arrow_names(&data->schema), columns) : NULL;
+}
+
+static PyObject *open_table(PyObject *Py_UNUSED(module), PyObject *value) {
+  const char *module = module_for(value);
+  if (module) return ol_py_call(module, "open_table", "(O)", value);
+  if (ol_py_is_variable(value) || !ol_py_has(value, OL_PY_IS_ARROW))
+    return Py_BuildValue("(OO)", Py_None, value);
+  ol_arrow_data *data = ol_py_read_arrow(value, NULL);
+  if (!data) return NULL;
+  PyObject *result = ol_arrow_is_table(&data->schema)
+                         ? list_columns(data)
+                         : Py_BuildValue("(ON)", Py_None, wrap_column(data, OL_ARROW_WHOLE));
+  ol_arrow_data_release(data);
   return result;
 }
 
-PyObject *ol_py_table_columns(PyObject *value) {
-  if (PyArray_Check(value) || ol_py_is_variable(value)) Py_RETURN_NONE;
-  if (ol_py_is_pandas(value)) return call_helper("frame_columns", value);
-  ol_arrow_data *data = NULL;
-  PyObject *inner = unwrap_dataset(value);
-  const int found = inner ? ol_py_read_arrow(inner, OL_PY_ARROW_TABLE, OL_DTYPE_ANY, &data) : -1;
-  Py_XDECREF(inner);
-  if (found <= 0) return found < 0 ? NULL : Py_NewRef(Py_None);
-  PyObject *columns = PyDict_New();
-  for (int64_t field = 0; columns && field < data->schema.n_children; field++)
-    if (add_column(columns, data, field) < 0) Py_CLEAR(columns);
-  ol_arrow_data_release(data);
-  return columns;
+static PyObject *is_table(PyObject *Py_UNUSED(module), PyObject *value) {
+  // Iterating over a column gives its values, and over a table its columns or their names.
+  const bool is_foreign = ol_py_is(value, OL_PY_PANDAS) || ol_py_has(value, OL_PY_IS_ARROW);
+  return PyBool_FromLong(is_foreign && ol_py_type_defines(Py_TYPE(value), ol_py_names.columns));
 }
 
 static PyObject *list_chunks(ol_arrow_data *data, int64_t field) {
@@ -144,18 +132,19 @@ static PyObject *list_chunks(ol_arrow_data *data, int64_t field) {
 }
 
 PyObject *ol_py_share_chunks(PyObject *value) {
-  // A producer that has a length holds its data, and can be asked for it again.
-  const bool has_length = PyType_GetSlot(Py_TYPE(value), Py_sq_length) != NULL;
-  if (ol_py_is_variable(value) || ol_py_is_pandas(value) ||
-      !(has_length || ol_py_is_arrow_column(value)))
-    Py_RETURN_NONE;
-  ol_arrow_data *data = NULL;
-  int64_t field = 0;
-  PyObject *inner = unwrap_dataset(value);
-  const int found = inner ? read_data(inner, OL_PY_ARROW_COLUMN, OL_DTYPE_ANY, &data, &field) : -1;
-  Py_XDECREF(inner);
-  if (found <= 0) return found < 0 ? NULL : Py_NewRef(Py_None);
-  PyObject *list = data->count > 1 ? list_chunks(data, field) : Py_NewRef(Py_None);
-  ol_arrow_data_release(data);
-  return list;
+  if (!PyCapsule_IsValid(value, column_name)) Py_RETURN_NONE;
+  ol_arrow_data *data = PyCapsule_GetPointer(value, column_name);
+  return data->count > 1 ? list_chunks(data, (intptr_t)PyCapsule_GetContext(value))
+                         : Py_NewRef(Py_None);
 }
+
+static PyMethodDef functions[] = {
+    {"open_table", open_table, METH_O,
+     "open_table($module, value, /)\n--\n\n"
+     "A table's names and columns, or None and the value. Arrow data is read here, once, and\n"
+     "given as objects that the conversion takes any number of times."},
+    {"is_table", is_table, METH_O,
+     "is_table($module, value, /)\n--\n\nWhether it is a table of pandas or Arrow."},
+    {0}};
+
+const ol_py_part ol_py_tables_part = {.inner_functions = functions};

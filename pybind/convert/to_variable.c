@@ -1,17 +1,17 @@
 // to_variable: whether a value is shared or copied.
-#include "pybind/arrow/arrow.h"
 #include "pybind/convert/conversion.h"
-#include "pybind/convert/tables.h"
+#include "pybind/convert/numbers.h"
+#include "pybind/dlpack/dlpack.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/places.h"
-#include "pybind/support/protocols.h"
 #include "pybind/variable/exports.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/copy/requirements.h"
+#include "imperative/ops/traced.h"
 
 // Borrows anew, through an array, foreign memory that lies on the place that is wanted. Steals the
 // tensor.
@@ -20,7 +20,7 @@ static ol_tensor *reborrow_on_place(ol_tensor *tensor, ol_place wanted) {
   if (place.kind == OL_PLACE_CPU || tensor->allocation->place.kind != OL_PLACE_CPU) return tensor;
   if (tensor->needs_copy || !ol_py_descrs[tensor->dtype])
     return tensor; // no array can stand for it
-  PyObject *array = ol_py_to_array(tensor, true);
+  PyObject *array = ol_py_keep_import(tensor, true) < 0 ? NULL : ol_py_to_array(tensor, true);
   ol_tensor *borrowed = array ? ol_py_borrow((PyArrayObject *)array, place, false) : NULL;
   Py_XDECREF(array);
   ol_tensor_release(tensor);
@@ -34,15 +34,27 @@ static ol_place target_place(const ol_tensor *tensor, const ol_py_options *optio
   return options->stays || satisfied ? place : options->place;
 }
 
-// Why the tensor can't be the result, as a static string; or NULL.
-static const char *find_copy_reason(const ol_tensor *tensor, const ol_py_options *options) {
-  if (!ol_place_equal(target_place(tensor, options), tensor->allocation->place))
-    return "the memory is on another place";
-  if (options->dtype != OL_DTYPE_ANY && options->dtype != tensor->dtype) return "the dtype differs";
-  return tensor->needs_copy ? ol_tensor_layout_problem(tensor) : NULL;
+// Sets `reason` to why the tensor can't be the result, as a static string, or to NULL.
+static int find_copy_reason(const ol_tensor *tensor, const ol_py_options *options, ol_rules *rules,
+                            const char **reason) {
+  *reason = !ol_place_equal(target_place(tensor, options), tensor->allocation->place)
+                ? "the memory is on another place"
+            : rules->dtype != tensor->dtype ? "the dtype differs"
+            : tensor->needs_copy            ? ol_tensor_layout_problem(tensor)
+                                            : NULL;
+  if (*reason || options->copy == OL_COPY_ALWAYS) return 0;
+  if (rules->has_fill && ol_py_check(ol_tensor_inspect(tensor, rules)) < 0) return -1;
+  if (rules->missing) {
+    *reason = "values are missing";
+    return 0;
+  }
+  const int is_kept =
+      options->ends_with_call ? 1 : ol_py_keep_import(tensor, options->copy == OL_COPY_NEVER);
+  if (is_kept == 0) *reason = ol_tensor_layout_problem(tensor);
+  return is_kept < 0 ? -1 : 0;
 }
 
-static void *refuse_to_copy(const ol_tensor *tensor, const ol_py_options *options,
+static void *refuse_to_copy(const ol_tensor *tensor, const ol_py_options *options, ol_dtype dtype,
                             const ol_py_conversion *conversion, const char *reason) {
   const char *held = ol_dtypes[tensor->dtype].name;
   if (conversion->origin != OL_PY_SHARED)
@@ -50,50 +62,78 @@ static void *refuse_to_copy(const ol_tensor *tensor, const ol_py_options *option
   else
     ol_set_error("%s (it holds %s with strides %s at address %p on %s; wanted is %s on %s)", reason,
                  held, ol_shape_text(tensor->ndim, ol_strides(tensor)).text, (void *)tensor->data,
-                 ol_place_name(tensor->allocation->place),
-                 options->dtype == OL_DTYPE_ANY ? held : ol_dtypes[options->dtype].name,
+                 ol_place_name(tensor->allocation->place), ol_dtypes[dtype].name,
                  ol_place_name(target_place(tensor, options)));
   return ol_py_refuse_copy(conversion);
 }
 
-static ol_tensor *copy_to(ol_tensor *tensor, ol_place place, const char *reason, bool non_blocking,
-                          ol_py_conversion *conversion) {
-  if (!ol_nan_is_missing(conversion->target, tensor->dtype))
-    return ol_py_copy_of(tensor, conversion->target, place, reason, non_blocking);
-  // Adjacent elements are checked as they are converted. For others the engine's speed repays a
-  // pass that only checks.
-  conversion->place = ol_place_is_host(place) ? place : ol_cpu_place();
-  if (!non_blocking && ol_place_is_host(place) && ol_place_is_host(tensor->allocation->place) &&
-      ol_tensor_is_contiguous(tensor))
-    return ol_py_copy_filling(tensor, NULL, conversion);
-  ol_tensor *source = ol_py_resolve_nans(ol_tensor_retain(tensor), conversion);
-  if (!source || (source != tensor && ol_place_is_host(place))) return source;
-  ol_tensor *copy = ol_py_copy_of(source, conversion->target, place, reason, non_blocking);
-  ol_tensor_release(source);
-  return copy;
+// A copy that runs later can't refuse a value or report a fill, so it is looked at first.
+static ol_tensor *copy_to(ol_tensor *tensor, ol_rules *rules, ol_place place, const char *reason,
+                          bool non_blocking) {
+  if (non_blocking && ol_py_check(ol_tensor_inspect(tensor, rules)) < 0) return NULL;
+  if (non_blocking && !rules->missing)
+    return ol_py_copy_of(tensor, rules->dtype, place, reason, true);
+  ol_tensor *copy = NULL, *result = NULL;
+  if (ol_py_check(ol_tensor_convert_checked(tensor, rules, place, &copy)) < 0) return NULL;
+  ol_count_copy_of(copy, reason);
+  if (OL_LIKELY(!ol_needs_gradient(tensor))) return copy;
+  const ol_context context = ol_py_context();
+  ol_py_check(ol_deliver(ol_trace_copy(&context, tensor, copy), copy, &result));
+  return result;
 }
 
 static ol_tensor *share_or_copy(ol_tensor *tensor, const ol_py_options *options,
                                 ol_py_conversion *conversion) {
-  const char *reason = find_copy_reason(tensor, options);
+  const bool is_built = conversion->origin == OL_PY_BUILT;
   const bool asked = options->copy == OL_COPY_ALWAYS, never = options->copy == OL_COPY_NEVER;
+  const char *reason = NULL;
+  ol_rules rules = ol_astype_rules(tensor->dtype);
+  if ((!is_built &&
+       ol_py_check(ol_choose_rules(&conversion->target, conversion->contents, &rules)) < 0) ||
+      find_copy_reason(tensor, options, &rules, &reason) < 0)
+    return NULL;
   if (never && conversion->origin != OL_PY_SHARED)
-    return refuse_to_copy(tensor, options, conversion, reason);
-  if (!reason && (!asked || (conversion->origin == OL_PY_BUILT && ol_tensor_is_contiguous(tensor))))
+    return refuse_to_copy(tensor, options, rules.dtype, conversion, reason);
+  if (!reason && (!asked || (is_built && ol_tensor_is_contiguous(tensor))))
     return ol_tensor_retain(tensor);
   const ol_place place = asked && !options->stays ? options->place : target_place(tensor, options);
   // With no elements there is nothing to copy, so any dtype will do.
   if (never && (tensor->size || !ol_place_equal(place, tensor->allocation->place)))
-    return refuse_to_copy(tensor, options, conversion, reason);
-  return copy_to(tensor, place, asked ? NULL : reason, options->non_blocking, conversion);
+    return refuse_to_copy(tensor, options, rules.dtype, conversion, reason);
+  return copy_to(tensor, &rules, place, asked ? NULL : reason, options->non_blocking);
+}
+
+// With nothing to say what it stands for, None is more likely a slip than a NaN.
+static int refuse_bare_none(PyObject *value, const ol_target *target) {
+  if (value != Py_None || target->dtype != OL_DTYPE_ANY || target->fill.dtype != OL_DTYPE_ANY)
+    return 0;
+  PyErr_SetString(PyExc_TypeError,
+                  "NoneType is not supported by itself; for a missing value, pass a dtype");
+  return -1;
+}
+
+ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target) {
+  ol_py_conversion self = ol_py_conversion_to(ol_target_of(target));
+  ol_tensor *tensor = refuse_bare_none(value, &self.target) == 0 ? ol_py_take(value, &self) : NULL;
+  if (!tensor || self.origin == OL_PY_BUILT || target == OL_DTYPE_ANY || target == tensor->dtype)
+    return tensor;
+  ol_rules rules;
+  if (ol_py_check(ol_choose_rules(&self.target, self.contents, &rules)) == 0 &&
+      ol_py_check(ol_tensor_inspect(tensor, &rules)) == 0)
+    return tensor;
+  ol_tensor_release(tensor);
+  return NULL;
 }
 
 static ol_tensor *take(PyObject *value, const ol_py_options *options,
                        ol_py_conversion *conversion) {
   if (PyArray_Check(value)) {
     PyArrayObject *array = (PyArrayObject *)value;
-    return ol_py_take_array(array, ol_py_place_to_borrow_on(PyArray_DATA(array), options->place),
-                            options->freeze, conversion);
+    ol_tensor *tensor =
+        ol_py_take_array(array, ol_py_place_to_borrow_on(PyArray_DATA(array), options->place),
+                         options->freeze, conversion);
+    if (tensor) ol_py_note_taken(conversion, tensor);
+    return tensor;
   }
   ol_tensor *tensor = ol_py_take(value, conversion);
   if (!tensor || conversion->origin != OL_PY_SHARED) return tensor;
@@ -107,14 +147,15 @@ static ol_tensor *take(PyObject *value, const ol_py_options *options,
 }
 
 ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {
-  ol_py_conversion conversion = ol_py_conversion_to(options->dtype);
+  ol_py_conversion conversion = ol_py_conversion_to(ol_target_of(options->dtype));
   conversion.copy = options->copy;
   conversion.remedy = options->remedy;
   if (!options->stays && ol_place_is_host(options->place)) conversion.place = options->place;
-  if (options->fill && ol_py_set_fill(&conversion, options->fill) < 0) return NULL;
+  if ((options->fill && ol_py_read_fill(options->fill, &conversion.target) < 0) ||
+      refuse_bare_none(value, &conversion.target) < 0)
+    return NULL;
   ol_tensor *tensor = take(value, options, &conversion);
-  if (!tensor || (options->copy == OL_COPY_IF_NEEDED && !find_copy_reason(tensor, options)))
-    return tensor;
+  if (!tensor) return NULL;
   ol_tensor *result = share_or_copy(tensor, options, &conversion);
   ol_tensor_release(tensor);
   return result;
@@ -164,7 +205,6 @@ static PyObject *to_variable_by_default(PyObject *value, ol_tensor *tensor) {
   if (ol_py_is_variable(value) && ol_place_is_host(ol_py_tensor(value)->allocation->place))
     return Py_NewRef(value);
   if (ol_py_is_plain_buffer(value) && ol_py_borrow_buffer(value, &tensor) <= 0) return NULL;
-  if (!tensor && ol_py_is_pyarrow_numbers(value)) tensor = ol_py_share_pyarrow_numbers(value);
   if (tensor && !tensor->needs_copy) return ol_py_variable_steal(tensor);
   if (tensor) ol_tensor_release(tensor);
   const ol_py_options options = {
@@ -196,21 +236,7 @@ static PyMethodDef functions[] = {
      "place: where the result lives; by default the guard's place, or CPUPlace.\n"
      "freeze: keep the ndarray read-only for as long as it is borrowed.\n"
      "non_blocking: queue a copy if that is safe; every later use waits for it.\n"
-     "fill: stands in for nulls, NA, masked elements, and NaNs that would become integers."},
+     "fill: stands in for missing values: None, NaN, nulls, NA and masked elements."},
     {0}};
 
-static PyObject *table_columns(PyObject *Py_UNUSED(module), PyObject *value) {
-  return ol_py_table_columns(value);
-}
-
-static PyMethodDef inner_functions[] = {{"_table_columns", table_columns, METH_O,
-                                         "_table_columns($module, value, /)\n--\n\nA table's "
-                                         "columns by name, or None if it is no table."},
-                                        {0}};
-
-static int setup(PyObject *Py_UNUSED(module)) {
-  return ol_py_intern_protocol_names() < 0 || ol_py_set_up_arrow() < 0 ? -1 : ol_py_set_up_pandas();
-}
-
-const ol_py_part ol_py_to_variable_part = {
-    .functions = functions, .inner_functions = inner_functions, .setup = setup};
+const ol_py_part ol_py_to_variable_part = {.functions = functions};

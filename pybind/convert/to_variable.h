@@ -13,24 +13,18 @@ typedef struct ol_py_options {
   bool stays;            // a Variable or DLPack tensor stays where it is, whatever `place` says
   ol_copy_rule copy;
   bool freeze, non_blocking;
-  PyObject *fill;     // for missing values; may be NULL or None
-  const char *remedy; // the last sentence of a CopyNeededError; NULL for to_variable's
+  bool ends_with_call; // the tensor won't outlive the present call, so it needs no lasting pin
+  PyObject *fill;      // for missing values; may be NULL or None
+  const char *remedy;  // the last sentence of a CopyNeededError; NULL for to_variable's
 } ol_py_options;
 
 // What to_variable does. A Variable that needs no copy gives its own tensor, graph and all.
 ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options);
 
-// The source for a copy into `target`, which may be OL_DTYPE_ANY. An array stays wherever and
-// however it lies, so the tensor may be unaligned or byte-swapped, and have any dtype. A value with
-// missing elements is copied, with `fill` in their stead; that may be NULL or None.
-ol_tensor *ol_py_as_filled_source(PyObject *value, ol_dtype target, PyObject *fill);
-
-static inline ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target) {
-  return ol_py_as_filled_source(value, target, NULL);
-}
-
-// Stores the number `fill` as one element of `dtype`. Raises if it doesn't fit.
-int ol_py_parse_fill(PyObject *fill, ol_dtype dtype, void *item);
+// The source for a copy into `target`, which may be OL_DTYPE_ANY, once its values are known to fit.
+// An array stays wherever and however it lies, so the tensor may be unaligned or byte-swapped, and
+// have any dtype. It is good for the present call.
+ol_tensor *ol_py_as_source(PyObject *value, ol_dtype target);
 
 // A new tensor with the source's values. `reason` is NULL for a copy that was asked for.
 ol_tensor *ol_py_copy_of(ol_tensor *source, ol_dtype dtype, ol_place place, const char *reason,

@@ -2,7 +2,7 @@
 
 #include "pybind/cuda/streams.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
-#include "pybind/support/cpython_compat.h"
+#include "pybind/peers/types.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/variable/exports.h"
 #include "pybind/variable/variable.h"
@@ -18,9 +18,9 @@ static int check_export(PyObject *variable) {
     PyErr_Format(PyExc_AttributeError, "a Variable on %s has no __cuda_array_interface__",
                  ol_place_name(place));
   else if (!ol_numpy_has(tensor->dtype))
-    PyErr_Format(PyExc_TypeError, "__cuda_array_interface__ can't describe %s; use DLPack",
+    PyErr_Format(PyExc_AttributeError, "__cuda_array_interface__ can't describe %s; use DLPack",
                  ol_dtypes[tensor->dtype].name);
-  else if (ol_py_check_implicit_export(variable, PyExc_TypeError) == 0)
+  else if (ol_py_check_implicit_export(variable, PyExc_AttributeError) == 0)
     return ol_py_track_streams(place);
   return -1;
 }
@@ -137,16 +137,10 @@ static int take(PyObject *owner, PyObject *interface, ol_tensor **tensor) {
 }
 
 int ol_py_take_cuda_array(PyObject *value, ol_tensor **tensor) {
-  static PyObject *_Atomic name;
-  if (!name) name = PyUnicode_InternFromString("__cuda_array_interface__");
-  if (!name) return -1;
-  // Most values have none, and this way to ask builds no exception for them.
-  if (!ol_py_type_defines(Py_TYPE(value), name) && !PyObject_HasAttr(value, name)) return 0;
-  PyObject *interface = PyObject_GetAttr(value, name);
-  if (!interface && PyErr_ExceptionMatches(PyExc_AttributeError)) {
-    PyErr_Clear();
+  PyObject *interface = NULL;
+  if (!ol_py_has(value, OL_PY_HAS_CUDA_INTERFACE | OL_PY_MAY_HAVE_MORE) ||
+      ol_py_find_attribute(value, ol_py_names.__cuda_array_interface__, &interface) == 0)
     return 0;
-  }
   // A copy, since reading one entry may run code that replaces another.
   PyObject *copy = interface && PyDict_Check(interface) ? PyDict_Copy(interface) : NULL;
   const int result = copy               ? take(value, copy, tensor)

@@ -2,6 +2,8 @@
 // destroys. Tracking all of them covers a tensor on whichever stream it goes on to be used.
 #include "pybind/cuda/streams.h"
 
+#include "pybind/peers/types.h"
+
 #include "imperative/cuda/exchange.h"
 
 static _Atomic(DLPackCurrentWorkStream) torch_work_stream;
@@ -48,15 +50,15 @@ static int find_pool(PyObject *cuda, int device, ol_framework *torch) {
 }
 
 // An old torch has no exchange table.
-static void find_current_stream(ol_framework *torch) {
-  PyObject *capsule = take_attribute(ol_py_import("torch", "Tensor"), "__dlpack_c_exchange_api__");
-  const DLPackExchangeAPI *table =
-      capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-  Py_XDECREF(capsule);
-  PyErr_Clear();
-  if (!table || table->header.version.major != OL_DLPACK_MAJOR) return;
+static int find_current_stream(ol_framework *torch) {
+  PyObject *type = ol_py_import("torch", "Tensor");
+  if (!type) return -1;
+  const DLPackExchangeAPI *table = ol_py_exchange_table(ol_py_inspect_type((PyTypeObject *)type));
+  Py_DECREF(type);
+  if (!table) return 0;
   torch_work_stream = table->current_work_stream;
   torch->current_stream = current_stream;
+  return 0;
 }
 
 // A torch that is built for ROCm has the same module, with streams that aren't CUDA's.
@@ -72,8 +74,7 @@ static int track_torch(PyObject *cuda, int device) {
   ol_framework *torch = calloc(1, sizeof *torch);
   if (!torch) return ol_py_check(ol_fail(OL_ERROR_MEMORY, "out of memory for a list of streams"));
   const ol_framework *none = NULL;
-  const int result = find_pool(cuda, device, torch);
-  if (result == 0) find_current_stream(torch);
+  const int result = find_pool(cuda, device, torch) < 0 ? -1 : find_current_stream(torch);
   if (result < 0 || !atomic_compare_exchange_strong(&ol_frameworks[device], &none, torch))
     free(torch);
   return result;
@@ -115,9 +116,8 @@ int ol_py_order_capsule_import(const ol_tensor *view, PyObject *producer) {
   PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
   Py_XDECREF(method);
   Py_XDECREF(keywords);
-  if (!capsule && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
-  if (capsule) ol_device_note_import(view, OL_LEGACY_STREAM);
-  PyErr_Clear();
-  Py_XDECREF(capsule);
+  if (!capsule) return ol_py_forgive_refusal();
+  ol_device_note_import(view, OL_LEGACY_STREAM);
+  Py_DECREF(capsule);
   return 0;
 }

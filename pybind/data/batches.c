@@ -1,7 +1,8 @@
 // The compiled part of onloan.data.batches.
+#include "pybind/convert/conversion.h"
 #include "pybind/convert/tables.h"
-#include "pybind/convert/to_variable.h"
 #include "pybind/data/field.h"
+#include "pybind/dlpack/dlpack.h"
 #include "pybind/runtime/scope.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
@@ -64,21 +65,22 @@ static PyObject *describe_source(ol_tensor *first, PyObject *chunks) {
                                        (int64_t)((uintptr_t)chunk->data - (uintptr_t)first->data)};
     source->rows.count += chunk->shape[0];
   }
-  PyObject *variable = count > 1 || first->needs_copy
-                           ? Py_NewRef(Py_None)
-                           : ol_py_variable_steal(ol_tensor_retain(first));
-  return Py_BuildValue("(NLN)", capsule, (long long)source->rows.count, variable);
+  return Py_BuildValue("(NLN)", capsule, (long long)source->rows.count,
+                       PyBool_FromLong(!ol_allocation_is_borrowed(first->allocation)));
 }
 
+// An array's values aren't looked at here. Each gather checks those that it reads.
 static ol_tensor *take_whole(PyObject *value, PyObject *description) {
   ol_py_field field;
   ol_tensor *source = NULL;
-  // With a dtype, the conversion would search all of a map for NaNs. Each gather finds its own.
-  if (ol_py_parse_field(description, &field) == 0)
-    source = ol_py_as_filled_source(
-        value, PyArray_Check(value) ? OL_DTYPE_ANY : ol_py_field_dtype(&field), field.fill);
+  if (ol_py_parse_field(description, &field) == 0) {
+    ol_py_conversion conversion = ol_py_conversion_to(field.target);
+    source = ol_py_take(value, &conversion);
+  }
   ol_py_release_field(&field);
-  return source;
+  if (!source || ol_py_keep_import(source, true) > 0) return source;
+  ol_tensor_release(source);
+  return NULL;
 }
 
 static PyObject *batch_source(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -121,7 +123,7 @@ static PyMethodDef functions[] = {
      "The int64 indices at `count` positions of an epoch, which wrap around at `size`."},
     {"batch_source", batch_source, METH_VARARGS,
      "batch_source($module, value, field, /)\n--\n\n"
-     "The value as a source for gather_batch, its length, and a Variable on it or None."},
+     "The value as a source for gather_batch, its length, and whether that borrows nothing."},
     {"gather_batch", gather_batch, METH_VARARGS,
      "gather_batch($module, source, indices, field, place, queues, /)\n--\n\n"
      "The rows at `indices` as a Variable, or with their mask as a pair."},

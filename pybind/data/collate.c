@@ -1,18 +1,22 @@
 // collate's walk over the samples. What is decided once for a whole batch, such as how an unusual
 // container is rebuilt, is left to onloan.data._structure.
-#include "pybind/data/leaves.h"
+#include "pybind/convert/items.h"
+#include "pybind/convert/numbers.h"
+#include "pybind/data/field.h"
 #include "pybind/runtime/scope.h"
-#include "pybind/support/cpython_compat.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
 
 enum { MAX_DEPTH = 32 };
 
 // How a container's children are reached. The numbers are those of _structure.Kind.
-typedef enum kind { LEAF, TEXT, BY_POSITION, BY_KEY, BY_ATTRIBUTE } kind;
+typedef enum kind { LEAF, TEXT, FOR_TORCH, BY_POSITION, BY_KEY, BY_ATTRIBUTE } kind;
 
 typedef struct walk {
-  ol_py_destination destination;
+  ol_place place;
+  bool place_is_given; // otherwise samples on a device stay there
+  PyObject *output;    // a function for each Variable, or None
+  int gives_torch;
   PyObject *structure; // the module
   int depth;
   bool is_blamed; // the pending exception names its place already
@@ -21,16 +25,20 @@ typedef struct walk {
 
 // Puts the path, and the sample unless that is negative, into the pending exception.
 static OL_COLD PyObject *blame(walk *self, Py_ssize_t sample) {
-  if (self->is_blamed || !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+  if (self->is_blamed) return NULL;
   self->is_blamed = true;
-  PyObject *type = NULL, *error = NULL, *traceback = NULL;
-  PyErr_Fetch(&type, &error, &traceback);
-  PyErr_NormalizeException(&type, &error, &traceback);
   PyObject *path = PyTuple_New(self->depth);
   for (int i = 0; path && i < self->depth; i++) PyTuple_SET_ITEM(path, i, Py_NewRef(self->path[i]));
-  Py_XDECREF(PyObject_CallMethod(self->structure, "blame", "ONn", error, path, sample));
-  PyErr_Restore(type, error, traceback);
+  if (path) ol_py_locate_error("in_field", "(On)", path, sample);
+  Py_XDECREF(path);
   return NULL;
+}
+
+// The sample that shows what all are: the first that isn't missing, if there is one.
+static PyObject *find_model(PyObject *samples) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(samples); i++)
+    if (!ol_py_is_missing(PyTuple_GET_ITEM(samples, i))) return PyTuple_GET_ITEM(samples, i);
+  return Py_None;
 }
 
 // Returns the kind, or -1. Sets `keys` to a new tuple for a container.
@@ -39,6 +47,14 @@ static int classify(const walk *self, PyObject *first, PyObject *fields, PyObjec
       ol_py_is_variable(first))
     return LEAF;
   if (fields == Py_None && PyUnicode_Check(first)) return TEXT;
+  if (fields == Py_None && first == Py_None) {
+    PyErr_SetString(PyExc_TypeError, "every sample is None, which could be missing text or missing "
+                                     "numbers; for numbers, give it a Field");
+    return -1;
+  }
+  if (fields == Py_None && self->gives_torch && ol_py_has(first, OL_PY_HAS_TORCH_HOOK))
+    return FOR_TORCH;
+  if (ol_py_is(first, OL_PY_TORCH_TENSOR)) return LEAF;
   if (PyDict_CheckExact(first)) {
     *keys = PySequence_Tuple(first);
     return *keys ? BY_KEY : -1;
@@ -79,9 +95,12 @@ static inline bool split_quickly(PyObject *sample, kind by, PyObject *keys, PyOb
 static bool split_by_lookup(PyObject *sample, PyObject *first, kind by, PyObject *keys,
                             PyObject *columns, Py_ssize_t index) {
   const Py_ssize_t count = PyTuple_GET_SIZE(keys);
-  if (Py_TYPE(sample) != Py_TYPE(first) || (by != BY_ATTRIBUTE && PyObject_Size(sample) != count))
+  if (Py_TYPE(sample) != Py_TYPE(first) || ol_py_has(sample, OL_PY_HAS_TORCH_HOOK) ||
+      (by != BY_ATTRIBUTE && PyObject_Size(sample) != count))
     return false;
   for (Py_ssize_t at = 0; at < count; at++) {
+    // Looking up an absent key may add it, as in a defaultdict.
+    if (by == BY_KEY && PySequence_Contains(sample, PyTuple_GET_ITEM(keys, at)) <= 0) return false;
     PyObject *child = (by == BY_ATTRIBUTE ? PyObject_GetAttr
                                           : PyObject_GetItem)(sample, PyTuple_GET_ITEM(keys, at));
     if (!child) return false;
@@ -93,10 +112,7 @@ static bool split_by_lookup(PyObject *sample, PyObject *first, kind by, PyObject
 // For a sample that differs from the first. _structure says how, or finds its children after all.
 static OL_COLD bool split_slowly(const walk *self, PyObject *sample, kind by, PyObject *keys,
                                  PyObject *columns, Py_ssize_t index) {
-  if (PyErr_Occurred() &&
-      (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)))
-    return false;
-  PyErr_Clear();
+  if (PyErr_Occurred()) return false;
   PyObject *children = PyObject_CallMethod(self->structure, "children", "OiO", sample, by, keys);
   for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++)
     set_child(columns, at, index, Py_NewRef(PyTuple_GET_ITEM(children, at)));
@@ -105,9 +121,9 @@ static OL_COLD bool split_slowly(const walk *self, PyObject *sample, kind by, Py
 }
 
 // A tuple with, for each key, the tuple of the samples' children.
-static PyObject *split(walk *self, PyObject *samples, kind by, PyObject *keys) {
+static PyObject *split(walk *self, PyObject *samples, PyObject *first, kind by, PyObject *keys) {
   const Py_ssize_t count = PyTuple_GET_SIZE(samples);
-  PyObject *columns = PyTuple_New(PyTuple_GET_SIZE(keys)), *first = PyTuple_GET_ITEM(samples, 0);
+  PyObject *columns = PyTuple_New(PyTuple_GET_SIZE(keys));
   for (Py_ssize_t at = 0; columns && at < PyTuple_GET_SIZE(keys); at++) {
     PyTuple_SET_ITEM(columns, at, PyTuple_New(count));
     if (!PyTuple_GET_ITEM(columns, at)) Py_CLEAR(columns);
@@ -139,18 +155,18 @@ static PyObject *rebuild(const walk *self, PyObject *first, PyObject *keys, PyOb
 
 static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, kind parent);
 
-static PyObject *collate_children(walk *self, PyObject *samples, PyObject *fields, kind by,
-                                  PyObject *keys) {
+static PyObject *collate_children(walk *self, PyObject *samples, PyObject *first, PyObject *fields,
+                                  kind by, PyObject *keys) {
   if (self->depth == MAX_DEPTH) {
     self->depth = 3; // enough of the path to show where it begins
     PyErr_Format(PyExc_ValueError, "it holds itself, or is more than %d levels deep", MAX_DEPTH);
     return blame(self, 0);
   }
-  PyObject *first = PyTuple_GET_ITEM(samples, 0), *parts = NULL, *result = NULL;
+  PyObject *parts = NULL, *result = NULL;
   if (fields != Py_None)
     parts = PyObject_CallMethod(self->structure, "split_fields", "OOiO", fields, first, by, keys);
   if (fields != Py_None && !parts) return NULL;
-  PyObject *columns = split(self, samples, by, keys);
+  PyObject *columns = split(self, samples, first, by, keys);
   PyObject *children = columns ? PyList_New(0) : NULL;
   for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++) {
     self->path[self->depth++] = PyTuple_GET_ITEM(keys, at);
@@ -167,40 +183,67 @@ static PyObject *collate_children(walk *self, PyObject *samples, PyObject *field
   return result;
 }
 
-static PyObject *collate_leaves(walk *self, PyObject *samples, PyObject *field) {
-  Py_ssize_t culprit = -1;
-  PyObject *result = ol_py_stack_leaves(samples, field, &self->destination, &culprit);
-  return result ? result : blame(self, culprit);
+// A join can keep a gradient and read a device, and can do nothing else that a Field asks.
+static ol_status make_batch(const walk *self, ol_py_items *items, const ol_py_field *field,
+                            ol_tensor **values, ol_tensor **mask) {
+  const Py_ssize_t traced = ol_py_find_traced_item(items);
+  if (traced >= 0 && !(field->is_plain && self->output == Py_None))
+    return ol_fail(OL_ERROR_TYPE, "sample %zd would lose its gradient; pass its detach()", traced);
+  if (!field->is_plain || (traced < 0 && ol_find_device_source(&items->sources) < 0))
+    return ol_batch_make(&items->sources, &field->field, &items->rules, self->place, values,
+                         field->has_mask ? mask : NULL);
+  OL_TRY(ol_py_join_items(items, true, 0, self->place, self->place_is_given, values));
+  ol_count_copy_of(*values, NULL);
+  return OL_OK;
+}
+
+static PyObject *collate_leaves(walk *self, PyObject *samples, PyObject *description) {
+  ol_py_field field;
+  ol_py_items items;
+  ol_tensor *values = NULL, *mask = NULL;
+  items.culprit = -1;
+  if (ol_py_parse_field(description, &field) == 0) {
+    ol_py_conversion conversion = ol_py_conversion_to(field.target);
+    conversion.copy = OL_COPY_ALWAYS;
+    const unsigned use = OL_PY_ONE_SHAPE * !field.target.pads |
+                         OL_PY_TO_NEW_HOST_MEMORY * ol_place_is_host(self->place);
+    if (ol_py_read_items(&conversion, samples, use, &items) == 0)
+      ol_py_finish_items(&items, make_batch(self, &items, &field, &values, &mask));
+  }
+  ol_py_release_field(&field);
+  return values ? ol_py_leaf_steal(values, mask, self->output) : blame(self, items.culprit);
 }
 
 static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, kind parent) {
-  PyObject *keys = NULL, *result = NULL;
-  const int by = classify(self, PyTuple_GET_ITEM(samples, 0), fields, &keys);
+  PyObject *keys = NULL, *result = NULL, *model = find_model(samples);
+  const int by = classify(self, model, fields, &keys);
   if (by == LEAF)
     result = collate_leaves(self, samples, fields);
   else if (by == TEXT) // in the container that torch leaves them in
     result = parent == BY_POSITION ? Py_NewRef(samples) : PySequence_List(samples);
-  else if (by > TEXT)
-    result = collate_children(self, samples, fields, by, keys);
+  else if (by == FOR_TORCH)
+    result = ol_py_call("onloan._peers.torch", "collate", "(O)", samples);
+  else if (by >= BY_POSITION)
+    result = collate_children(self, samples, model, fields, by, keys);
   Py_XDECREF(keys);
   return result ? result : blame(self, -1);
 }
 
 static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *samples = NULL, *fields = NULL, *place = NULL;
-  walk self = {.destination.place = ol_py_context().place};
-  if (!PyArg_ParseTuple(args, "O!OOOOO:collate", &PyTuple_Type, &samples, &fields, &place,
-                        &self.destination.output, &self.destination.postpone, &self.structure) ||
-      ol_py_parse_place(place, &self.destination.place) < 0)
+  walk self = {ol_py_context().place};
+  if (!PyArg_ParseTuple(args, "O!OOOpO:collate", &PyTuple_Type, &samples, &fields, &place,
+                        &self.output, &self.gives_torch, &self.structure) ||
+      ol_py_parse_place(place, &self.place) < 0)
     return NULL;
-  self.destination.place_is_default = place == Py_None;
+  self.place_is_given = place != Py_None;
   if (PyTuple_GET_SIZE(samples)) return collate_node(&self, samples, fields, BY_KEY);
   return PyErr_Format(PyExc_ValueError, "collate needs at least one sample, and the list is empty");
 }
 
 static PyMethodDef functions[] = {
     {"collate", collate, METH_VARARGS,
-     "collate($module, samples, fields, place, output, postpone, structure, /)\n--\n\n"
+     "collate($module, samples, fields, place, output, gives_torch, structure, /)\n--\n\n"
      "The walk behind onloan.data.collate."},
     {0}};
 

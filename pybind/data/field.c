@@ -3,11 +3,8 @@
 #include "pybind/convert/to_variable.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
+#include "pybind/support/names.h"
 #include "pybind/variable/variable.h"
-
-#include "imperative/data/batch.h"
-
-static PyObject *arguments_name;
 
 static int parse_tensor(PyObject *value, const ol_tensor **tensor) {
   if (value == Py_None) return 0;
@@ -27,29 +24,29 @@ static int parse_axes(PyObject *value, ol_py_field *self) {
 
 static int parse_arguments(PyObject *arguments, ol_py_field *self) {
   ol_field *field = &self->field;
-  PyObject *dtype, *axes, *mean, *std, *pad, *length;
+  PyObject *dtype, *axes, *mean, *std, *pad, *length, *fill;
   int keeps_order = 0, has_mask = 0;
   if (!PyArg_ParseTuple(arguments, "OOpOOOOpO", &dtype, &axes, &keeps_order, &mean, &std, &pad,
-                        &length, &has_mask, &self->fill) ||
+                        &length, &has_mask, &fill) ||
       ol_py_parse_dtype(dtype, &field->dtype) < 0 || parse_axes(axes, self) < 0 ||
       parse_tensor(mean, &field->mean) < 0 || parse_tensor(std, &field->std) < 0 ||
-      parse_tensor(pad, &field->pad) < 0 || parse_tensor(self->fill, &field->fill) < 0 ||
+      parse_tensor(pad, &field->pad) < 0 || parse_tensor(fill, &field->fill) < 0 ||
       ol_py_parse_integer(length, &field->length) < 0)
     return -1;
   field->keeps_order = keeps_order;
   self->has_mask = has_mask;
   self->is_plain = !(field->axes || keeps_order || field->mean || field->std || field->pad ||
                      field->length || has_mask);
-  return ol_py_check(ol_field_check(field));
+  return ol_py_check(ol_field_target(field, &self->target));
 }
 
 int ol_py_parse_field(PyObject *value, ol_py_field *self) {
   self->field = ol_plain_field();
-  self->fill = NULL;
+  self->target = ol_target_of(OL_DTYPE_ANY);
   self->has_mask = false;
   self->is_plain = true;
   if (value == Py_None) return 0;
-  PyObject *arguments = PyObject_GetAttr(value, arguments_name);
+  PyObject *arguments = PyObject_GetAttr(value, ol_py_names._arguments);
   if (!arguments && PyErr_ExceptionMatches(PyExc_AttributeError))
     PyErr_Format(PyExc_TypeError, "expected a Field for this leaf, not %R", value);
   const int result = arguments ? parse_arguments(arguments, self) : -1;
@@ -76,10 +73,3 @@ PyObject *ol_py_leaf_steal(ol_tensor *values, ol_tensor *mask, PyObject *output)
   ol_tensor_release(mask);
   return first;
 }
-
-static int setup(PyObject *Py_UNUSED(module)) {
-  arguments_name = PyUnicode_InternFromString("_arguments");
-  return arguments_name ? 0 : -1;
-}
-
-const ol_py_part ol_py_field_part = {.setup = setup};

@@ -3,11 +3,11 @@
 
 #include "pybind/support/core.h"
 
-#include <onloan/batch.h>
+#include "imperative/data/batch.h"
 
 typedef struct ol_py_field {
   ol_field field; // owns its tensors
-  PyObject *fill; // borrowed from the Field; may be NULL
+  ol_target target;
   bool has_mask;
   bool is_plain; // it asks for no more than a dtype and a fill
   int64_t axes[OL_MAX_RANK];
@@ -16,12 +16,6 @@ typedef struct ol_py_field {
 // `value` is a Field or None. Call ol_py_release_field afterwards, even on failure.
 int ol_py_parse_field(PyObject *value, ol_py_field *field);
 void ol_py_release_field(const ol_py_field *field);
-
-// The dtype that samples are converted to, or OL_DTYPE_ANY.
-static inline ol_dtype ol_py_field_dtype(const ol_py_field *self) {
-  const ol_field *field = &self->field;
-  return field->dtype == OL_DTYPE_ANY && (field->mean || field->std) ? OL_FLOAT32 : field->dtype;
-}
 
 // A Variable, or a pair of them if there is a mask, each through `output` unless that is None.
 // Steals the tensors.

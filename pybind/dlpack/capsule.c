@@ -3,6 +3,7 @@
 #include "imperative/dlpack/export.h"
 #include "pybind/dlpack/dlpack.h"
 #include "pybind/support/locks.h"
+#include "pybind/support/names.h"
 
 static const char versioned_name[] = "dltensor_versioned", legacy_name[] = "dltensor";
 static const char used_versioned_name[] = "used_dltensor_versioned",
@@ -60,13 +61,6 @@ void ol_py_return_capsule(PyObject *capsule, ol_dlpack managed) {
   ol_py_unlock(OL_PY_CAPSULES);
 }
 
-void ol_py_release_capsule(PyObject *capsule) {
-  PyObject *type = NULL, *value = NULL, *traceback = NULL;
-  PyErr_Fetch(&type, &value, &traceback);
-  Py_DECREF(capsule);
-  PyErr_Restore(type, value, traceback);
-}
-
 PyObject *ol_py_exporting_array(ol_dlpack managed) {
   PyObject *exporter = NULL;
   if (managed.versioned && numpy_versioned_deleter &&
@@ -103,21 +97,21 @@ static int learn_numpy_deleters(PyObject *Py_UNUSED(module)) {
 }
 
 // What a consumer says to `__dlpack__`.
-static PyObject *method_name, *our_version, *cpu_device, *few_keywords, *all_keywords;
+static PyObject *our_version, *cpu_device, *few_keywords, *all_keywords;
 
 PyObject *ol_py_ask_for_capsule(PyObject *producer, bool never_copy, bool on_cpu) {
   PyObject *args[] = {producer, our_version, never_copy ? Py_False : Py_None,
                       on_cpu ? cpu_device : Py_None};
   PyObject *keywords = never_copy || on_cpu ? all_keywords : few_keywords;
-  PyObject *capsule = PyObject_VectorcallMethod(method_name, args, 1, keywords);
+  PyObject *capsule = PyObject_VectorcallMethod(ol_py_names.__dlpack__, args, 1, keywords);
   // A producer that predates a keyword raises a plain TypeError; a subclass is a refusal.
   if (!capsule && keywords == all_keywords && PyErr_Occurred() == PyExc_TypeError) {
     PyErr_Clear();
-    capsule = PyObject_VectorcallMethod(method_name, args, 1, few_keywords);
+    capsule = PyObject_VectorcallMethod(ol_py_names.__dlpack__, args, 1, few_keywords);
   }
   if (!capsule && PyErr_Occurred() == PyExc_TypeError) {
     PyErr_Clear();
-    capsule = PyObject_CallMethodNoArgs(producer, method_name);
+    capsule = PyObject_CallMethodNoArgs(producer, ol_py_names.__dlpack__);
   }
   if (!capsule || PyCapsule_CheckExact(capsule)) return capsule;
   PyErr_Format(PyExc_TypeError, "%s.__dlpack__() returned a %s, not a capsule",
@@ -127,7 +121,6 @@ PyObject *ol_py_ask_for_capsule(PyObject *producer, bool never_copy, bool on_cpu
 }
 
 static int setup(PyObject *module) {
-  method_name = PyUnicode_InternFromString("__dlpack__");
   our_version = Py_BuildValue("(ii)", OL_DLPACK_MAJOR, OL_DLPACK_MINOR);
   cpu_device = Py_BuildValue("(ii)", kDLCPU, 0);
   all_keywords =

@@ -17,9 +17,6 @@ int ol_py_claim_capsule(PyObject *capsule, ol_dlpack *managed);
 // Undoes a claim. Never fails.
 void ol_py_return_capsule(PyObject *capsule, ol_dlpack managed);
 
-// Drops a reference with any pending exception set aside, since a destructor may run Python code.
-void ol_py_release_capsule(PyObject *capsule);
-
 // DLPack's `copy` argument. Leaves `rule` alone if `value` is NULL or None.
 static inline int ol_py_parse_copy(PyObject *value, ol_copy_rule *rule) {
   bool copy = false;

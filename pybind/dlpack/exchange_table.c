@@ -78,7 +78,7 @@ static int publish_table(PyObject *Py_UNUSED(module)) {
   PyObject *capsule = PyCapsule_New(&table, OL_PY_EXCHANGE_CAPSULE, NULL);
   if (!capsule) return -1;
   const int result =
-      PyDict_SetItemString(ol_py_variable_type->tp_dict, OL_PY_EXCHANGE_ATTRIBUTE, capsule);
+      PyDict_SetItemString(ol_py_variable_type->tp_dict, "__dlpack_c_exchange_api__", capsule);
   Py_DECREF(capsule);
   PyType_Modified(ol_py_variable_type);
   return result;

@@ -7,8 +7,6 @@
 #include "imperative/cuda/exchange.h"
 #include "imperative/dlpack/export.h"
 
-static PyObject *our_major; // CPython keeps one object for each small integer
-
 static OL_COLD int refuse_pair(PyObject *value, const char *what) {
   PyErr_Format(PyExc_TypeError, "%s must be None or a tuple of two integers, not %R", what, value);
   return -1;
@@ -72,24 +70,9 @@ static inline PyObject *export_capsule(PyObject *self, const ol_dlpack_request *
   return ol_py_create_capsule(managed);
 }
 
-// NumPy's call, which is worth answering before any parsing.
-static inline bool is_plain_request(ol_py_signature *signature, PyObject *const *args,
-                                    Py_ssize_t nargs, PyObject *kwnames) {
-  if (nargs || !kwnames || PyTuple_GET_SIZE(kwnames) != 3) return false;
-  for (int i = 0; i < 3; i++)
-    if (PyTuple_GET_ITEM(kwnames, i) != ol_load_relaxed(&signature->interned[i])) return false;
-  PyObject *version = args[2];
-  return args[0] == Py_None && args[1] == Py_None && PyTuple_CheckExact(version) &&
-         PyTuple_GET_SIZE(version) == 2 && PyTuple_GET_ITEM(version, 0) == our_major &&
-         PyLong_CheckExact(PyTuple_GET_ITEM(version, 1));
-}
-
 PyObject *ol_py_variable_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                 PyObject *kwnames) {
   static ol_py_signature signature = {"__dlpack__", {"dl_device", "copy", "max_version", "stream"}};
-  static const ol_dlpack_request plain = {.stream = OL_LEGACY_STREAM};
-  if (is_plain_request(&signature, args, nargs, kwnames))
-    return export_capsule(self, &plain, false);
   PyObject *values[4] = {0};
   const ol_place own = ol_py_tensor(self)->allocation->place;
   ol_place place = own;
@@ -134,10 +117,3 @@ PyObject *ol_py_variable_to_dlpack_for_write(PyObject *self, PyObject *const *ar
   static ol_py_signature signature = {"to_dlpack_for_write", {"max_version"}, .positional = 1};
   return export_for(OL_DLPACK_FOR_WRITE, &signature, self, args, nargs, kwnames);
 }
-
-static int setup(PyObject *Py_UNUSED(module)) {
-  our_major = PyLong_FromLong(OL_DLPACK_MAJOR);
-  return our_major ? 0 : -1;
-}
-
-const ol_py_part ol_py_dlpack_export_part = {.setup = setup};

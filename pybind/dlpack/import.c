@@ -5,10 +5,11 @@
 #include "pybind/dlpack/capsule.h"
 #include "pybind/dlpack/producers.h"
 #include "pybind/numpy_allocator/numpy_allocator.h"
+#include "pybind/peers/masks_and_units.h"
+#include "pybind/peers/torch.h"
 #include "pybind/support/arguments.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/support/places.h"
-#include "pybind/support/protocols.h"
 #include "pybind/variable/variable.h"
 
 #include "imperative/copy/copy.h"
@@ -23,6 +24,14 @@ typedef struct options {
   const ol_place *place; // NULL to leave the memory where it is
   bool never_converts;   // to_variable makes its own copies, and its own errors about dtypes
 } options;
+
+// The producer of a struct.
+typedef struct origin {
+  PyObject *producer;             // NULL for a bare capsule
+  const DLPackExchangeAPI *table; // NULL unless it made the struct
+  PyObject *storage;              // a reference to a torch tensor's, or NULL
+  ol_block block;                 // its memory, if there is no table
+} origin;
 
 static OL_COLD ol_status copy_or_refuse(const ol_tensor *view, const options *wanted,
                                         ol_tensor **copy) {
@@ -83,29 +92,31 @@ static OL_COLD void count_producer_copy(const ol_tensor *view) {
   ol_count_copy(view->allocation->place, (size_t)ol_nbytes(view), "the producer made a copy");
 }
 
-static void release_pin(void *pin) { Py_DECREF((PyObject *)pin); }
-
-static inline int pin_and_order(PyObject *producer, const DLPackExchangeAPI *table,
-                                const ol_tensor *view, PyObject **pin) {
-  if (ol_py_pin_producer(producer, table != NULL, view, pin) < 0) return -1;
-  if (OL_LIKELY(ol_place_is_host(view->allocation->place))) return 0;
-  return table ? ol_py_order_import(view, table) : ol_py_order_capsule_import(view, producer);
+// Returns 1 if the storage can stand in for the struct. `__dlpack__` may export other memory.
+static inline int lies_in_storage(const ol_tensor *view, const origin *from) {
+  if (!from->storage || !view->size) return 0;
+  if (ol_py_torch_check_address(from->storage, view->data) < 0) return -1;
+  return from->table || ol_block_lies_inside(&view->allocation->block, &from->block);
 }
 
-// Steals the struct only on success. `producer` is NULL for a bare capsule, and `table` unless it
-// made the struct.
-static ol_tensor *import_struct(ol_dlpack managed, PyObject *producer,
-                                const DLPackExchangeAPI *table, const options *wanted) {
+static inline int order_after_producer(const ol_tensor *view, const origin *from) {
+  if (OL_LIKELY(ol_place_is_host(view->allocation->place)) || !from->producer) return 0;
+  return from->table ? ol_py_order_import(view, from->table)
+                     : ol_py_order_capsule_import(view, from->producer);
+}
+
+// Steals the struct only on success.
+static ol_tensor *import_struct(ol_dlpack managed, const origin *from, const options *wanted) {
   ol_tensor *view = view_of(managed, wanted), *copy = NULL;
   if (OL_UNLIKELY(!view)) return NULL;
-  PyObject *pin = NULL;
-  const bool was_copied = producer && is_a_copy(managed);
-  const bool succeeded = (!producer || pin_and_order(producer, table, view, &pin) == 0) &&
+  const bool was_copied = from->producer && is_a_copy(managed);
+  const int in_storage = lies_in_storage(view, from);
+  const bool succeeded = in_storage >= 0 && order_after_producer(view, from) == 0 &&
                          copy_if_needed(view, wanted, &copy) == 0;
-  if (OL_LIKELY(succeeded))
-    ol_dlpack_take(managed, pin ? &(ol_lender){release_pin, pin} : NULL, view);
-  else
-    Py_XDECREF(pin);
+  if (OL_LIKELY(succeeded)) {
+    const ol_lender storage = ol_py_storage_lender(in_storage ? Py_NewRef(from->storage) : NULL);
+    ol_dlpack_take(managed, in_storage ? &storage : NULL, view);
+  }
   if (OL_UNLIKELY(was_copied) && succeeded) count_producer_copy(view);
   if (OL_LIKELY(succeeded && !copy)) return view;
   ol_tensor_release(view);
@@ -124,10 +135,10 @@ PyObject *ol_py_variable_from_dlpack(DLManagedTensorVersioned *versioned) {
 }
 
 // A capsule that is refused stays unused, so its own destructor calls the deleter.
-static ol_tensor *import_capsule(PyObject *capsule, PyObject *producer, const options *wanted) {
+static ol_tensor *import_capsule(PyObject *capsule, const origin *from, const options *wanted) {
   ol_dlpack managed;
   if (ol_py_claim_capsule(capsule, &managed) < 0) return NULL;
-  ol_tensor *tensor = import_struct(managed, producer, NULL, wanted);
+  ol_tensor *tensor = import_struct(managed, from, wanted);
   if (!tensor) ol_py_return_capsule(capsule, managed);
   return tensor;
 }
@@ -147,41 +158,38 @@ typedef enum outcome {
 } outcome;
 
 static outcome ask_producer(PyObject *producer, const options *wanted, ol_tensor **tensor) {
-  if (!ol_py_offers_capsules(producer)) return NO_PRODUCER;
-  if (ol_py_refuse_negated(producer) < 0) return REFUSED;
+  const int offers = ol_py_offers(producer, OL_PY_HAS_DLPACK, ol_py_names.__dlpack__);
+  if (offers <= 0) return offers ? FAILED : NO_PRODUCER;
+  origin from = {producer};
   const bool on_cpu = wanted->place && wanted->place->kind == OL_PLACE_CPU;
-  PyObject *capsule = ol_py_ask_for_capsule(producer, wanted->copy == OL_COPY_NEVER, on_cpu);
-  if (!capsule) return REFUSED;
-  *tensor = import_capsule(capsule, producer, wanted);
-  if (OL_UNLIKELY(!*tensor)) {
-    ol_py_release_capsule(capsule);
-    return FAILED;
-  }
-  Py_DECREF(capsule);
-  return IMPORTED;
+  PyObject *capsule = NULL;
+  if (ol_py_torch_storage_of(producer, true, &from.storage) == 0 &&
+      (!from.storage || ol_py_torch_read_storage(from.storage, &from.block) == 0))
+    capsule = ol_py_ask_for_capsule(producer, wanted->copy == OL_COPY_NEVER, on_cpu);
+  if (capsule) *tensor = import_capsule(capsule, &from, wanted);
+  if (capsule) ol_py_release_quietly(capsule);
+  Py_XDECREF(from.storage);
+  return !capsule ? REFUSED : *tensor ? IMPORTED : FAILED;
 }
 
 static outcome import_foreign(PyObject *value, const options *wanted, ol_tensor **tensor) {
   if (PyCapsule_CheckExact(value)) {
-    *tensor = import_capsule(value, NULL, wanted);
+    *tensor = import_capsule(value, &(origin){0}, wanted);
     return *tensor ? IMPORTED : FAILED;
   }
   ol_dlpack managed;
   DLManagedTensorVersioned room;
-  const DLPackExchangeAPI *table = NULL;
-  const int exported = ol_py_export_through_table(value, &room, &managed, &table);
+  origin from = {value};
+  const int exported = ol_py_export_through_table(value, &room, &managed, &from.table);
   if (exported < 0) return REFUSED;
   if (!exported) return ask_producer(value, wanted, tensor);
   const bool ask_again = needs_keywords(managed, wanted);
-  *tensor = ask_again ? NULL : import_struct(managed, value, table, wanted);
+  if (!ask_again && ol_py_torch_storage_of(value, false, &from.storage) == 0)
+    *tensor = import_struct(managed, &from, wanted);
+  Py_XDECREF(from.storage);
   if (OL_LIKELY(*tensor)) return IMPORTED;
   ol_py_release_dlpack(managed);
   return ask_again ? ask_producer(value, wanted, tensor) : FAILED;
-}
-
-// Whether np.asarray could make more of the value than an array of one object.
-static bool has_other_ways(PyObject *value) {
-  return PyObject_CheckBuffer(value) || PySequence_Check(value) || ol_py_has_array_protocol(value);
 }
 
 int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
@@ -191,7 +199,10 @@ int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
   case IMPORTED:
     return 1;
   case REFUSED:
-    return ol_py_clear_refusal(value, has_other_ways);
+    return PyObject_CheckBuffer(value) || PySequence_Check(value) ||
+                   ol_py_has(value, OL_PY_HAS_ARRAY_PROTOCOL)
+               ? ol_py_forgive_refusal()
+               : -1;
   case NO_PRODUCER:
     return 0;
   default:
@@ -242,7 +253,12 @@ static ol_tensor *import_any(PyObject *value, const options *wanted) {
                  "from_dlpack takes a DLPack capsule or an object with __dlpack__, not a %s; "
                  "to_variable takes more",
                  Py_TYPE(value)->tp_name);
-  return tensor;
+  const int is_kept = tensor ? ol_py_keep_import(tensor, wanted->copy == OL_COPY_NEVER) : -1;
+  if (OL_LIKELY(is_kept > 0)) return tensor;
+  ol_tensor *copy = NULL;
+  if (is_kept == 0) ol_py_check(copy_or_refuse(tensor, wanted, &copy));
+  ol_tensor_release(tensor);
+  return copy;
 }
 
 static PyObject *from_dlpack_in_full(PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {

@@ -1,5 +1,6 @@
 // Puts the debug allocator on top of whatever serves CPUPlace while a scope is open, and keeps its
 // reports for the scope to raise.
+#include "pybind/runtime/scope.h"
 #include "pybind/support/locks.h"
 
 #include "memory/allocators/debug.h"
@@ -62,24 +63,6 @@ static ol_status decorate(ol_allocator *base, bool is_default, ol_allocator **de
   return OL_OK;
 }
 
-static PyObject *open_debug_scope(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-  pthread_mutex_lock(&lock);
-  const size_t earlier_reports = report_count;
-  pthread_mutex_unlock(&lock);
-  PyObject *scope =
-      Py_BuildValue("Kn", (unsigned long long)ol_debug_sequence(), (Py_ssize_t)earlier_reports);
-  if (!scope) return NULL;
-  ol_py_lock(OL_PY_DEBUG_SCOPES);
-  const ol_status status = open_scopes ? OL_OK : ol_place_decorate(ol_cpu_place(), decorate);
-  if (status == OL_OK) {
-    open_scopes++;
-    ol_debug_catch_segfaults();
-  }
-  ol_py_unlock(OL_PY_DEBUG_SCOPES);
-  if (ol_py_check(status) < 0) Py_CLEAR(scope);
-  return scope;
-}
-
 // Counts one scope fewer, and moves its reports into `text`, one to a line.
 static size_t take_reports(size_t earlier_reports, char *text) {
   size_t length = 0;
@@ -96,12 +79,13 @@ static size_t take_reports(size_t earlier_reports, char *text) {
   return length;
 }
 
-static PyObject *close_debug_scope(PyObject *Py_UNUSED(module), PyObject *args) {
+// `state` is a list that takes the reports, and what had happened when the scope opened.
+static PyObject *close_debug_scope(PyObject *state, PyObject *Py_UNUSED(args)) {
   static char text[sizeof reports + sizeof reports[0]];
+  PyObject *found = NULL;
   unsigned long long since = 0;
   Py_ssize_t earlier_reports = 0;
-  if (!PyArg_ParseTuple(args, "(Kn)", &since, &earlier_reports)) return NULL;
-  if (!open_scopes) return PyErr_Format(PyExc_RuntimeError, "no debug scope is open");
+  if (!PyArg_ParseTuple(state, "OKn", &found, &since, &earlier_reports)) return NULL;
   ol_status status = OL_OK;
   ol_py_lock(OL_PY_DEBUG_SCOPES);
   if (open_scopes == 1) status = ol_place_decorate(ol_cpu_place(), NULL);
@@ -110,10 +94,31 @@ static PyObject *close_debug_scope(PyObject *Py_UNUSED(module), PyObject *args) 
     ol_debug_check(each->debug, since);
   }
   const size_t length = take_reports((size_t)earlier_reports, text);
-  PyObject *result = PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+  PyObject *lines = PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
   ol_py_unlock(OL_PY_DEBUG_SCOPES);
-  if (ol_py_check(status) < 0) Py_CLEAR(result);
-  return result;
+  const bool is_kept = ol_py_check(status) == 0 && lines && PyList_Append(found, lines) == 0;
+  Py_XDECREF(lines);
+  return is_kept ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *open_debug_scope(PyObject *Py_UNUSED(module), PyObject *args) {
+  static PyMethodDef on_exit = {"close_debug_scope", close_debug_scope, METH_VARARGS};
+  PyObject *exits = NULL, *found = NULL;
+  if (!PyArg_ParseTuple(args, "O!O!", &PyList_Type, &exits, &PyList_Type, &found)) return NULL;
+  pthread_mutex_lock(&lock);
+  const size_t earlier_reports = report_count;
+  pthread_mutex_unlock(&lock);
+  PyObject *state = Py_BuildValue("OKn", found, (unsigned long long)ol_debug_sequence(),
+                                  (Py_ssize_t)earlier_reports);
+  const int added = state ? ol_py_on_exit(exits, &on_exit, state) : -1;
+  Py_XDECREF(state);
+  if (added < 0) return NULL;
+  // The callback counts one scope fewer, even if this fails.
+  ol_py_lock(OL_PY_DEBUG_SCOPES);
+  const ol_status status = open_scopes++ ? OL_OK : ol_place_decorate(ol_cpu_place(), decorate);
+  if (status == OL_OK) ol_debug_catch_segfaults();
+  ol_py_unlock(OL_PY_DEBUG_SCOPES);
+  return ol_py_check(status) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *swap_debug_output(PyObject *Py_UNUSED(module), PyObject *file) {
@@ -127,11 +132,10 @@ static void reset_in_child(void) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_debug_scope", open_debug_scope, METH_NOARGS,
-     "open_debug_scope($module, /)\n--\n\nServe CPUPlace through the debug allocator."},
-    {"close_debug_scope", close_debug_scope, METH_VARARGS,
-     "close_debug_scope($module, scope, /)\n--\n\n"
-     "Check the blocks, and return the reports since the scope opened, one to a line."},
+    {"open_debug_scope", open_debug_scope, METH_VARARGS,
+     "open_debug_scope($module, exits, reports, /)\n--\n\n"
+     "Serve CPUPlace through the debug allocator. When the scope ends, check the blocks and\n"
+     "append the text of the reports, one to a line."},
     {"swap_debug_output", swap_debug_output, METH_O,
      "swap_debug_output($module, descriptor, /)\n--\n\n"
      "Write fatal reports to this file descriptor, and return the previous one."},

@@ -7,7 +7,8 @@
 typedef struct ol_py_handler {
   PyDataMem_Handler numpy;
   ol_place place;
-  PyObject *outer; // the capsule that it replaced; NULL once that can't be needed
+  _Atomic bool is_closed; // its scope has ended, though tasks and arrays may still use it
+  PyObject *outer;        // the capsule that it replaced; NULL once that can't be needed
   const PyDataMemAllocator *_Atomic fallback; // `outer`'s functions, if it is cancelled
 } ol_py_handler;
 

@@ -1,6 +1,7 @@
 // Logs of the allocators' events, for onloan._recording. Events come from any thread, perhaps under
 // an allocator's lock, so logging one runs no Python code and never waits for the GIL.
 #include "pybind/memory/source_lines.h"
+#include "pybind/runtime/scope.h"
 #include "pybind/support/places.h"
 
 #include "memory/core/hooks.h"
@@ -27,6 +28,7 @@ typedef struct event_log {
   ol_link link;
   log_kind kind;
   bool is_open, has_gaps;
+  int64_t end; // when it was closed
   entry *items;
   size_t count, capacity;
   // For LIVE_BLOCKS:
@@ -103,6 +105,7 @@ static void observe(const ol_event *event) {
 static void set_open(event_log *self, bool is_open) {
   if (self->is_open == is_open) return;
   self->is_open = is_open;
+  self->end = is_open ? 0 : ol_nanoseconds();
   if (is_open)
     ol_list_push(&open_logs, &self->link);
   else
@@ -119,7 +122,7 @@ static void lock_and_set_open(event_log *self, bool is_open) {
 
 static void destroy_log(PyObject *capsule) {
   event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
-  lock_and_set_open(self, false);
+  assert(!self->is_open);
   ol_address_map_destroy(&self->positions);
   free(self->items);
   free(self);
@@ -139,17 +142,27 @@ static PyObject *describe_levels(const ol_stats *stats) {
   return levels;
 }
 
-static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *name) {
+static PyObject *close_log(PyObject *capsule, PyObject *Py_UNUSED(args)) {
+  lock_and_set_open(PyCapsule_GetPointer(capsule, CAPSULE_NAME), false);
+  Py_RETURN_NONE;
+}
+
+static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
   static const char *const names[] = {"all events", "hidden copies", "live blocks"};
-  log_kind kind = PyUnicode_Check(name) ? ALL_EVENTS : LOG_KIND_COUNT;
-  while (kind < LOG_KIND_COUNT && PyUnicode_CompareWithASCIIString(name, names[kind]) != 0) kind++;
-  if (kind == LOG_KIND_COUNT) return PyErr_Format(PyExc_ValueError, "%R is no kind of log", name);
+  static PyMethodDef on_exit = {"close_log", close_log, METH_VARARGS};
+  PyObject *exits = NULL;
+  const char *name = NULL;
+  if (!PyArg_ParseTuple(args, "O!s", &PyList_Type, &exits, &name)) return NULL;
+  log_kind kind = ALL_EVENTS;
+  while (kind < LOG_KIND_COUNT && strcmp(name, names[kind]) != 0) kind++;
+  if (kind == LOG_KIND_COUNT) return PyErr_Format(PyExc_ValueError, "%s is no kind of log", name);
   ol_stats stats[OL_PLACE_COUNT];
   event_log *self = calloc(1, sizeof *self);
   if (!self) return PyErr_NoMemory();
   PyObject *capsule = PyCapsule_New(self, CAPSULE_NAME, destroy_log);
-  if (!capsule) {
-    free(self);
+  if (!capsule) free(self);
+  if (!capsule || ol_py_on_exit(exits, &on_exit, capsule) < 0) {
+    Py_XDECREF(capsule);
     return NULL;
   }
   self->kind = kind;
@@ -162,11 +175,13 @@ static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *name) {
   return Py_BuildValue("NLN", capsule, start, describe_levels(stats));
 }
 
-static PyObject *close_log(PyObject *Py_UNUSED(module), PyObject *capsule) {
-  event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+static PyObject *log_end(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  const event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!self) return NULL;
-  lock_and_set_open(self, false);
-  return PyLong_FromLongLong(ol_nanoseconds());
+  pthread_mutex_lock(&lock);
+  const int64_t end = self->is_open ? ol_nanoseconds() : self->end;
+  pthread_mutex_unlock(&lock);
+  return PyLong_FromLongLong(end);
 }
 
 static PyObject *describe_entry(const entry *item) {
@@ -221,11 +236,11 @@ static int setup(PyObject *Py_UNUSED(module)) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_log", open_log, METH_O,
-     "open_log($module, kind, /)\n--\n\n"
-     "Start logging. Returns the log, the time, and each place's levels."},
-    {"close_log", close_log, METH_O,
-     "close_log($module, log, /)\n--\n\nStop logging, and return the time."},
+    {"open_log", open_log, METH_VARARGS,
+     "open_log($module, exits, kind, /)\n--\n\n"
+     "Log until the scope ends. Returns the log, the time, and each place's levels."},
+    {"log_end", log_end, METH_O,
+     "log_end($module, log, /)\n--\n\nThe time at which it closed, or now if it is open."},
     {"read_log", read_log, METH_O,
      "read_log($module, log, /)\n--\n\n"
      "The events that no earlier call has returned, or the start of each block that is live now."},

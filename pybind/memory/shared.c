@@ -1,4 +1,4 @@
-// The compiled part of onloan._handles and onloan._family.
+// The compiled part of onloan._handles.
 #include "pybind/methods/pickle.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
@@ -21,13 +21,13 @@ static Py_ssize_t size_of(const message *self) {
 static PyObject *shared_home(PyObject *Py_UNUSED(module), PyObject *args) {
   unsigned long long given = 0;
   int descriptor = -1;
-  if (!PyArg_ParseTuple(args, "|Ki:shared_home", &given, &descriptor)) return NULL;
-  uint64_t id = given;
-  if (ol_py_check(ol_shared_home(&id, &descriptor)) < 0) return NULL;
-  return Py_BuildValue("Ki", (unsigned long long)id, descriptor);
+  if (!PyArg_ParseTuple(args, "Ki:shared_home", &given, &descriptor) ||
+      ol_py_check(ol_shared_home(given, descriptor)) < 0)
+    return NULL;
+  Py_RETURN_NONE;
 }
 
-static ol_status pack(const ol_tensor *tensor, uint64_t group, message *self) {
+static ol_status pack(const ol_tensor *tensor, bool ends_with_sender, message *self) {
   // The receiver can't wait for this process's pending work.
   OL_TRY(ol_tensor_pass(tensor, tensor->readonly ? OL_READ : OL_WRITE));
   const ol_block *block = &tensor->allocation->block;
@@ -36,18 +36,18 @@ static ol_status pack(const ol_tensor *tensor, uint64_t group, message *self) {
   self->ndim = tensor->ndim;
   self->readonly = tensor->readonly;
   memcpy(self->lengths, tensor->shape, 2 * sizeof(int64_t) * tensor->ndim);
-  return ol_shared_send(block->data, block->size, group, &self->handle);
+  return ol_shared_send(block->data, block->size, ends_with_sender, &self->handle);
 }
 
 static PyObject *send_shared(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *variable = NULL;
-  unsigned long long group = 0;
-  int parent = 0;
-  if (!PyArg_ParseTuple(args, "O!Ki:send_shared", ol_py_variable_type, &variable, &group, &parent))
+  int ends_with_sender = 0, parent = 0;
+  if (!PyArg_ParseTuple(args, "O!pi:send_shared", ol_py_variable_type, &variable, &ends_with_sender,
+                        &parent))
     return NULL;
   PyObject *traits = ol_py_traits_of(variable);
   message self;
-  if (!traits || ol_py_check(pack(ol_py_tensor(variable), group, &self)) < 0) {
+  if (!traits || ol_py_check(pack(ol_py_tensor(variable), ends_with_sender, &self)) < 0) {
     Py_XDECREF(traits);
     return NULL;
   }
@@ -84,26 +84,24 @@ static PyObject *receive_shared(PyObject *Py_UNUSED(module), PyObject *args) {
   return ol_py_variable_steal_with_traits(tensor, traits);
 }
 
-static PyObject *cancel_shared(PyObject *Py_UNUSED(module), PyObject *args) {
-  unsigned long long group = 0;
-  if (!PyArg_ParseTuple(args, "K:cancel_shared", &group)) return NULL;
-  ol_shared_cancel(group);
-  Py_RETURN_NONE;
+// Now, since a worker may be the first to use SharedPlace, and may end before this process looks.
+// It costs a descriptor and no memory. If it fails, the first allocation says why.
+static int setup(PyObject *Py_UNUSED(module)) {
+  const ol_status ignored = ol_shared_home(0, -1);
+  (void)ignored;
+  return 0;
 }
 
 static PyMethodDef functions[] = {
     {"shared_home", shared_home, METH_VARARGS,
-     "shared_home($module, store=0, descriptor=-1, /)\n--\n\n"
-     "The id and the descriptor of the store to allocate from, which is the one given, if any."},
+     "shared_home($module, store, descriptor, /)\n--\n\nAllocate from this store."},
     {"send_shared", send_shared, METH_VARARGS,
-     "send_shared($module, variable, group, parent, /)\n--\n\n"
+     "send_shared($module, variable, ends_with_sender, parent, /)\n--\n\n"
      "A handle, traits, the store, whether that outlives this process, and whether /proc shows "
      "it."},
     {"receive_shared", receive_shared, METH_VARARGS,
      "receive_shared($module, handle, traits, descriptor=-1, /)\n--\n\n"
      "The Variable that a handle stands for. BufferError asks for its store's descriptor."},
-    {"cancel_shared", cancel_shared, METH_VARARGS,
-     "cancel_shared($module, group, /)\n--\n\nVoid the unread handles of a group."},
     {0}};
 
-const ol_py_part ol_py_shared_part = {.inner_functions = functions};
+const ol_py_part ol_py_shared_part = {.inner_functions = functions, .setup = setup};

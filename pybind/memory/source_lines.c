@@ -78,18 +78,21 @@ int ol_py_import_depth(void) {
   return depth;
 }
 
-static const char *find_caller(int *number) {
-  const ol_py_line line = ol_py_find_user_line();
-  if (!line.file) return NULL;
-  *number = line.number;
-  if (PyUnicode_IS_ASCII(line.file)) return PyUnicode_DATA(line.file);
+static const char *text_of(PyObject *name) {
+  if (!name) return NULL;
+  if (PyUnicode_IS_ASCII(name)) return PyUnicode_DATA(name);
   // A file name may hold surrogates, which PyUnicode_AsUTF8 refuses.
   const saved_state saved = begin_walk();
-  PyObject *encoded = PyUnicode_AsEncodedString(line.file, "utf-8", "backslashreplace");
+  PyObject *encoded = PyUnicode_AsEncodedString(name, "utf-8", "backslashreplace");
   PyObject *kept = encoded ? PyDict_SetDefault(encoded_names, encoded, encoded) : NULL;
   Py_XDECREF(encoded);
   end_walk(&saved);
   return kept ? PyBytes_AS_STRING(kept) : NULL;
+}
+
+static ol_caller find_caller(void) {
+  const ol_py_line line = ol_py_find_user_line();
+  return (ol_caller){text_of(line.file), text_of(line.function), line.number};
 }
 
 static PyObject *set_library_paths(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -1,5 +1,6 @@
 #include "pybind/methods/elements.h"
 
+#include "pybind/convert/numbers.h"
 #include "pybind/ops/operands.h"
 #include "pybind/support/dtypes.h"
 #include "pybind/variable/methods.h"
@@ -69,25 +70,18 @@ static bool convert_float(double number, ol_dtype dtype, void *item) {
 }
 
 static bool convert_integer(PyObject *value, ol_dtype dtype, void *item) {
-  int overflow = 0;
-  const int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
-  const int bits = ol_is_integer(dtype) ? 8 * ol_dtypes[dtype].size : 54; // a double is exact there
-  const bool fits = ol_dtypes[dtype].kind == OL_KIND_UNSIGNED
-                        ? number >= 0 && number >> (bits - 1) <= 1
-                        : number >> (bits - 1) == (number < 0 ? -1 : 0);
-  if (overflow || !fits) return false;
+  ol_number number;
+  ol_py_read_int(value, &number);
+  // A float is left to the conversion unless a double holds the integer, so that it rounds once.
+  if (!ol_number_fits(&number, ol_is_integer(dtype) ? dtype : OL_INT32)) return false;
+  int64_t integer = 0;
+  memcpy(&integer, number.item.bytes, sizeof integer);
   if (dtype == OL_BOOL)
-    *(bool *)item = number != 0;
-  else if (bits == 8)
-    *(uint8_t *)item = (uint8_t)number;
-  else if (bits == 16)
-    *(uint16_t *)item = (uint16_t)number;
-  else if (bits == 32)
-    *(uint32_t *)item = (uint32_t)number;
-  else if (bits == 64)
-    *(int64_t *)item = number;
+    *(bool *)item = integer != 0;
+  else if (ol_is_integer(dtype))
+    move_item(item, number.item.bytes, ol_dtypes[dtype].size); // its low bytes come first
   else
-    return convert_float((double)number, dtype, item);
+    return convert_float((double)integer, dtype, item);
   return true;
 }
 

@@ -63,7 +63,7 @@ static PyObject *bytes_in_c_order(const ol_tensor *tensor) {
       PyBytes_AS_STRING(bytes), tensor->dtype, false, tensor->ndim, tensor->shape, strides};
   ol_status status = ol_tensor_pass(tensor, OL_READ);
   if (status == OL_OK && tensor->size)
-    status = ol_copy_across(ol_cpu_place(), &destination, ol_tensor_place(tensor), &source);
+    status = ol_copy_across(ol_cpu_place(), &destination, ol_tensor_place(tensor), &source, NULL);
   if (ol_py_check(status) < 0)
     Py_CLEAR(bytes);
   else

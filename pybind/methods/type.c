@@ -42,8 +42,6 @@ static PyGetSetDef properties[] = {
      "Whether no gradient flows to or through the Variable. Set it to False to make a leaf."},
     {"grad", ol_py_variable_get_grad, ol_py_variable_set_grad,
      "What backward has collected for a leaf, or None. An assigned value is copied."},
-    // ops/numpy_calls.c
-    {"_data", ol_py_variable_get_masked_data, NULL, "Keeps numpy.ma from dropping a gradient."},
     {0}};
 
 #define METHOD(name, function, flags, parameters, text)                                            \
@@ -123,6 +121,7 @@ static PyMethodDef methods[] = {
     KEYWORDS(__arrow_c_array__, arrow_array, "requested_schema=None",
              "Capsules of Arrow's schema and array: numbers, or fixed-size lists for each further "
              "axis."),
+    KEYWORDS(__arrow_array__, pyarrow_array, "type=None", "A PyArrow array, for pyarrow.array."),
     // methods/pickle.c
     METHOD(__reduce_ex__, reduce, METH_O, "protocol, /",
            "Pickle the values, `name` and `stop_gradient`."),

@@ -1,9 +1,9 @@
 #include "pybind/numpy_allocator/numpy_allocator.h"
 
 #include "pybind/numpy_allocator/buffer_layout.h"
+#include "pybind/peers/masks_and_units.h"
 #include "pybind/runtime/hooks.h"
 #include "pybind/support/dtypes.h"
-#include "pybind/support/protocols.h"
 
 static const ol_borrower numpy_allocator;
 
@@ -204,7 +204,8 @@ static ol_status allocate(ol_allocator *Py_UNUSED(self), const ol_request *reque
   ol_py_array_borrow *state = array ? create_pinned_state((PyArrayObject *)array) : NULL;
   Py_XDECREF(array);
   if (!state) {
-    PyErr_Clear();
+    if (PyErr_Occurred() && ol_py_forgive(PyExc_Exception) < 0)
+      return ol_fail(OL_ERROR_HOST, "NumPy's allocation was interrupted");
     return ol_fail(OL_ERROR_MEMORY, "NumPy can't provide %zu bytes", request->size);
   }
   char *data = PyArray_DATA((PyArrayObject *)state->owner);

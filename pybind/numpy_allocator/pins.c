@@ -1,6 +1,14 @@
+// A reference to an array doesn't keep its memory valid, so a borrow also pins the memory's owner.
+//
+// Take `as_strided(np.frombuffer(mapping))`. Its base is a plain holder object, whose dict has the
+// array from `frombuffer`, whose base is a memoryview of the mmap. The search starts at the holder.
+// That has no memory, so it is opened: the collector lists what it refers to, level by level, until
+// an object turns up whose memory covers the borrowed address. That array's base is followed, and
+// then the memoryview's exporter. The mmap owns its memory, and an export of it, which the borrow
+// keeps, makes `close()` raise. Everything on the way is held too, in case it is the only holder.
 #include "pybind/numpy_allocator/pins.h"
 
-#include "pybind/numpy_allocator/torch_storage.h"
+#include "pybind/peers/torch.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -11,7 +19,7 @@ enum { SEARCH_BUDGET = 4096 };
 ol_py_free_list ol_py_free_pins;
 struct ol_py_pin_hooks ol_py_pin_hooks;
 
-static PyObject *get_referents, *array_interface_name;
+static PyObject *get_referents;
 
 typedef struct search {
   uintptr_t address;
@@ -22,12 +30,6 @@ typedef struct search {
   Py_ssize_t budget;
   bool found_owner, gave_up;
 } search;
-
-bool ol_py_is_plain_buffer(PyObject *value) {
-  if (PyBytes_CheckExact(value) || PyByteArray_CheckExact(value)) return true;
-  const char *name = Py_TYPE(value)->tp_name;
-  return strcmp(name, "mmap.mmap") == 0 || strcmp(name, "array.array") == 0;
-}
 
 static int pin_owning_array(PyObject *array, ol_py_pins *pins) {
   pins->root = ol_py_incref_shared(array);
@@ -66,7 +68,7 @@ static bool covers(const search *self, const void *data, Py_ssize_t itemsize, in
              (uintptr_t)(extent.high - extent.low);
 }
 
-static bool has_the_memory(const search *self, PyObject *object) {
+static int has_the_memory(const search *self, PyObject *object) {
   if (PyArray_Check(object)) {
     PyArrayObject *array = (PyArrayObject *)object;
     return covers(self, PyArray_DATA(array), PyArray_ITEMSIZE(array), PyArray_NDIM(array),
@@ -74,12 +76,9 @@ static bool has_the_memory(const search *self, PyObject *object) {
   }
   const ol_allocation *allocation = ol_py_pin_hooks.exported_allocation(object);
   if (allocation) return self->address - (uintptr_t)allocation->block.data < allocation->block.size;
-  if (!PyObject_CheckBuffer(object)) return false;
+  if (!PyObject_CheckBuffer(object)) return 0;
   Py_buffer view;
-  if (PyObject_GetBuffer(object, &view, PyBUF_STRIDES) < 0) {
-    PyErr_Clear();
-    return false;
-  }
+  if (PyObject_GetBuffer(object, &view, PyBUF_STRIDES) < 0) return ol_py_forgive_refusal();
   const bool found =
       view.strides && view.shape
           ? covers(self, view.buf, view.itemsize, view.ndim, view.shape, view.strides)
@@ -97,7 +96,8 @@ static Py_ssize_t cost_of_opening(PyObject *object) {
 // Modules and classes hold nothing on an instance's behalf, unless the class describes an array.
 static bool can_hold_owner(PyObject *object) {
   if (!PyObject_IS_GC(object) || PyModule_Check(object)) return false;
-  if (PyType_Check(object)) return ol_py_type_defines((PyTypeObject *)object, array_interface_name);
+  if (PyType_Check(object))
+    return ol_py_type_defines((PyTypeObject *)object, ol_py_names.__array_interface__);
   return !ol_py_pin_hooks.exported_allocation(object);
 }
 
@@ -119,8 +119,8 @@ static int open_later(search *self, PyObject *object) {
 
 // The collector sees neither an array's base nor its elements.
 static int consider(search *self, PyObject *object) {
-  while (object && !has_the_memory(self, object)) {
-    if (open_later(self, object) < 0) return -1;
+  for (int has = 0; object && (has = has_the_memory(self, object)) <= 0;) {
+    if (has < 0 || open_later(self, object) < 0) return -1;
     if (!PyArray_Check(object)) return 0;
     self->gave_up |= PyArray_ISOBJECT((PyArrayObject *)object);
     object = PyArray_BASE((PyArrayObject *)object);
@@ -173,18 +173,19 @@ static int examine_exporter(search *self, PyObject *object) {
   if (ol_py_guard_resize(object, &self->pins->guard) < 0) return -1;
   self->found_owner = self->pins->guard || ol_py_is_plain_buffer(object);
   // Its resize() ignores exports.
-  self->gave_up |= strcmp(Py_TYPE(object)->tp_name, "pyarrow.lib.ResizableBuffer") == 0;
+  self->gave_up |= ol_py_is(object, OL_PY_PYARROW_RESIZABLE_BUFFER);
   return self->found_owner ? 0 : open_later(self, object);
 }
 
 static int examine_holder(search *self, PyObject *object) {
   PyObject *storage = NULL;
-  if (ol_py_find_torch_storage(object, false, &storage) < 0) return -1;
+  if (ol_py_torch_storage_of(object, false, &storage) < 0) return -1;
   if (!storage) return open_later(self, object);
   self->found_owner = true;
-  const int result = hold(self, ol_py_pin_torch_storage(object, storage, (void *)self->address));
+  PyObject *pin = NULL;
+  ol_py_torch_pin(storage, (void *)self->address, true, &pin); // the array is no safer itself
   Py_DECREF(storage);
-  return result;
+  return hold(self, pin);
 }
 
 static int examine(search *self, PyObject *object) {
@@ -268,8 +269,7 @@ static void free_pin(void *pin) { Py_DECREF((PyObject *)pin); }
 static int setup(PyObject *Py_UNUSED(module)) {
   ol_py_register_free_list(&ol_py_free_pins, free_pin);
   get_referents = ol_py_import("gc", "get_referents");
-  if (get_referents) array_interface_name = PyUnicode_InternFromString("__array_interface__");
-  return array_interface_name ? ol_py_setup_torch_storage() : -1;
+  return get_referents ? 0 : -1;
 }
 
 const ol_py_part ol_py_pins_part = {.setup = setup};

@@ -3,6 +3,7 @@
 
 #include "pybind/numpy_allocator/resize_guard.h"
 #include "pybind/numpy_allocator/weak_pin.h"
+#include "pybind/peers/types.h"
 
 // Strong references, any of which may be NULL.
 typedef struct ol_py_pins {
@@ -31,9 +32,9 @@ static inline void ol_py_init_pins(ol_py_pins *pins) {
   pins->are_missing = false;
 }
 
-// Whether the value is an exact bytes, bytearray, mmap or array.array. These own their memory, and
-// a buffer export pins it.
-bool ol_py_is_plain_buffer(PyObject *value);
+static inline bool ol_py_is_plain_buffer(PyObject *value) {
+  return ol_py_is(value, OL_PY_PLAIN_BUFFER);
+}
 
 // Each of these adds to `pins`, which are to be unpinned even after a failure.
 

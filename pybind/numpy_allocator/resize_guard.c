@@ -1,10 +1,9 @@
 #include "pybind/numpy_allocator/resize_guard.h"
 
+#include "pybind/peers/ctypes.h"
 #include "pybind/support/locks.h"
 
 #include "memory/util/address_map.h"
-
-#include <structmember.h>
 
 struct ol_py_resize_guard {
   PyObject *owner;
@@ -13,16 +12,6 @@ struct ol_py_resize_guard {
 };
 
 static ol_address_map guards; // by owner
-
-// The field behind a ctypes object's `_b_needsfree_`, or NULL.
-static int *find_needs_free(PyObject *object) {
-  PyTypeObject *type = Py_TYPE(object);
-  while (type && strcmp(type->tp_name, "_ctypes._CData") != 0) type = type->tp_base;
-  for (const PyMemberDef *member = type ? type->tp_members : NULL; member && member->name; member++)
-    if (strcmp(member->name, "_b_needsfree_") == 0 && member->type == T_INT)
-      return (int *)((char *)object + member->offset);
-  return NULL;
-}
 
 static PyObject **base_of(PyObject *array) { return &((PyArrayObject_fields *)array)->base; }
 
@@ -43,7 +32,7 @@ static ol_py_resize_guard *insert(PyObject *owner, int *needs_free) {
 }
 
 int ol_py_guard_resize(PyObject *object, ol_py_resize_guard **guard) {
-  int *needs_free = PyArray_Check(object) ? NULL : find_needs_free(object);
+  int *needs_free = PyArray_Check(object) ? NULL : ol_py_ctypes_owns_flag(object);
   *guard = NULL;
   if (!needs_free && !PyArray_Check(object)) return 0;
   ol_py_lock(OL_PY_RESIZE_GUARDS);

@@ -12,6 +12,7 @@ cdef extern from "<onloan/extension.h>" nogil:
     ctypedef enum ol_status:
         OL_OK, OL_ERROR_VALUE, OL_ERROR_TYPE, OL_ERROR_INDEX, OL_ERROR_AXIS, OL_ERROR_MEMORY
         OL_ERROR_READONLY, OL_ERROR_BUFFER, OL_ERROR_COPY_NEEDED, OL_ERROR_RUNTIME, OL_ERROR_HOST
+        OL_ERROR_OVERFLOW
     const char *ol_last_error()
     void ol_set_error(const char *format, ...)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as _numpy  # noqa: F401
 
 # None is lazy, since a module's __getattr__ slows every look-up of `onloan.name`.
-from . import _core, _threadpoolctl
+from . import _core
 from . import data as data
 from . import dygraph as dygraph
 from . import memory as memory
@@ -19,6 +19,7 @@ from ._core import *  # noqa: F403
 from ._core import __version__ as __version__
 from ._paths import get_cmake_dir as get_cmake_dir
 from ._paths import get_include as get_include
+from ._peers import threadpoolctl as _threadpoolctl
 from .dygraph import guard as guard
 from .dygraph import no_grad as no_grad
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._core import CUDAPlace, Variable, read_values
-from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN
+from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN, run_as_for_arrays
 
 _READ_NO_VALUES = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _WRITE_IN_PLACE = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
@@ -119,8 +119,7 @@ def run_function(
         return result
     inputs = _as_arrays(inputs, not traced)
     options = {key: _as_arrays(value, key == "out" or not traced) for key, value in options.items()}
-    # A function that came here for its `like=` has no other implementation, and has lost that.
-    result = getattr(function, "_implementation", function)(*inputs, **options)
+    result = run_as_for_arrays(function, *inputs, **options)
     if traced and _should_have_gradient(result):
         raise _refusal(function.__name__)
     return out if out is not None and result is options["out"] else result

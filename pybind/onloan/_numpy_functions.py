@@ -3,6 +3,7 @@
 Each has NumPy's signature, and returns NotImplemented for a call that only NumPy can serve.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,14 @@ _USE_METHODS: list[Any] = [
     *(np.transpose, np.squeeze, np.swapaxes, np.moveaxis, np.rollaxis, np.flip),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
 ]
+
+
+_ANY_ARRAY = np.empty(0)
+
+
+def run_as_for_arrays(function: Callable[..., Any], /, *inputs: Any, **options: Any) -> Any:
+    """NumPy's own code for the function, which doesn't ask the arguments again."""
+    return _ANY_ARRAY.__array_function__(function, (np.ndarray,), inputs, options)
 
 
 def _reshape(
@@ -100,7 +109,7 @@ def _where(condition: Any, /, *choices: Any) -> Any:
 _Table = dict[Callable[..., Any], Callable[..., Any]]
 
 IN_ONLOAN: _Table = {
-    **{function: function._implementation for function in _USE_METHODS},
+    **{function: functools.partial(run_as_for_arrays, function) for function in _USE_METHODS},
     np.reshape: _reshape,
     np.expand_dims: _expand_dims,
     np.concatenate: _concatenate,

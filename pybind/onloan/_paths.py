@@ -1,12 +1,12 @@
 """Where the package keeps what C code builds against."""
 
-from pathlib import Path
+import os
 
 from . import _core
 
 
 def _beside_core(folder: str) -> str:
-    return str(Path(_core.__file__).parent / folder)
+    return os.path.join(os.path.dirname(_core.__file__), folder)
 
 
 def get_include() -> str:

@@ -1,15 +1,15 @@
 """`memory.record()`."""
 
 import os
-import time
 from _thread import RLock
-from operator import itemgetter
-from typing import NamedTuple, Self
+from bisect import bisect_left
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from . import _core
 from ._events import BlockKey, Event, History, Levels, describe_line
+from ._scope import Exits
 
 # Events inside these are attributed to the line that called them.
 _core.set_library_paths(
@@ -59,7 +59,35 @@ def copy_of(e: Event) -> HiddenCopy:
     return HiddenCopy(e.nbytes, e.place, e.reason or "", e.filename, e.lineno, e.function)
 
 
-class Recording:
+class _LiveBlocks:
+    """Keeps the live blocks in order, so that a query in a loop doesn't sort them each time."""
+
+    def __init__(self) -> None:
+        self._ranked: dict[BlockKey, tuple[tuple[int, int], LiveBlock]] = {}
+        self._ranks: list[tuple[int, int]] = []
+        self._count = 0
+        self.in_order: list[LiveBlock] = []
+
+    def update(self, events: list[Event]) -> None:
+        sorts_again = len(events) > 100  # since each insertion moves the rest of the list
+        for event in events:
+            if event.begins:
+                self._count += 1
+                rank, block = (-event.nbytes, self._count), block_of(event)
+                self._ranked[event.key] = rank, block
+                if not sorts_again:
+                    self._ranks.insert(index := bisect_left(self._ranks, rank), rank)
+                    self.in_order.insert(index, block)
+            elif (ended := self._ranked.pop(event.key, None)) and not sorts_again:
+                index = bisect_left(self._ranks, ended[0])
+                del self._ranks[index], self.in_order[index]
+        if sorts_again:
+            ranked = sorted(self._ranked.values())
+            self._ranks = [rank for rank, _ in ranked]
+            self.in_order = [block for _, block in ranked]
+
+
+class Recording(_core.BaseScope):
     """What every thread did with memory during a `with` block. Get one from `record()`.
 
     Its methods work inside the block too. Afterwards they describe the moment that it ended.
@@ -67,47 +95,43 @@ class Recording:
 
     def __init__(self) -> None:
         self._log: object = None
-        self._start = self._end = 0
+        self._start = 0
         self._levels: dict[_core.Place, Levels] = {}
         self._events: list[Event] = []
-        self._live: dict[BlockKey, LiveBlock] = {}
+        self._live = _LiveBlocks()
         self._copies: list[HiddenCopy] = []
         self._reading = RLock()
 
-    def __enter__(self) -> Self:
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> Self: ...
+
+    def _open(self, exits: Exits) -> Self:
         if self._log is not None:
             raise RuntimeError("a recording can be used only once; call record() again")
-        self._log, self._start, self._levels = _core.open_log("all events")
+        self._log, self._start, self._levels = _core.open_log(exits, "all events")
         return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._end = _core.close_log(self._log)
 
     def _catch_up(self) -> None:
         """Visit each new event once, so that a query in a loop doesn't repeat earlier work."""
         if self._log is None:
             raise RuntimeError("nothing was recorded; write `with memory.record() as r:`")
         with self._reading:
-            for event in map(Event._make, _core.read_log(self._log)):
-                self._events.append(event)
-                if event.begins:
-                    self._live[event.key] = block_of(event)
-                elif event.reason is not None:
-                    self._copies.append(copy_of(event))
-                else:
-                    self._live.pop(event.key, None)
+            events = [*map(Event._make, _core.read_log(self._log))]
+            self._events += events
+            self._copies += [copy_of(event) for event in events if event.reason is not None]
+            self._live.update(events)
 
     def _history(self) -> History:
         with self._reading:
             self._catch_up()
-            end = self._end or time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-            return History(self._start, end, self._levels, self._events.copy())
+            return History(self._start, _core.log_end(self._log), self._levels, self._events.copy())
 
     def live(self) -> list[LiveBlock]:
         """What was allocated or borrowed during the recording and is still held, largest first."""
         with self._reading:
             self._catch_up()
-            return sorted(self._live.values(), key=itemgetter(0), reverse=True)
+            return self._live.in_order.copy()
 
     def copies(self) -> list[HiddenCopy]:
         """Each copy that nobody asked for, in the order that they were made."""

@@ -65,14 +65,6 @@ PyObject *ol_py_variable_array_function(PyObject *Py_UNUSED(self), PyObject *con
   return run_in_numpy(&run_function, args, nargs, NULL);
 }
 
-// `masked * variable` never reaches onloan: NumPy computes it from this attribute if there is one,
-// and otherwise from np.array(variable). That keeps the mask, and would lose a gradient.
-PyObject *ol_py_variable_get_masked_data(PyObject *self, void *Py_UNUSED(closure)) {
-  if (ol_py_context_of(self) == &ol_untraced) return PyErr_Format(PyExc_AttributeError, "_data");
-  return PyErr_Format(PyExc_TypeError,
-                      "a masked array can't carry a gradient; use its .filled() values");
-}
-
 static int setup(PyObject *Py_UNUSED(module)) {
   matmul_ufunc = ol_py_import("numpy", "matmul");
   return matmul_ufunc ? 0 : -1;

@@ -1,33 +1,16 @@
 #include "pybind/ops/operands.h"
 
+#include "pybind/convert/numbers.h"
 #include "pybind/convert/to_variable.h"
-#include "pybind/support/dtypes.h"
 
-#include "imperative/engine/converter.h"
 #include "imperative/ops/elementwise/definition.h"
 #include "imperative/tensor/promotion.h"
 
 #include <math.h>
 
-// OL_DTYPE_ANY unless the value is a NumPy scalar of one of NumPy's own dtypes that onloan has.
-static ol_dtype dtype_of_scalar(PyObject *value) {
-  if (PyArray_CheckExact(value) || !PyArray_IsScalar(value, Generic)) return OL_DTYPE_ANY;
-  PyArray_Descr *descr = PyArray_DescrFromScalar(value);
-  const ol_dtype dtype = descr ? ol_py_find_dtype(descr) : OL_DTYPE_ANY;
-  Py_XDECREF(descr);
-  PyErr_Clear(); // the general conversion raises the same error
-  return dtype != OL_DTYPE_ANY && ol_numpy_has(dtype) ? dtype : OL_DTYPE_ANY;
-}
-
 ol_tensor *ol_py_foreign_operand(PyObject *value) {
-  const ol_dtype dtype = dtype_of_scalar(value);
-  if (dtype != OL_DTYPE_ANY) {
-    ol_tensor *scalar = NULL;
-    if (ol_py_check(ol_create_result(dtype, 0, NULL, &scalar)) == 0)
-      PyArray_ScalarAsCtype(value, scalar->data);
-    return scalar;
-  }
-  const ol_py_options options = {.dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true};
+  const ol_py_options options = {
+      .dtype = OL_DTYPE_ANY, .place = ol_cpu_place(), .stays = true, .ends_with_call = true};
   return ol_py_as_tensor(value, &options);
 }
 
@@ -37,14 +20,9 @@ bool ol_py_is_operand(PyObject *value) {
     return true;
   if (PyUnicode_Check(value) || PyBytes_Check(value)) return false;
   if (PyArray_IsScalar(value, Generic)) return true;
-  PyObject *type = (PyObject *)Py_TYPE(value);
-  PyObject *protocol = PyObject_GetAttrString(type, "__array_ufunc__");
-  const bool declines = protocol == Py_None; // NumPy's way to ask for the reflected operator
-  Py_XDECREF(protocol);
-  PyErr_Clear();
-  return !declines &&
+  return !ol_py_has(value, OL_PY_DECLINES_UFUNCS) &&
          (PyComplex_Check(value) || PyRange_Check(value) || PyObject_CheckBuffer(value) ||
-          PyObject_HasAttrString(type, "__array__") || PyObject_HasAttrString(type, "__dlpack__"));
+          ol_py_has(value, OL_PY_HAS_ARRAY_PROTOCOL | OL_PY_HAS_DLPACK));
 }
 
 // Such as np.matrix, whose `*` is the matrix product. The conversion knows what a mask means.
@@ -64,7 +42,7 @@ static bool redefines_arithmetic(PyTypeObject *subclass) {
                               Py_nb_matrix_multiply};
   for (size_t i = 0; i < OL_COUNT_OF(slots); i++)
     if (PyType_GetSlot(subclass, slots[i]) != PyType_GetSlot(&PyArray_Type, slots[i]))
-      return !PyObject_HasAttrString((PyObject *)subclass, "mask");
+      return !ol_py_type_defines(subclass, ol_py_names.mask);
   return false;
 }
 
@@ -82,49 +60,27 @@ int ol_py_check_in_place(PyObject *target, PyObject *value) {
   return -1;
 }
 
-// A Python int, as far as 64 bits of either signedness hold it.
-typedef struct whole_number {
-  uint64_t bits;
-  bool negative, huge;
-} whole_number;
-
-static whole_number read_whole_number(PyObject *value) {
-  int overflow = 0;
-  const int64_t small = PyLong_AsLongLongAndOverflow(value, &overflow);
-  if (overflow <= 0) return (whole_number){(uint64_t)small, small < 0, overflow < 0};
-  const uint64_t large = PyLong_AsUnsignedLongLong(value);
-  const bool huge = PyErr_Occurred() != NULL;
-  PyErr_Clear();
-  return (whole_number){large, false, huge};
-}
-
-static bool fits(whole_number number, ol_dtype dtype) {
-  const bool is_signed = ol_dtypes[dtype].kind == OL_KIND_SIGNED;
-  const uint64_t highest = UINT64_MAX >> (64 - 8 * ol_dtypes[dtype].size + is_signed);
-  return !number.huge &&
-         (number.negative ? is_signed && ~number.bits <= highest : number.bits <= highest);
-}
-
-static int make_whole_scalar(whole_number number, ol_dtype dtype, ol_tensor **scalar) {
+static int make_scalar(const ol_number *number, ol_dtype dtype, ol_tensor **scalar) {
   if (ol_py_check(ol_create_result(dtype, 0, NULL, scalar)) < 0) return -1;
-  ol_convert_value(dtype, (*scalar)->data, OL_UINT64, &number.bits);
+  ol_convert_value(dtype, (*scalar)->data, number->dtype, number->item.bytes);
   return 0;
 }
 
 // An int beyond the dtype's range still compares rightly, and as a bound it may just never apply.
 static int take_int(ol_elementwise op, int position, PyObject *value, ol_dtype dtype,
                     ol_tensor **scalar) {
-  const whole_number number = read_whole_number(value);
-  if (fits(number, dtype)) return make_whole_scalar(number, dtype, scalar);
-  if (op == OL_CLIP && position == (number.negative ? 1 : 2)) return 0;
+  ol_number number;
+  const int sign = ol_py_read_int(value, &number);
+  if (ol_number_fits(&number, dtype)) return make_scalar(&number, dtype, scalar);
+  if (op == OL_CLIP && position == (sign < 0 ? 1 : 2)) return 0;
   if (ol_definitions[op].rule != OL_RULE_COMPARE) {
     PyErr_Format(PyExc_OverflowError, "%s: the Python integer %S is out of bounds for %s",
                  ol_definitions[op].name, value, ol_dtypes[dtype].name);
     return -1;
   }
-  if (number.huge)
-    return ol_py_check(ol_scalar(OL_FLOAT64, number.negative ? -INFINITY : INFINITY, scalar));
-  return make_whole_scalar(number, number.negative ? OL_INT64 : OL_UINT64, scalar);
+  if (number.dtype == OL_DTYPE_ANY)
+    return ol_py_check(ol_scalar(OL_FLOAT64, sign < 0 ? -INFINITY : INFINITY, scalar));
+  return make_scalar(&number, number.dtype, scalar);
 }
 
 static int take_number(ol_elementwise op, int position, PyObject *value, ol_dtype dtype,

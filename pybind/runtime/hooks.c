@@ -27,11 +27,15 @@ void ol_py_end_borrow(ol_borrow *borrow) {
   PyErr_Restore(type, value, traceback);
 }
 
+bool ol_py_keeps_gil;
+
+static bool may_run_python(void) { return ol_py_is_attached() && !ol_py_keeps_gil; }
+
 static void drain(void) {
-  if (ol_py_has_deferred_releases() && ol_py_is_attached()) ol_py_drain_deferred_releases();
+  if (ol_py_has_deferred_releases() && may_run_python()) ol_py_drain_deferred_releases();
 }
 
-static void *enter_wait(void) { return ol_py_is_attached() ? PyEval_SaveThread() : NULL; }
+static void *enter_wait(void) { return may_run_python() ? PyEval_SaveThread() : NULL; }
 
 static void leave_wait(void *token) {
   if (token) PyEval_RestoreThread(token);

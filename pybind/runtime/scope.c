@@ -1,17 +1,26 @@
-// A context variable holds a list of the scopes that have been entered. Tasks share the list that
-// they were started with, so leaving a scope gives the running context a new list.
+// Every `with` block of onloan's is entered and left here, in C, where Ctrl-C can't interrupt.
 //
-// A generator's block may end in another context than it began in, whose list is then out of reach.
-// Such an entry is cancelled: it stays in the lists, and has no effect.
+// Take `with guard(place): with no_leaks(): ...`. Each `__enter__` makes an entry and puts it at
+// the head of a list, which a context variable holds. The guard's entry has settings, which
+// operators read from the list. The other has exit callbacks, as an ExitStack does: close the log,
+// put NumPy's handler back, check for leaks. `__exit__` finds its own entry in the running
+// context's list, so one scope can serve many threads at once. It takes that entry out and runs its
+// callbacks, last first. Those in C always finish. Those in Python only check, so an interrupt
+// there leaves nothing open.
+//
+// Tasks share the list that they were started with, so leaving gives the running context a new
+// list. A generator's block may end in another context than it began in, whose list is then out of
+// reach. Such an entry is cancelled: it stays in the lists, and has no effect.
 #include "pybind/runtime/scope.h"
 
 #include "pybind/support/arguments.h"
+#include "pybind/support/cpython_compat.h"
 #include "pybind/support/places.h"
 
 #include <onloan/facade.h>
 
 typedef struct settings {
-  bool is_guard, has_place;
+  bool is_guard, no_grad, has_place;
   ol_place place;
   ol_tracer *tracer; // owned; may be NULL
 } settings;
@@ -22,6 +31,7 @@ typedef struct entry {
   settings given;
   _Atomic bool cancelled;
   PyObject *token; // only to recognise the context that entered; NULL once it is left
+  PyObject *exits; // a list of the callbacks that have yet to run, or NULL
 } entry;
 
 // Immutable.
@@ -67,7 +77,7 @@ static ol_context context_of(const list_node *node) {
     if (!has_place && given->has_place) context.place = given->place;
     has_place |= given->has_place;
     if (!context.tracer) context.tracer = given->tracer;
-    context.no_grad |= !given->is_guard;
+    context.no_grad |= given->no_grad;
   }
   return context;
 }
@@ -86,7 +96,7 @@ static int push(list_node **list, entry *entered) {
   if (entered->cancelled) return 0;
   if (entered->given.has_place) node->context.place = entered->given.place;
   if (entered->given.is_guard) node->context.tracer = entered->given.tracer;
-  node->context.no_grad |= !entered->given.is_guard;
+  node->context.no_grad |= entered->given.no_grad;
   return 0;
 }
 
@@ -124,6 +134,32 @@ static void cancel(entry *entered) {
   ol_py_live_scopes--;
 }
 
+int ol_py_on_exit(PyObject *exits, PyMethodDef *callback, PyObject *state) {
+  PyObject *bound = PyCFunction_New(callback, state);
+  const int result = bound ? PyList_Append(exits, bound) : -1;
+  Py_XDECREF(bound);
+  return result;
+}
+
+// Every callback runs, whatever is pending or is raised. The last exception is left pending.
+static void run_exits(entry *entered, bool has_failed, bool is_own_context) {
+  PyObject *exits = entered->exits;
+  if (!exits) return;
+  entered->exits = NULL;
+  PyObject *error = PyErr_GetRaisedException();
+  for (Py_ssize_t i = PyList_GET_SIZE(exits); i-- > 0;) {
+    if (ol_py_discard(PyObject_CallFunctionObjArgs(PyList_GET_ITEM(exits, i),
+                                                   has_failed || error ? Py_True : Py_False,
+                                                   is_own_context ? Py_True : Py_False, NULL)) == 0)
+      continue;
+    PyObject *later = PyErr_GetRaisedException();
+    if (error) PyException_SetContext(later, error);
+    error = later;
+  }
+  Py_DECREF(exits);
+  if (error) PyErr_SetRaisedException(error);
+}
+
 static entry *create_entry(const settings *given) {
   ol_allocator *usable = NULL;
   if (given->has_place && ol_py_check(ol_place_allocator(given->place, &usable)) < 0) return NULL;
@@ -132,17 +168,22 @@ static entry *create_entry(const settings *given) {
   ol_py_live_scopes++;
   self->given = *given;
   self->cancelled = false;
-  self->token = NULL;
+  self->token = self->exits = NULL;
   if (given->is_guard && !ol_tracer_retain(given->tracer) &&
       ol_py_check(ol_tracer_create(&self->given.tracer)) < 0)
     Py_CLEAR(self);
   return self;
 }
 
-static PyObject *enter(PyObject *object, PyObject *Py_UNUSED(ignored)) {
-  scope *self = (scope *)object;
-  entry *entered = create_entry(&self->given);
-  if (!entered) return NULL;
+// Returns what `with ... as` binds.
+static PyObject *start_effects(scope *self, entry *entered) {
+  if (self->given.is_guard || self->given.no_grad) Py_RETURN_NONE;
+  entered->exits = PyList_New(0);
+  return entered->exits ? PyObject_CallMethod((PyObject *)self, "_open", "O", entered->exits)
+                        : NULL;
+}
+
+static int add_to_context(scope *self, entry *entered) {
   list_node *current = (list_node *)Py_XNewRef(find_current());
   list_node *list = current && !is_stale(current) ? (list_node *)Py_NewRef(current) : NULL;
   if ((list || push_again(&list, current, NULL) == 0) && push(&list, entered) == 0 &&
@@ -151,9 +192,18 @@ static PyObject *enter(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     entered->token = make_current(list);
     if (!entered->token) PySet_Discard(self->open, (PyObject *)entered);
   }
-  PyObject *result = entered->token ? Py_NewRef(Py_None) : NULL;
   Py_XDECREF(list);
   Py_XDECREF(current);
+  return entered->token ? 0 : -1;
+}
+
+static PyObject *enter(PyObject *object, PyObject *Py_UNUSED(ignored)) {
+  scope *self = (scope *)object;
+  entry *entered = create_entry(&self->given);
+  if (!entered) return NULL;
+  PyObject *result = start_effects(self, entered);
+  if (result && add_to_context(self, entered) < 0) Py_CLEAR(result);
+  if (!result) run_exits(entered, true, true);
   Py_DECREF(entered);
   return result;
 }
@@ -171,46 +221,53 @@ static int remove_node(const scope *self, const list_node *current, const list_n
   return token ? 0 : -1;
 }
 
-static void abandon_open_entries(const scope *self, bool cancels) {
+static void abandon_open_entries(const scope *self, bool cancels, bool has_failed) {
   for (Py_ssize_t left = PySet_Size(self->open); left > 0; left--) {
     entry *entered = (entry *)PySet_Pop(self->open);
     if (!entered) break;
-    if (cancels) cancel(entered);
+    if (cancels || entered->exits) cancel(entered);
     Py_CLEAR(entered->token);
+    run_exits(entered, has_failed, false);
     Py_DECREF(entered);
   }
 }
 
-static PyObject *leave(PyObject *object, PyObject *const *Py_UNUSED(args),
-                       Py_ssize_t Py_UNUSED(nargs)) {
+static PyObject *leave(PyObject *object, PyObject *const *args, Py_ssize_t nargs) {
   scope *self = (scope *)object;
+  const bool has_failed = nargs && args[0] != Py_None;
   list_node *current = (list_node *)Py_XNewRef(find_current());
   const list_node *found = current;
   while (found && PySet_Discard(self->open, (PyObject *)found->entered) <= 0) found = found->outer;
-  if (found && remove_node(self, current, found) < 0) cancel(found->entered);
-  if (found)
+  if (found) {
+    const bool is_removed = remove_node(self, current, found) == 0;
+    if (!is_removed) {
+      ol_py_forgive(PyExc_Exception);
+      cancel(found->entered);
+    }
     Py_CLEAR(found->entered->token);
-  else
+    run_exits(found->entered, has_failed, is_removed);
+  } else {
     self->unplaced++;
+  }
   // Which entries those exits were for is certain only once no other is open.
   if (self->unplaced && self->unplaced >= (size_t)PySet_Size(self->open)) {
     self->unplaced = 0;
-    abandon_open_entries(self, true);
+    abandon_open_entries(self, true, has_failed);
   }
-  PyErr_Clear();
   Py_XDECREF(current);
-  Py_RETURN_NONE;
+  return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *create_scope(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-  static char *names[] = {"is_guard", "place", "resumable", NULL};
+  static char *names[] = {"is_guard", "no_grad", "place", "resumable", NULL};
   PyObject *place = NULL;
-  int is_guard = 0, resumable = 0;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "pO|p", names, &is_guard, &place, &resumable))
+  int is_guard = 0, no_grad = 0, resumable = 0;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|ppOp", names, &is_guard, &no_grad, &place,
+                                   &resumable))
     return NULL;
   scope *self = (scope *)type->tp_alloc(type, 0);
   if (!self) return NULL;
-  self->given = (settings){is_guard, ol_py_is_given(place)};
+  self->given = (settings){is_guard, no_grad, ol_py_is_given(place)};
   self->open = PySet_New(NULL);
   if (self->open && resumable) self->suspended = PyList_New(0);
   if (!self->open || (resumable && !self->suspended) ||
@@ -230,7 +287,12 @@ static void destroy_scope(PyObject *object) {
   scope *self = (scope *)object;
   // CPython 3.14 can raise KeyboardInterrupt between __enter__ and the block. It then calls no
   // __exit__, and releases the scope as the exception passes.
-  if (self->open) abandon_open_entries(self, PyErr_Occurred() != NULL);
+  if (self->open && PySet_GET_SIZE(self->open)) {
+    PyObject *error = PyErr_GetRaisedException();
+    abandon_open_entries(self, error != NULL, true);
+    if (PyErr_Occurred()) PyErr_WriteUnraisable(NULL);
+    if (error) PyErr_SetRaisedException(error);
+  }
   Py_XDECREF(self->open);
   Py_XDECREF(self->suspended);
   ol_tracer_release(self->given.tracer);
@@ -273,8 +335,10 @@ static int setup(PyObject *module) {
        "__exit__($self, /, *exception)\n--\n\nLeave the scope, and no other."},
       {0}};
   PyType_Slot slots[] = {
-      {Py_tp_doc, "BaseScope(is_guard, place, resumable=False)\n--\n\n"
-                  "A guard or a no_grad. Ctrl-C can't interrupt its entry or its exit.\n\n"
+      {Py_tp_doc, "BaseScope(is_guard=False, no_grad=False, place=None, resumable=False)\n--\n\n"
+                  "A context manager whose exit Ctrl-C can't interrupt.\n\n"
+                  "One that is neither a guard nor a no_grad calls `self._open(exits)` on entry.\n"
+                  "That appends callbacks, which get `has_failed` and `is_own_context` on exit.\n\n"
                   "A resumable one is for the turns of one generator: it keeps its automatic\n"
                   "names, and the scopes that are open inside it, from one turn to the next."},
       {Py_tp_new, create_scope},

@@ -1,4 +1,4 @@
-// The context that `guard` and `no_grad` give the running thread or asyncio task.
+// Scopes: the context that they give the running thread or asyncio task, and their exits.
 #pragma once
 
 #include "pybind/support/core.h"
@@ -6,6 +6,11 @@
 #include <onloan/context.h>
 
 extern _Atomic size_t ol_py_live_scopes;
+
+// Adds `callback(state, has_failed, is_own_context)` to the list that a scope's `_open` was given.
+// Do it before starting what the callback ends. It runs in another context than the entry did if a
+// generator's block ends there.
+int ol_py_on_exit(PyObject *exits, PyMethodDef *callback, PyObject *state);
 
 ol_context ol_py_scoped_context(void);
 

@@ -2,11 +2,17 @@
 #include "pybind/support/core.h"
 
 #include "imperative/engine/isa.h"
-#include "memory/core/hooks.h"
+#include "imperative/engine/parallel.h"
 
 #include <onloan/execution.h>
 
+// threadpoolctl may have been imported since onloan was.
+static int meet_threadpoolctl(void) {
+  return ol_py_discard(ol_py_call("onloan._peers.threadpoolctl", "register", "()"));
+}
+
 static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+  if (meet_threadpoolctl() < 0) return NULL;
   return PyLong_FromLong(ol_get_num_threads());
 }
 
@@ -14,7 +20,7 @@ static PyObject *set_num_threads(PyObject *Py_UNUSED(module), PyObject *args, Py
   static char *names[] = {"n", NULL};
   int count = 0;
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:set_num_threads", names, &count) ||
-      ol_py_check(ol_set_num_threads(count)) < 0)
+      meet_threadpoolctl() < 0 || ol_py_check(ol_set_num_threads(count)) < 0)
     return NULL;
   Py_RETURN_NONE;
 }
@@ -26,31 +32,12 @@ static PyObject *get_instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_U
 // threadpoolctl tells this library from others of the same name by a symbol.
 __attribute__((visibility("default"))) const char onloan_version[] = OL_VERSION;
 
-static PyObject *worker_module_name, *worker_info_name;
-
-// What torch.utils.data.get_worker_info reads. A call could run any code, so this only looks.
-static bool is_loader_worker(void) {
-  static _Atomic bool is_worker; // remembered for threads that aren't attached
-  if (is_worker || !ol_hooks.is_attached() || PyErr_Occurred()) return is_worker;
-  PyObject *module = PyDict_GetItem(PyImport_GetModuleDict(), worker_module_name);
-  PyObject *info = module && PyModule_Check(module)
-                       ? PyDict_GetItem(PyModule_GetDict(module), worker_info_name)
-                       : NULL;
-  if (info && info != Py_None) is_worker = true;
-  return is_worker;
+static PyObject *reset_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+  ol_reset_num_threads();
+  Py_RETURN_NONE;
 }
 
-static PyObject *ask_is_loader_worker(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-  return PyBool_FromLong(is_loader_worker());
-}
-
-static int setup(PyObject *Py_UNUSED(module)) {
-  worker_module_name = PyUnicode_InternFromString("torch.utils.data._utils.worker");
-  worker_info_name = PyUnicode_InternFromString("_worker_info");
-  if (!worker_module_name || !worker_info_name) return -1;
-  ol_hooks.is_loader_worker = is_loader_worker;
-  return ol_py_check(ol_level_check());
-}
+static int setup(PyObject *Py_UNUSED(module)) { return ol_py_check(ol_level_check()); }
 
 static PyMethodDef functions[] = {
     {"get_num_threads", get_num_threads, METH_NOARGS,
@@ -66,8 +53,8 @@ static PyMethodDef functions[] = {
     {0}};
 
 static PyMethodDef inner_functions[] = {
-    {"is_loader_worker", ask_is_loader_worker, METH_NOARGS,
-     "is_loader_worker($module, /)\n--\n\nWhether this process is the worker of a DataLoader."},
+    {"reset_num_threads", reset_num_threads, METH_NOARGS,
+     "reset_num_threads($module, /)\n--\n\nGo back to the default number of threads."},
     {0}};
 
 const ol_py_part ol_py_threads_part = {

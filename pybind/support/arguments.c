@@ -74,7 +74,7 @@ int ol_py_parse_integers(PyObject *value, const char *what, ol_py_integers *inte
   if (PyLong_CheckExact(value)) return parse_items(&value, 1, what, integers);
   const Py_ssize_t length = PySequence_Check(value) ? PySequence_Size(value) : -1;
   if (length < 0) { // arrays of rank 0 are sequences with no length
-    PyErr_Clear();
+    if (PyErr_Occurred() && ol_py_forgive(PyExc_TypeError) < 0) return -1;
     if (PyIndex_Check(value)) return parse_items(&value, 1, what, integers);
     PyErr_Format(PyExc_TypeError, "%s must be an integer or a sequence of integers, not %s", what,
                  Py_TYPE(value)->tp_name);

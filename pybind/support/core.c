@@ -2,7 +2,7 @@
 
 #include "pybind/support/cpython_compat.h"
 
-static PyObject *axis_error, *copy_needed_error, *array_protocols[3];
+static PyObject *axis_error, *copy_needed_error;
 
 static PyObject *exception_for(ol_status status) {
   switch (status) {
@@ -15,6 +15,8 @@ static PyObject *exception_for(ol_status status) {
     return PyExc_IndexError;
   case OL_ERROR_AXIS:
     return axis_error;
+  case OL_ERROR_OVERFLOW:
+    return PyExc_OverflowError;
   case OL_ERROR_MEMORY:
     return PyExc_MemoryError;
   case OL_ERROR_BUFFER:
@@ -33,24 +35,57 @@ void *ol_py_raise(ol_status status) {
   return NULL;
 }
 
-bool ol_py_has_array_protocol(PyObject *value) {
-  // The type first, since reading Pillow's property copies the image.
-  for (size_t i = 0; i < OL_COUNT_OF(array_protocols); i++)
-    if (ol_py_type_defines(Py_TYPE(value), array_protocols[i])) return true;
-  for (size_t i = 0; i < OL_COUNT_OF(array_protocols); i++)
-    if (PyObject_HasAttr(value, array_protocols[i])) return true;
-  return false;
+bool ol_py_is_refusal(void) {
+  return PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_TypeError) ||
+         PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_RuntimeError) ||
+         PyErr_ExceptionMatches(PyExc_AttributeError);
 }
 
-int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value)) {
-  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
-    return -1;
-  PyObject *type = NULL, *error = NULL, *traceback = NULL;
-  PyErr_Fetch(&type, &error, &traceback);
-  const bool can_retry = has_other_ways(value);
-  PyErr_Restore(type, error, traceback);
-  if (can_retry) PyErr_Clear();
-  return can_retry ? 0 : -1;
+int ol_py_find_attribute(PyObject *object, PyObject *name, PyObject **attribute) {
+  *attribute = PyObject_GetAttr(object, name);
+  if (*attribute) return 1;
+  // A dict that answers attributes with its items raises KeyError.
+  return PyErr_ExceptionMatches(PyExc_KeyError) ? ol_py_forgive(PyExc_KeyError)
+                                                : ol_py_forgive(PyExc_AttributeError);
+}
+
+int ol_py_has_attribute(PyObject *object, PyObject *name) {
+  PyObject *attribute = NULL;
+  const int found = ol_py_find_attribute(object, name, &attribute);
+  Py_XDECREF(attribute);
+  return found;
+}
+
+void *ol_py_locate_error(const char *function, const char *format, ...) {
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+  PyObject *error = PyErr_GetRaisedException();
+  va_list values;
+  va_start(values, format);
+  PyObject *where = Py_VaBuildValue(format, values);
+  va_end(values);
+  if (where && ol_py_discard(ol_py_call("onloan._errors", function, "(ON)", error, where)) == 0)
+    PyErr_SetRaisedException(Py_NewRef(error));
+  Py_DECREF(error);
+  return NULL;
+}
+
+void ol_py_release_quietly(PyObject *object) {
+  PyObject *type = NULL, *value = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &value, &traceback);
+  Py_DECREF(object);
+  PyErr_Restore(type, value, traceback);
+}
+
+PyObject *ol_py_call(const char *module, const char *name, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  PyObject *arguments = Py_VaBuildValue(format, values);
+  va_end(values);
+  PyObject *function = arguments ? ol_py_import(module, name) : NULL;
+  PyObject *result = function ? PyObject_Call(function, arguments, NULL) : NULL;
+  Py_XDECREF(function);
+  Py_XDECREF(arguments);
+  return result;
 }
 
 PyObject *ol_py_import(const char *module, const char *name) {
@@ -58,21 +93,6 @@ PyObject *ol_py_import(const char *module, const char *name) {
   PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
   Py_XDECREF(imported);
   return attribute;
-}
-
-Py_ssize_t ol_py_find_definition(PyTypeObject *type, PyObject *name) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(type->tp_mro); i++) {
-    PyTypeObject *ancestor = (PyTypeObject *)PyTuple_GET_ITEM(type->tp_mro, i);
-#if PY_VERSION_HEX >= 0x030C0000
-    PyObject *members = PyType_GetDict(ancestor);
-#else
-    PyObject *members = Py_NewRef(ancestor->tp_dict);
-#endif
-    const bool found = PyDict_Contains(members, name) > 0;
-    Py_DECREF(members);
-    if (found) return i;
-  }
-  return PY_SSIZE_T_MAX;
 }
 
 PyObject *ol_py_dereference(PyObject *weak) {
@@ -94,7 +114,7 @@ int ol_py_export_name(PyObject *module, const char *name, PyObject *object) {
   return result < 0 || !object ? result : PyModule_AddObjectRef(module, name, object);
 }
 
-static int create_exceptions(PyObject *module) {
+static int setup(PyObject *module) {
   axis_error = ol_py_import("numpy.exceptions", "AxisError");
   PyObject *bases = axis_error ? PyTuple_Pack(2, PyExc_BufferError, PyExc_ValueError) : NULL;
   if (!bases) return -1;
@@ -102,13 +122,6 @@ static int create_exceptions(PyObject *module) {
       "onloan.CopyNeededError", "Sharing was demanded, and only a copy would do.", bases, NULL);
   Py_DECREF(bases);
   return copy_needed_error ? ol_py_export_name(module, "CopyNeededError", copy_needed_error) : -1;
-}
-
-static int setup(PyObject *module) {
-  array_protocols[0] = PyUnicode_InternFromString("__array__");
-  array_protocols[1] = PyUnicode_InternFromString("__array_interface__");
-  array_protocols[2] = PyUnicode_InternFromString("__array_struct__");
-  return PyErr_Occurred() ? -1 : create_exceptions(module);
 }
 
 const ol_py_part ol_py_errors_part = {.setup = setup};

@@ -43,11 +43,28 @@ static inline int ol_py_check(ol_status status) {
   return -1;
 }
 
-// Whether the value has `__array__`, `__array_interface__` or `__array_struct__`. Never fails.
-bool ol_py_has_array_protocol(PyObject *value);
+// Clears the pending exception and returns 0 if it is of that type. Any other, such as an
+// interrupt, stays.
+static inline int ol_py_forgive(PyObject *type) {
+  if (!PyErr_ExceptionMatches(type)) return -1;
+  PyErr_Clear();
+  return 0;
+}
 
-// After `value` has refused one protocol: clears the exception and returns 0 if it has another.
-int ol_py_clear_refusal(PyObject *value, bool (*has_other_ways)(PyObject *value));
+// Whether the pending exception is of a type with which libraries decline a protocol.
+bool ol_py_is_refusal(void);
+
+static inline int ol_py_forgive_refusal(void) {
+  return ol_py_is_refusal() ? ol_py_forgive(PyExc_Exception) : -1;
+}
+
+// Return 1, with a new reference in `attribute`; or 0 if there is none such; or -1.
+int ol_py_find_attribute(PyObject *object, PyObject *name, PyObject **attribute);
+int ol_py_has_attribute(PyObject *object, PyObject *name);
+
+// Has that function of onloan._errors put a place into the pending exception's message. It gets the
+// exception, and what Py_BuildValue makes. Returns NULL.
+void *ol_py_locate_error(const char *function, const char *format, ...);
 
 // Steals the reference, which is NULL after a failure. Returns 1 if its truth is `truth`.
 static inline int ol_py_has_truth(PyObject *answer, bool truth) {
@@ -56,11 +73,21 @@ static inline int ol_py_has_truth(PyObject *answer, bool truth) {
   return result < 0 ? -1 : result == truth;
 }
 
+// Drops the result of a call. Returns -1 if that is NULL.
+static inline int ol_py_discard(PyObject *result) {
+  Py_XDECREF(result);
+  return result ? 0 : -1;
+}
+
+// Drops a reference with any pending exception set aside, for a capsule whose destructor may run
+// Python code.
+void ol_py_release_quietly(PyObject *object);
+
 // `module.name`, as a new reference.
 PyObject *ol_py_import(const char *module, const char *name);
 
-// The position in the type's MRO of the first class that defines `name`, or PY_SSIZE_T_MAX.
-Py_ssize_t ol_py_find_definition(PyTypeObject *type, PyObject *name);
+// Calls `module.name` with the tuple that Py_BuildValue makes.
+PyObject *ol_py_call(const char *module, const char *name, const char *format, ...);
 
 // A weak reference's object as a new reference, or NULL with no exception if it's gone.
 PyObject *ol_py_dereference(PyObject *weak);

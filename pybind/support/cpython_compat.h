@@ -16,6 +16,22 @@
 #define Py_END_CRITICAL_SECTION() }
 #endif
 
+#if PY_VERSION_HEX < 0x030C0000
+static inline PyObject *PyErr_GetRaisedException(void) {
+  PyObject *type = NULL, *error = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  if (traceback) PyException_SetTraceback(error, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return error;
+}
+
+static inline void PyErr_SetRaisedException(PyObject *error) {
+  PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+#endif
+
 // Any thread. May be NULL. Before 3.12 it is the state of whichever thread holds the GIL.
 static inline PyThreadState *ol_py_current_thread_state(void) {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -40,12 +56,17 @@ static inline bool ol_py_may_trace_memory(void) {
 #endif
 }
 
-// Whether the type or an ancestor defines `name`. Runs no Python code, and never fails.
-static inline bool ol_py_type_defines(PyTypeObject *type, PyObject *name) {
+// A number that no other type has, and that changes with the type's members. 0 if there is none.
+static inline uint32_t ol_py_type_version(PyTypeObject *type) {
+  return OL_PY_USES_PRIVATE_API ? __atomic_load_n(&type->tp_version_tag, __ATOMIC_RELAXED) : 0;
+}
+
+// A type gets its version when a member is first looked up. Runs no Python code.
+static inline void ol_py_assign_type_version(PyTypeObject *type, PyObject *any_name) {
 #if OL_PY_USES_PRIVATE_API
-  return _PyType_Lookup(type, name) != NULL;
+  _PyType_Lookup(type, any_name);
 #else
-  return ol_py_find_definition(type, name) != PY_SSIZE_T_MAX;
+  (void)type, (void)any_name;
 #endif
 }
 

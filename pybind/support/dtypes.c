@@ -59,8 +59,9 @@ ol_dtype ol_py_require_dtype(PyArray_Descr *descr) {
   if (dtype == OL_DTYPE_ANY)
     PyErr_Format(PyExc_TypeError,
                  "dtype %S (%s) is not supported; onloan takes bool, integers, float16/32/64, "
-                 "complex64/128, bfloat16 and float8",
-                 descr, descr->typeobj ? descr->typeobj->tp_name : "no scalar type");
+                 "complex64/128, bfloat16 and float8%s",
+                 descr, descr->typeobj ? descr->typeobj->tp_name : "no scalar type",
+                 strchr("OgG", descr->type) ? ". Pass a dtype to convert it" : "");
   return dtype;
 }
 

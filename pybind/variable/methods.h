@@ -71,7 +71,6 @@ ol_py_method ol_py_variable_copy_gradient, ol_py_variable_clear_gradient;
 ol_py_keywords_method ol_py_variable_backward;
 
 // ops/numpy_calls.c, numpy_methods.c and network.c
-ol_py_getter ol_py_variable_get_masked_data;
 ol_py_keywords_method ol_py_variable_array_ufunc;
 ol_py_positional_method ol_py_variable_array_function, ol_py_variable_round;
 ol_py_method ol_py_variable_matmul_operator, ol_py_variable_matmul_in_place;

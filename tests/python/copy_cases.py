@@ -132,12 +132,14 @@ def random_pair(random):
             return source, target
 
 
-def without_missing(source, target):
-    """copy_ refuses a NaN that would become an integer, so those become the 0 that astype gives."""
-    if target.kind in "iu" and source.dtype.kind not in "biu":
-        with np.errstate(all="ignore"):
-            nans = np.isnan(source.astype("f8"))
-        return ol.to_variable(source).astype(target) if nans.any() else source
+def make_fit(source, target):
+    """Clears, in place, the elements that a conversion refuses: NaNs, and integers out of range."""
+    with np.errstate(all="ignore"):
+        if target.kind in "iu" and source.dtype.kind in "iu":
+            limits, own = np.iinfo(target), np.iinfo(source.dtype)
+            source[(source < max(limits.min, own.min)) | (source > min(limits.max, own.max))] = 1
+        elif target.kind in "biu" and source.dtype.kind not in "biu":
+            source[np.isnan(source.astype("c16" if source.dtype.kind == "c" else "f8"))] = 1
     return source
 
 
@@ -146,7 +148,7 @@ def check_assignment(random, source, wanted, context):
     destination, memory = fenced_array(random, source.shape, strides, wanted.dtype)
     memory[:] = GAP
     context += f" with strides {strides}"
-    ol.to_variable(destination, zero_copy=True).copy_(without_missing(source, wanted.dtype))
+    ol.to_variable(destination, zero_copy=True).copy_(source)
     assert_same_bits(destination, wanted, context)
     destination.view(f"V{wanted.itemsize}")[...] = bytes([GAP] * wanted.itemsize)
     assert (memory == GAP).all(), f"{context}: wrote between the elements"
@@ -155,12 +157,12 @@ def check_assignment(random, source, wanted, context):
 def check_random_copy(random, nbytes):
     dtype, target = random_pair(random)
     shape = random_shape(random, max(1, nbytes // max(dtype.itemsize, target.itemsize)))
-    source = random_source(random, shape, dtype)
+    source = make_fit(random_source(random, shape, dtype), target)
     wanted = expected(source, target)
     context = f"{source.dtype} {shape} with strides {source.strides} to {target}"
     ol.set_num_threads(int(random.choice([1, 2, 5])))
     if random.random() < 0.7:
-        copy = ol.to_variable(source, zero_copy=False, dtype=target, fill=0)
+        copy = ol.to_variable(source, zero_copy=False, dtype=target)
         assert_same_bits(copy.numpy(), wanted, context)
     else:
         check_assignment(random, source, wanted, context)
@@ -194,7 +196,7 @@ def check_streaming():
         # Rows with a gap between them, at an address that is no line's start.
         room = np.zeros([*shape[:-1], shape[-1] + (shape[-1] > 300)], target)
         for destination in (np.empty_like(wanted), room[tuple(slice(-n, None) for n in shape)]):
-            ol.to_variable(destination).copy_(without_missing(source, target))
+            ol.to_variable(destination).copy_(source)
             assert_same_bits(destination, wanted, f"{dtype} {shape} to {target}")
         destination[...] = 0
         assert not room.any()

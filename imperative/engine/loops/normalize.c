@@ -17,8 +17,9 @@
       for (int64_t i = 0; i < count; i++)                                                          \
         ((loose *)to)[i] = (((const loose *)from)[i] - *mean) operation(*scale);                   \
   }
-NORMALIZE(normalize_floats, float, *)
-NORMALIZE(normalize_doubles, double, /)
+NORMALIZE(multiply_floats, float, *)
+NORMALIZE(divide_floats, float, /)
+NORMALIZE(divide_doubles, double, /)
 
 #ifdef __AVX2__
 
@@ -129,9 +130,10 @@ static void normalize_bytes(const ol_plane *plane, const ol_moments *moments, bo
 #endif
 
 const ol_normalizers OL_AT_LEVEL(ol_normalizers) = {
-    .floats = normalize_floats,
-    .doubles = normalize_doubles,
+    multiply_floats,
+    divide_floats,
+    divide_doubles,
 #ifdef __AVX2__
-    .bytes = normalize_bytes,
+    normalize_bytes,
 #endif
 };

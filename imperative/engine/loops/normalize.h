@@ -14,10 +14,10 @@ typedef void ol_normalize_loop(char *to, const char *from, int64_t count,
                                const ol_moments *moments);
 
 typedef struct ol_normalizers {
-  ol_normalize_loop *floats;  // (x - mean) * scale
-  ol_normalize_loop *doubles; // (x - mean) / scale
-  // `floats` straight from uint8, into adjacent elements. It reads no byte outside a row's range.
-  // NULL where the level lacks the instructions.
+  ol_normalize_loop *multiply_floats;                // (x - mean) * scale
+  ol_normalize_loop *divide_floats, *divide_doubles; // (x - mean) / scale
+  // `multiply_floats` straight from uint8, into adjacent elements. It reads no byte outside a row's
+  // range. NULL where the level lacks the instructions.
   void (*bytes)(const ol_plane *plane, const ol_moments *moments, bool streams);
 } ol_normalizers;
 

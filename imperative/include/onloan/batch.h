@@ -1,5 +1,6 @@
 // Batches: samples along a new first axis, each read once and written once. A crop or a flip is a
-// view of a sample, and costs nothing more. All calls work from any thread and record no gradient.
+// view of a sample, and costs nothing more. An integer that the batch's dtype can't hold is
+// OL_ERROR_OVERFLOW. All calls work from any thread and record no gradient.
 // A call that gives a tensor gives the caller one reference.
 #ifndef ONLOAN_BATCH_H
 #define ONLOAN_BATCH_H
@@ -15,11 +16,12 @@ typedef struct ol_field {
   int axis_count;
   const int64_t *axes; // transposes each sample; may be NULL
   bool keeps_order;    // lays each sample out as the first one lies in memory, not in C order
-  // `(x - mean) / std` in `dtype`. They broadcast against a sample as it is given, before `axes`.
+  // `(x - mean) / std`, computed in float32 or float64 and rounded once to `dtype`. They broadcast
+  // against a sample as it is given, before `axes`.
   const ol_tensor *mean, *std;
   const ol_tensor *pad; // one element, which fills each axis up to the largest sample's length
   int64_t length;       // of the first axis, after `axes`; 0 for the largest sample's
-  // One element, which replaces NaN where floats become integers. Without it a NaN is an error.
+  // One element, which replaces NaN. Without it, a NaN can't become an integer or a bool.
   const ol_tensor *fill;
 } ol_field;
 

@@ -25,7 +25,8 @@ typedef enum ol_status {
   OL_ERROR_BUFFER,      // memory that can't be exchanged as asked
   OL_ERROR_COPY_NEEDED, // sharing was demanded and is impossible
   OL_ERROR_RUNTIME,     // the system, a device or earlier work failed
-  OL_ERROR_HOST, // the interpreter holds the error: Ctrl-C during a wait, or a Python exception
+  OL_ERROR_HOST,     // the interpreter holds the error: Ctrl-C during a wait, or a Python exception
+  OL_ERROR_OVERFLOW, // an integer that the dtype can't hold
 } ol_status;
 
 // Why the calling thread's last call failed. Valid until that thread's next onloan call.

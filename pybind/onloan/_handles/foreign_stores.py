@@ -27,7 +27,7 @@ def _answer(connection: socket.socket) -> None:
     if _peer_of(connection)[1] not in (0, os.geteuid()):
         return
     connection.settimeout(30)
-    if (descriptor := _search(_ID.unpack(connection.recv(_ID.size))[0], "self")) is not None:
+    if (descriptor := _find(_ID.unpack(connection.recv(_ID.size))[0], "self")) is not None:
         with open(descriptor, "rb", buffering=0):
             socket.send_fds(connection, [b"."], [descriptor])
 
@@ -72,23 +72,29 @@ def _ask(store: int, sender: int, address: bytes) -> int | None:
     return None
 
 
-def _search(store: int, processes: str) -> int | None:
-    name = f"/memfd:onloan-{store:016x} (deleted)"
+def search(processes: str, *, store: str = "", founder: str = "") -> tuple[int, int] | None:
+    """The id and a new descriptor of a store that one of those processes has open."""
     for path in iglob(f"/proc/{processes}/fd/*"):
         with suppress(OSError):
-            if os.readlink(path) == name:
+            name = os.readlink(path)
+            if name.startswith(f"/memfd:onloan-{store}") and name.endswith(f"{founder} (deleted)"):
                 descriptor = os.open(path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
                 if os.readlink(f"/proc/self/fd/{descriptor}") == name:  # the number may be reused
-                    return descriptor
+                    return int(name.split("-")[1], 16), descriptor
                 os.close(descriptor)
     return None
 
 
+def _find(store: int, processes: str) -> int | None:
+    found = search(processes, store=f"{store:016x}")
+    return found[1] if found else None
+
+
 def open_store(store: int, sender: int, address: bytes | None) -> int:
     """A new descriptor of the store, from the sender or from any process that has it."""
-    descriptor = _ask(store, sender, address) if address else _search(store, str(sender))
+    descriptor = _ask(store, sender, address) if address else _find(store, str(sender))
     if descriptor is None:
-        descriptor = _search(store, "[0-9]*")
+        descriptor = _find(store, "[0-9]*")
     if descriptor is None:
         raise RuntimeError(
             f"can't open the shared memory of process {sender}: its whole family has ended, or is "

@@ -10,10 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _core
+from .._errors import describe_path, in_field
 from . import _structure
 from ._columns import Column, find_columns
 from ._outputs import Function, Output, output_function
-from ._workers import worker_destination
+from ._workers import find_destination
 
 # Handing a batch to another thread costs tens of microseconds, and saves at most the time that the
 # loop spends on the batch before it.
@@ -32,10 +33,9 @@ def _common_size(columns: list[Column]) -> int:
         raise ValueError("the data holds no array")
     for column in columns:
         if column.size != columns[0].size:
-            first = _structure.describe_path(columns[0].path)
             raise ValueError(
-                f"{_structure.describe_path(column.path)} has {column.size} samples, "
-                f"but {first} has {columns[0].size}"
+                f"{describe_path(column.path)} has {column.size} samples, "
+                f"but {describe_path(columns[0].path)} has {columns[0].size}"
             )
     return columns[0].size
 
@@ -50,8 +50,7 @@ def _deliver(leaf: Any, function: Function | None) -> Any:
 class batches:
     """Batches along the first axis of an array, a memory map, a table, or a dict or tuple of those.
 
-    It has a `len`, and each iteration is a new epoch. A batch that is kept is never overwritten,
-    and an unshuffled slice that needs no conversion is a view of the data.
+    It has a `len`, and each iteration is a new epoch. Every batch is new, contiguous memory.
 
     fields: one `Field`, or a structure of them that mirrors part of the data's.
     shuffle, seed: an epoch's order depends only on `seed` and its number; see `set_epoch`.
@@ -120,37 +119,21 @@ class batches:
         """The columns' batches, which may still be pending."""
         count, step = min(self._batch_size, self._rows - first_row), self._world_size
         first = self._rank + first_row * step
-        end = first + (count - 1) * step + 1
-        indices, leaves = None, []
-        for column, (source, variable) in zip(self._columns, sources, strict=True):
-            if variable is not None and end <= self._size:
-                view = variable[first:end:step]
-                if column.field is None or column.field.order == "K" or view.is_contiguous():
-                    leaves.append(view)
-                    continue
-            indices = indices or _core.batch_indices(
-                self._size, first, step, count, self._shuffle, self._seed, epoch
-            )
+        indices = _core.batch_indices(
+            self._size, first, step, count, self._shuffle, self._seed, epoch
+        )
+        leaves = []
+        for column, source in zip(self._columns, sources, strict=True):
             try:
                 leaves.append(_core.gather_batch(source, indices, column.field, place, queues))
             except Exception as error:
-                _structure.blame(error, column.path, -1)
+                in_field(error, (column.path, -1))
                 raise
         return leaves
 
-    def _open(self, column: Column, place: _core.Place | None) -> tuple[Any, Any]:
-        source, variable = column.open(place)
-        # torch ignores the read-only flag, and a write to a read-only map is a crash.
-        heeds_flag = self._output in ("variable", "numpy")
-        if self._shuffle or (variable is not None and variable.readonly and not heeds_flag):
-            variable = None
-        return source, variable
-
     def _run_epoch(self, epoch: int) -> Iterator[Any]:
-        place, function = self._place, output_function(self._output)
-        if _core.is_loader_worker():
-            place, function, _ = worker_destination(place, self._output, False)
-        sources = [self._open(column, place) for column in self._columns]
+        place, function = find_destination(self._place, self._output)
+        sources = [column.open() for column in self._columns]
         starts = iter(range(0, self._rows, self._batch_size))
         ahead: deque[list[Any]] = deque()
         depth = self._prefetch

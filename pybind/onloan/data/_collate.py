@@ -1,13 +1,12 @@
 """A list of samples as a batch."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _core
 from . import _structure
-from ._outputs import Output, output_function
-from ._workers import worker_destination
+from ._outputs import Output
+from ._workers import find_destination
 
 
 def collate(
@@ -27,19 +26,19 @@ def collate(
         worker, from where it reaches the training loop with no further copy.
     output: "variable", "numpy", "torch", or a function that is applied to each Variable.
     """
-    # An iterator might refill one buffer for every sample.
+    # An iterator might refill one buffer for every sample, and a table would give its columns.
     if type(samples) is not list and (
-        isinstance(samples, str | bytes | Mapping) or not hasattr(samples, "__len__")
+        isinstance(samples, str | bytes | Mapping)
+        or not hasattr(samples, "__len__")
+        or _core.is_table(samples)
     ):
-        raise TypeError(f"collate takes a list of samples, not a {type(samples).__name__}")
-    if _core.is_loader_worker():
-        caller = sys._getframe(1).f_globals.get("__name__")
-        place, function, postpone = worker_destination(
-            place, output, caller == "torch.utils.data._utils.fetch"
+        raise TypeError(
+            f"collate takes a list of samples, not a {type(samples).__name__}; "
+            "for the rows of arrays or a table, use batches"
         )
-    else:
-        function, postpone = output_function(output), None
+    gives_torch = output == "torch" and place is None
+    place, function = find_destination(place, output)
     samples = tuple(samples)
     if fields is not None and samples and not isinstance(samples[0], Mapping):
         _structure.check_mask(fields)
-    return _core.collate(samples, fields, place, function, postpone, _structure)
+    return _core.collate(samples, fields, place, function, gives_torch, _structure)

@@ -1,9 +1,11 @@
 """The arrays that `batches` reads, and the structure that holds them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any
 
 from .. import _core
+from .._errors import in_field
 from . import _structure
 from ._structure import Keys, Kind
 
@@ -18,38 +20,36 @@ class Column:
 
     def __init__(self, value: Any, field: Any, path: Keys) -> None:
         self.field, self.path, self._value = field, path, value
-        source, self.size, variable = _core.batch_source(value, field)
-        if variable is not None and not variable.is_borrowed:
-            self._value = variable
-        self._converts = field is not None and (
-            variable is None
-            or (field.dtype is not None and field.dtype != variable.dtype)
-            or field.mean is not None
-            or field.std is not None
-            or field.mask not in (None, False)
-            or (field.length is not None and variable.shape[1:2] != (field.length,))
-        )
-        if self.size and (self._converts or (field is not None and field.axes is not None)):
-            # So that a field that doesn't suit the data is refused now.
+        source, self.size, is_copy = _core.batch_source(value, field)
+        self._copy = source if is_copy else None
+        if self.size and field is not None:  # so that a field that doesn't suit is refused now
             _core.gather_batch(source, bytes(8), field, _core.CPUPlace(), False)
 
-    def open(self, place: _core.Place | None) -> tuple[Any, _core.Variable | None]:
-        """The source to gather from, and the Variable whose slices need no conversion, if any."""
-        source, _, variable = _core.batch_source(self._value, self.field)
-        if variable is None or self._converts:
-            return source, None
-        if self.field is not None and self.field.axes is not None:
-            axes = (axis % (variable.ndim - 1) + 1 for axis in self.field.axes)
-            variable = variable.transpose(0, *axes)
-        stays = _core.to_variable(variable[:0], place=place).place == variable.place
-        return source, variable if stays else None
+    def open(self) -> Any:
+        """The source to gather from."""
+        return self._copy or _core.batch_source(self._value, self.field)[0]
+
+
+def _open(data: Any) -> Any:
+    """A table as a dict of its columns, and any other data as the conversion should get it."""
+    first = data[0] if isinstance(data, list) and data else None
+    if isinstance(first, Sized) and not isinstance(first, list | tuple | str | bytes):
+        raise TypeError(
+            f"a list of {type(first).__name__} could be several things. Pass a tuple for arrays "
+            "side by side, Shards for parts end to end, or onloan.stack of it for rows"
+        )
+    names, columns = _core.open_table(data)
+    if names is None:
+        return columns
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two columns are named {repeated[0]!r}")
+    return dict(zip(names, columns, strict=True))
 
 
 def find_columns(data: Any, fields: Any, columns: list[Column], path: Keys = ()) -> Assembler:
     """Appends the arrays in `data` to `columns`."""
     try:
-        if (table := _core._table_columns(data)) is not None:
-            data = table
+        data = _open(data)
         if not isinstance(data, Mapping | tuple):
             columns.append(Column(data, fields, path))
             return next
@@ -59,7 +59,7 @@ def find_columns(data: Any, fields: Any, columns: list[Column], path: Keys = ())
         kind, keys = _structure.classify(data, None)
         parts = _structure.split_fields({} if fields is None else fields, data, kind, keys)
     except Exception as error:
-        _structure.blame(error, path, -1)
+        in_field(error, (path, -1))
         raise
     assemblers = [
         find_columns(data[key], part, columns, (*path, key))

@@ -1,24 +1,13 @@
 """What `output=` makes of a Variable."""
 
-import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, Literal
 
 from .._core import Variable
+from .._peers import torch
 
 Function = Callable[[Variable], Any]
 Output = Literal["variable", "numpy", "torch"] | Function
-
-
-@functools.cache
-def _torch_output() -> Function:
-    from_dlpack = importlib.import_module("torch").from_dlpack
-
-    def to_torch(variable: Variable) -> Any:
-        return from_dlpack(variable)
-
-    return to_torch
 
 
 def output_function(output: Output) -> Function | None:
@@ -27,7 +16,7 @@ def output_function(output: Output) -> Function | None:
     if output == "numpy":
         return Variable.numpy
     if output == "torch":
-        return _torch_output()
+        return torch.from_variable()
     if callable(output):
         return output
     raise ValueError(f'output must be "variable", "numpy", "torch" or a function, not {output!r}')

@@ -21,9 +21,10 @@ class Kind(enum.IntEnum):
 
     LEAF = 0
     TEXT = 1
-    BY_POSITION = 2
-    BY_KEY = 3
-    BY_ATTRIBUTE = 4
+    FOR_TORCH = 2
+    BY_POSITION = 3
+    BY_KEY = 4
+    BY_ATTRIBUTE = 5
 
 
 def _is_named_tuple(value: Any) -> bool:
@@ -43,7 +44,7 @@ def classify(value: Any, fields: Any) -> tuple[Kind, Keys]:
     if isinstance(value, str | bytes):
         return Kind.TEXT if fields is None else Kind.LEAF, ()
     if isinstance(value, Mapping):
-        return Kind.BY_KEY, tuple(value)
+        return Kind.BY_KEY, tuple(value.keys())
     if dataclasses.is_dataclass(type(value)):
         return Kind.BY_ATTRIBUTE, tuple(entry.name for entry in dataclasses.fields(value))
     if isinstance(value, Sequence) and not (isinstance(fields, Field) and _is_one_array(value)):
@@ -59,9 +60,10 @@ def children(sample: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
     if kind == Kind.BY_KEY:
         if not isinstance(sample, Mapping):
             raise TypeError(f"it is a {name}, but sample 0 is a mapping")
-        if missing := [key for key in keys if key not in sample]:
+        own, known = dict.fromkeys(sample.keys()), set(keys)
+        if missing := [key for key in keys if key not in own]:
             raise KeyError(f"it lacks the key {missing[0]!r}, which sample 0 has")
-        if extra := [key for key in sample if key not in keys]:
+        if extra := [key for key in own if key not in known]:
             raise KeyError(f"it has the key {extra[0]!r}, which sample 0 lacks")
         return tuple(sample[key] for key in keys)
     if isinstance(sample, str | bytes | Mapping) or not hasattr(sample, "__len__"):
@@ -105,24 +107,26 @@ def split_fields(fields: Any, first: Any, kind: int, keys: Keys) -> tuple[Any, .
     """The part of `fields` that goes with each key, or None."""
     is_plain = type(fields) is dict and kind == Kind.BY_KEY
     by_key = fields if is_plain else _fields_by_key(fields, first, kind, keys)
-    masks = []
+    names = set(keys)
+    taken = names.copy()
     for key, field in by_key.items():
-        if key not in keys:
+        if key not in names:
             raise KeyError(f"`fields` names {key!r}, but there are only {list(keys)}")
         if kind != Kind.BY_KEY:
             check_mask(field)
         elif _names_its_mask(field):
-            if field.mask in keys or field.mask in masks:
+            if field.mask in taken:
                 raise ValueError(
                     f"the mask of {key!r} would replace the entry {field.mask!r}; "
                     "pad that entry with a Field of its own, or choose another name"
                 )
-            masks.append(field.mask)
+            taken.add(field.mask)
     return tuple(map(by_key.get, keys))
 
 
 def _rebuild_mapping(first: Any, entries: dict[Any, Any]) -> Any:
-    if type(first) is dict:
+    # A container of torch's, such as a TensorDict, holds nothing but tensors of its own shape.
+    if type(first) is dict or hasattr(first, "__torch_function__"):
         return entries
     with suppress(TypeError):
         if not isinstance(first, MutableMapping):
@@ -157,17 +161,3 @@ def rebuild(first: Any, keys: Keys, values: list[Any], fields: tuple[Any, ...] |
         if not isinstance(first, tuple):
             return type(first)(values)
     return values
-
-
-def describe_path(path: Keys) -> str:
-    return f"field {''.join(f'[{key!r}]' for key in path)}"
-
-
-def blame(error: Exception, path: Keys, sample: int) -> None:
-    """Puts the field's path, and the sample's index unless that is negative, into the message."""
-    where = [describe_path(path)] if path else []
-    where += [f"sample {sample}"] if sample >= 0 else []
-    if where and len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{', '.join(where)}: {error.args[0]}",)
-    if where and where[0] not in str(error):
-        error.add_note(f"in {', '.join(where)}")

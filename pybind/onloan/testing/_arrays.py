@@ -1,13 +1,13 @@
 """Gives NumPy's arrays to onloan for the length of a test."""
 
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from _thread import RLock
 from types import FrameType
 from typing import Any
 
-from .._nep49 import NumpyScope
+from .. import _core
+from .._scope import Exits
+from ..memory import open_handler
 
 
 class _NewThreads:
@@ -18,42 +18,36 @@ class _NewThreads:
     """
 
     def __init__(self) -> None:
-        self._scopes: list[NumpyScope] = []
+        self._handlers: list[object] = []
         self._profiler: Any = None
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def __call__(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call":  # earlier events may be outside the thread's context
             sys.setprofile(self._profiler)
-            for scope in self._scopes[-1:]:
-                scope.inherit()
+            self.update()  # in case Ctrl-C stopped the update at a scope's end
+            for handler in self._handlers[-1:]:
+                _core.inherit_handler(handler)
         if self._profiler:
             self._profiler(frame, event, argument)
 
-    def add(self, scope: NumpyScope) -> None:
+    def update(self, *new: object) -> None:
+        import threading  # noqa: PLC0415 - `import onloan` doesn't need it
+
         with self._lock:
+            was_idle = not self._handlers
+            self._handlers = [*filter(_core.is_handler_open, self._handlers), *new]
             profiler: object = threading.getprofile()
-            if not self._scopes and profiler is not self:
+            if self._handlers and was_idle and profiler is not self:
                 self._profiler = profiler
                 threading.setprofile(self)
-            self._scopes.append(scope)
-
-    def remove(self, scope: NumpyScope) -> None:
-        with self._lock:
-            self._scopes.remove(scope)
-            profiler: object = threading.getprofile()
-            if not self._scopes and profiler is self:
+            elif not self._handlers and profiler is self:
                 threading.setprofile(self._profiler)
 
 
 _new_threads = _NewThreads()
 
 
-@contextmanager
-def arrays_from_onloan() -> Iterator[None]:
-    with (scope := NumpyScope(None, True)):
-        _new_threads.add(scope)
-        try:
-            yield
-        finally:
-            _new_threads.remove(scope)
+def take_arrays(exits: Exits) -> None:
+    exits.append(lambda *_: _new_threads.update())
+    _new_threads.update(open_handler(exits, None, is_for_tests=True))

@@ -5,12 +5,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from .. import _core
 from .._events import describe_line
 from .._recording import block_of
-from ._arrays import arrays_from_onloan
-from ._scopes import event_log, listing, still_held
+from .._scope import EffectScope, Exits
+from ._arrays import take_arrays
+from ._scopes import listing, still_held
 
 __tracebackhide__ = True
 
@@ -36,28 +38,27 @@ class Injection:
         return f"request {self.n}" + f", for {self.nbytes:,} bytes at {line}" * self.has_failed
 
 
-@contextmanager
-def _injecting(n: int, place: _core.Place | None) -> Iterator[Injection]:
-    seen = Injection(n)
-    with arrays_from_onloan():
-        injection = _core.open_injection(min(n, sys.maxsize), place)
-        try:
-            yield seen
-        finally:
-            facts = _core.close_injection(injection)
+def _injecting(n: int, place: _core.Place | None) -> EffectScope[Injection]:
+    def start(exits: Exits) -> Injection:
+        def report(*facts: Any) -> None:
             seen.requests, seen.nbytes, seen.filename, seen.lineno, seen.function = facts
 
+        seen = Injection(n)
+        take_arrays(exits)
+        _core.open_injection(exits, min(n, sys.maxsize), place, report)
+        return seen
 
-@contextmanager
-def fail_allocation(n: int, place: _core.Place | None = None) -> Iterator[Injection]:
+    return EffectScope(start)
+
+
+def fail_allocation(n: int, place: _core.Place | None = None) -> EffectScope[Injection]:
     """Make the nth request inside, counting from 1, raise MemoryError.
 
     Every thread's requests count: those on `place`, or by default those on any place.
     """
     if (n := operator.index(n)) < 1:
         raise ValueError(f"requests are counted from 1, so n can't be {n}")
-    with _injecting(n, place) as injection:
-        yield injection
+    return _injecting(n, place)
 
 
 @contextmanager
@@ -114,7 +115,7 @@ def each_allocation_failure(
     with _injecting(0, place) as first:
         function()
     for n in range(1, first.requests + 1):
-        with event_log("live blocks") as log:
+        with EffectScope(lambda exits: _core.open_log(exits, "live blocks")[0]) as log:
             injection = _call_failing(function, n, place)
             if not injection.has_failed:
                 return n - 1

@@ -2,14 +2,13 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Iterable
 
 from .. import _core
 from .._events import Event
 from .._recording import block_of, copy_of
-from ._arrays import arrays_from_onloan
+from .._scope import EffectScope, Exits, on_success
+from ._arrays import take_arrays
 
 __tracebackhide__ = True
 
@@ -18,15 +17,6 @@ def listing(items: Iterable[object]) -> str:
     """A line for each distinct item."""
     counts = Counter(items).items()
     return "".join(f"\n  {item}" + f" ({count:,} times)" * (count > 1) for item, count in counts)
-
-
-@contextmanager
-def event_log(kind: Literal["hidden copies", "live blocks"]) -> Iterator[object]:
-    log, *_ = _core.open_log(kind)
-    try:
-        yield log
-    finally:
-        _core.close_log(log)
 
 
 def still_held(log: object) -> list[Event]:
@@ -45,39 +35,53 @@ def still_held(log: object) -> list[Event]:
     return sorted(map(Event._make, held), key=lambda event: (-event.nbytes, event.nanoseconds))
 
 
-@contextmanager
-def no_copies() -> Iterator[None]:
+def no_copies() -> EffectScope[None]:
     """Fail on leaving if onloan made a copy that nobody asked for, as `record()` lists them."""
-    with event_log("hidden copies") as log, arrays_from_onloan():
-        yield
-    if copies := [copy_of(Event._make(event)) for event in _core.read_log(log)]:
-        raise AssertionError(f"copies that nobody asked for:{listing(copies)}")
+
+    def check(log: object) -> None:
+        if copies := [copy_of(Event._make(event)) for event in _core.read_log(log)]:
+            raise AssertionError(f"copies that nobody asked for:{listing(copies)}")
+
+    def start(exits: Exits) -> None:
+        log, *_ = _core.open_log(exits, "hidden copies")
+        on_success(exits, lambda: check(log))
+        take_arrays(exits)
+
+    return EffectScope(start)
 
 
-@contextmanager
-def no_leaks() -> Iterator[None]:
+def no_leaks() -> EffectScope[None]:
     """Fail on leaving if a block or a borrow that was made inside is still held."""
-    with event_log("live blocks") as log:
-        with arrays_from_onloan():
-            yield
-        leaks = still_held(log)
-    if leaks:
-        raise AssertionError(f"memory that is still held:{listing(map(block_of, leaks))}")
+
+    def check(log: object) -> None:
+        if leaks := still_held(log):
+            raise AssertionError(f"memory that is still held:{listing(map(block_of, leaks))}")
+
+    def start(exits: Exits) -> None:
+        log, *_ = _core.open_log(exits, "live blocks")
+        on_success(exits, lambda: check(log))
+        take_arrays(exits)
+
+    return EffectScope(start)
 
 
-@contextmanager
-def debug_allocator() -> Iterator[None]:
+def debug_allocator() -> EffectScope[None]:
     """Fail on leaving if memory on CPUPlace was used out of bounds, or after it was freed.
 
     Blocks get red zones, guard pages, poison and a quarantine. An error that is found while no
     such scope is open, or that runs a whole page past a guarded block, aborts the process.
     """
-    scope = _core.open_debug_scope()
-    try:
-        with arrays_from_onloan():
-            yield
-        _core.synchronize()
-    finally:
+
+    def check(reports: list[str]) -> None:
+        if lines := "".join(reports).splitlines():
+            raise AssertionError(f"memory errors:{listing(lines)}")
+
+    def start(exits: Exits) -> None:
+        reports: list[str] = []
         # Also in place of another exception, which the memory error may have caused.
-        if reports := _core.close_debug_scope(scope):
-            raise AssertionError(f"memory errors:{listing(reports.splitlines())}")
+        exits.append(lambda *_: check(reports))
+        _core.open_debug_scope(exits, reports)
+        on_success(exits, _core.synchronize)
+        take_arrays(exits)
+
+    return EffectScope(start)

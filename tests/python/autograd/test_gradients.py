@@ -255,7 +255,7 @@ def test_no_other_route_drops_a_gradient_silently():
         ol.ones(2) + [w[0], w[1]]  # noqa: RUF005
     with pytest.raises(TypeError, match="gradient"):
         w.astype("c16")
-    with pytest.raises(TypeError, match="filled"):
+    with pytest.raises(RuntimeError, match="gradient"):
         np.ma.masked_less([4.0, -1.0], 0) * w
     assert (np.ma.masked_less([4.0, -1.0], 0) * w.detach()).tolist() == [4, None]
     assert w.astype("i4").stop_gradient

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from copy_cases import DTYPES, assert_same_bits, converts, expected, random_source
+from copy_cases import DTYPES, assert_same_bits, converts, expected, make_fit, random_source
 from support import NUMPY_DTYPES, need
 
 import onloan as ol
@@ -25,11 +25,10 @@ def test_random_layouts_and_dtypes_go_straight_into_the_result(name, random):
         ):
             if name == "concat":
                 shape[axis] = int(random.integers(1, longest + 1))
-            values.append(random_source(random, list(shape), np.dtype(dtype)))
+            values.append(make_fit(random_source(random, list(shape), np.dtype(dtype)), target))
         reference = np.stack if name == "stack" else np.concatenate
         wanted = reference([expected(value, target) for value in values], axis)
-        fill = 0 if target.kind in "iu" else None
-        assert_same_bits(getattr(ol, name)(values, axis, dtype=target, fill=fill).numpy(), wanted)
+        assert_same_bits(getattr(ol, name)(values, axis, dtype=target).numpy(), wanted)
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def test_masked_arrays_are_refused_by_every_route(value):
     "value",
     [
         *(2.5, 3, True, 1j, np.float16(2), 2**63, [], [[], []], [1, 2.5], [2.5, 1], [1, True]),
-        *([[1.0, 2.0], (3.0, 4.0)], [[1], [2**63]], range(4), collections.deque([1, 2])),
+        *([[1.0, 2.0], (3.0, 4.0)], [[1], [2**62]], range(4), collections.deque([1, 2])),
         [np.ones(2, "f4"), np.zeros(2, "f4")],
     ],
     ids=repr,
@@ -195,7 +195,7 @@ def test_bad_python_values():
     for ragged in ([[1.0, 2.0], [3.0]], [1.0, [2.0]], [[1], 2], endless):
         with pytest.raises(ValueError, match=r"sequence|dimension"):
             to_variable(ragged)
-    for unfit in (None, "12", {"a": 1}, ["a"], [None], 2**70, np.datetime64("2020")):
+    for unfit in ("12", {"a": 1}, ["a"], np.datetime64("2020")):
         with pytest.raises(TypeError, match="not supported"):
             to_variable(unfit)
 
@@ -213,8 +213,9 @@ def test_a_dtype_takes_numbers_that_numpy_keeps_as_objects():
     assert to_variable(numbers, dtype="f8").tolist() == [[2.0**70, 0.5], [0.25, 3]]
     with pytest.raises(OverflowError):
         to_variable([1, 2**64], dtype="u8")
-    with pytest.raises(TypeError, match="not supported"):
-        to_variable([2**70, None], dtype="f8")
+    assert to_variable([2**70, None], dtype="f8", fill=0).tolist() == [2.0**70, 0]
+    with pytest.raises(OverflowError):
+        to_variable(2**70)
 
 
 def test_an_object_with_items_and_no_length_is_not_iterated():

@@ -98,13 +98,13 @@ BIG = 2**53 + 1
 # An input; then its values with no options, as uint8, and as int64 with fill=-1.
 INPUTS = {
     "floats out of range": (lambda: np.array([300.0, -5]), [300.0, -5], [255, 0], [300, -5]),
-    "ints out of range": (lambda: np.array([300, -5]), [300, -5], [44, 251], [300, -5]),
+    "ints out of range": (lambda: np.array([300, -5]), [300, -5], OVERFLOW, [300, -5]),
     "NumPy scalars": (lambda: list(np.array([300.0, -5])), [300.0, -5], [255, 0], [300, -5]),
-    "arrays of rank 0": (lambda: [np.array(300), np.array(-5.0)], [300.0, -5], [44, 0], [300, -5]),
+    "arrays of rank 0": (lambda: [np.array(300), np.array(-5.0)], [300.0, -5], OVERFLOW, [300, -5]),
     "a scalar and an int": (lambda: [np.float32(300), 2], [300.0, 2], [255, 2], [300, 2]),
     "Python ints": (lambda: [300, 1], [300, 1], OVERFLOW, [300, 1]),
     "Python floats": (lambda: [300.5, 1], [300.5, 1], OVERFLOW, [300, 1]),
-    "a large int and a float": (lambda: [BIG, 0.5], [float(BIG), 0.5], OVERFLOW, [BIG, 0]),
+    "a large int and a float": (lambda: [BIG, 0.5], (ValueError, "round"), OVERFLOW, [BIG, 0]),
     "an enumeration": (lambda: list(enum.IntEnum("E", "a b")), [1, 2], [1, 2], [1, 2]),
     "Decimals": (lambda: [Decimal(2), 1], (TypeError, "without a dtype"), [2, 1], [2, 1]),
     "NaN": (lambda: np.array([7, NAN]), [7, NAN], MISSING, [7, -1]),
@@ -127,7 +127,7 @@ INPUTS = {
     "a null and a large int": (
         lambda: arrow([BIG, None]),
         (ValueError, "round"),
-        MISSING,
+        OVERFLOW,
         [BIG, -1],
     ),
     "NA": (lambda: series([7, None], "Int64"), [7, NAN], MISSING, [7, -1]),
@@ -217,11 +217,12 @@ def test_a_fill_keeps_the_dtype_unless_it_is_a_float():
         with pytest.raises(ValueError, match="fill=300 doesn't fit int8"):
             to_variable(value, fill=300)
     assert to_variable(masked([1, BIG], [0, 1]), fill=0.5).tolist() == [1, 0.5]
-    with pytest.raises(ValueError, match="round 1 valid"):
+    with pytest.raises(ValueError, match="would round"):
         to_variable(masked([1, BIG], [1, 0]), fill=0.5)
     assert ol.stack(masked([BIG, 1], [0, 1]), fill=0).tolist() == [BIG, 0]
     plain = np.arange(2)
-    assert to_variable(plain, fill=0.5).data_ptr() == address(plain)
+    assert to_variable(plain, fill=5).data_ptr() == address(plain)
+    assert to_variable(plain, fill=0.5).dtype == "f8"  # as if something were missing
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,18 @@ import onloan as ol
 from onloan.data import Field, batches, collate
 
 
+def normalize(sample, field, dtype):
+    mean = np.asarray(0 if field.mean is None else field.mean, dtype)
+    return (sample.astype(dtype) - mean) / np.asarray(1 if field.std is None else field.std, dtype)
+
+
 def reference(samples, field):
     """The batch and its mask, one step at a time."""
     normalizes = field.mean is not None or field.std is not None
     dtype = field.dtype or np.dtype("f4" if normalizes else np.result_type(*samples))
-    samples = [np.asarray(sample).astype(dtype) for sample in samples]
-    if field.mean is not None:
-        samples = [sample - field.mean.astype(dtype) for sample in samples]
-    if field.std is not None:
-        samples = [sample / field.std.astype(dtype) for sample in samples]
+    if normalizes:
+        exact = np.can_cast(np.result_type(*samples), "f4") and dtype != "f8"
+        samples = [normalize(sample, field, "f4" if exact else "f8") for sample in samples]
     if field.axes is not None:
         samples = [sample.transpose(field.axes) for sample in samples]
     shape = [max(lengths) for lengths in zip(*(sample.shape for sample in samples), strict=True)]

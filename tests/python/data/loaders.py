@@ -42,9 +42,19 @@ def add_one(samples):
     return batch
 
 
-def in_parent(variable):
-    assert get_worker_info() is None
+def in_worker(variable):
+    assert get_worker_info() is not None
     return variable.numpy()
+
+
+def nested(samples):
+    """A loader of its own, and a chain of maps, inside a worker."""
+    inner = next(
+        iter(DataLoader(samples, len(samples), collate_fn=partial(collate, fields=FIELDS)))
+    )
+    (chained,) = map(dict, map(partial(collate, fields=FIELDS), [samples]))
+    assert inner["image"].tolist() == chained["image"].tolist()
+    return chained
 
 
 def check(loader, kind, shift=0, is_shared=True):
@@ -62,13 +72,12 @@ def check(loader, kind, shift=0, is_shared=True):
     assert sorted(numbers) == list(range(SIZE))
 
 
-def check_widening_on_arrival(load):
+def check_workers_do_all_the_work(load):
     images = list(np.random.default_rng(0).integers(0, 256, (6, 400, 300, 3), "u1")[:, :, ::-1])
     for order in "CK":
         field = Field(axes=(2, 0, 1), order=order, mean=[1, 2, 3], std=7)
-        before = ol.memory.stats(ol.SharedPlace()).copied
         found = list(load(images, collate_fn=partial(collate, fields=field, output="numpy")))
-        assert ol.memory.stats(ol.SharedPlace()).copied - before == 2 * found[0].nbytes
+        assert ol.memory.stats(ol.SharedPlace()).copied == 0
         wanted = collate(images[3:], field, output="numpy")
         np.testing.assert_array_equal(found[1], wanted, strict=True)
         assert found[1].strides == wanted.strides
@@ -89,16 +98,16 @@ def main(method):
         return
     check(load(Stream(), collate_fn=to_torch), torch.Tensor)
     check(load(Samples(), collate_fn=add_one), torch.Tensor, shift=1)
-    for output, kind in [("variable", ol.Variable), ("numpy", np.ndarray), (in_parent, np.ndarray)]:
+    check(load(Samples(), collate_fn=nested), ol.Variable)
+    for output, kind in [("variable", ol.Variable), ("numpy", np.ndarray)]:
         check(load(Samples(), collate_fn=partial(to_torch, output=output)), kind)
-    unpicklable = partial(to_torch, output=lambda variable: variable.numpy())
-    check(load(Samples(), collate_fn=unpicklable), np.ndarray, is_shared=False)
+    check(load(Samples(), collate_fn=partial(to_torch, output=in_worker)), np.ndarray, 0, False)
     on_cpu = partial(to_torch, output="variable", place=ol.CPUPlace())
     assert next(iter(load(Samples(), collate_fn=on_cpu)))["image"].place == ol.CPUPlace()
     check(DataLoader(Samples(), 3, collate_fn=to_torch), torch.Tensor, is_shared=False)
     loader = load(Batched(), batch_size=None, num_workers=1)
     assert [batch.tolist() for batch in loader] == [[0, 1, 2, 3], [4, 5, 6, 7]]
-    check_widening_on_arrival(load)
+    check_workers_do_all_the_work(load)
     ragged = load(Samples(), collate_fn=collate)
     with np.testing.assert_raises_regex(ValueError, r"\['ids'\], sample 1"):
         next(iter(ragged))

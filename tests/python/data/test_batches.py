@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import address, need, run_python
+from support import need, run_python
 
 import onloan as ol
 from onloan.data import Field, batches
@@ -69,18 +69,13 @@ def test_ranks_share_the_rows_as_distributed_sampler_does(size, world_size):
     assert sorted(np.ravel(shares, "F")[:size]) == list(range(size))
 
 
-def test_an_unshuffled_slice_is_a_view():
+def test_a_batch_is_new_and_contiguous():
     data = np.ones((6, 4, 3), "f4")
-    before = ol.memory.stats().copied
-    for field in None, Field("f4", pad=0, length=4):
-        assert [address(batch) for batch in batches(data, 4, field, output="numpy")] == [
-            address(data),
-            address(data[4:]),
-        ]
-    assert ol.memory.stats().copied == before
-    assert next(iter(batches(data, 4, Field(axes=(1, 0), order="K")))).is_borrowed
-    for field in Field(axes=(1, 0)), Field("f8"), Field(mean=0):
-        assert not next(iter(batches(data, 4, field))).is_borrowed
+    for field in None, Field("f4", pad=0, length=4), Field(axes=(1, 0)), Field("f8"):
+        for batch in batches(data, 2, field, rank=1, world_size=2):
+            assert batch.is_contiguous() and not batch.is_borrowed
+            batch /= 2
+    assert (data == 1).all()
     assert next(iter(batches(data, 4, place=ol.SharedPlace()))).place == ol.SharedPlace()
 
 

@@ -207,7 +207,7 @@ def holds_itself():
         ([{"a": 1}, {"a": 1, "b": 2}], None, KeyError, "sample 1: it has the key 'b'"),
         ([{"a": 1}, [1]], None, TypeError, "sample 1: it is a list"),
         ([[1], "a"], None, TypeError, "sample 1: it is a str"),
-        ([{"a": 1}, {"a": None}], None, TypeError, r"\['a'\], sample 1"),
+        ([{"a": 1}, {"a": None}], Field("i8"), ValueError, r"\['a'\], sample 1.*fill"),
         ([{"a": 1}, {"a": "one"}], None, TypeError, r"\['a'\], sample 1"),
         ([{"a": 1}, {"a": 300}], Field("u1"), OverflowError, r"\['a'\], sample 1"),
         ([{"a": "text"}], {"a": Field()}, TypeError, r"\['a'\], sample 0"),

@@ -47,13 +47,13 @@ def test_a_std_whose_reciprocal_float32_lacks(std):
     assert_batch(collate(samples, field), samples, field)
 
 
-def test_bfloat16_is_normalised_as_ml_dtypes_does(random):
+def test_bfloat16_is_rounded_once(random):
     bfloat16 = need("ml_dtypes").bfloat16
     samples = list(random.integers(0, 256, (4, 50, 3), "u1"))
     field = Field(bfloat16, mean=[123.675, 116.28, 103.53], std=58.4)
-    wanted = (np.stack(samples).astype(bfloat16) - field.mean.astype(bfloat16)) / bfloat16(58.4)
+    wanted = ((np.stack(samples) - field.mean) / 58.4).astype(bfloat16)
     distance = collate(samples, field).numpy().view("i2") - wanted.view("i2")
-    assert abs(distance).max() <= 2
+    assert abs(distance).max() <= 1 and np.count_nonzero(distance) < 3
 
 
 def test_order_k_is_torchs_channels_last():
@@ -108,15 +108,14 @@ def test_masks_need_a_fill():
     [
         (Field(mean=[1, 2]), ValueError, r"mean has shape \(2,\).*sample 0, of shape \(4, 3\)"),
         (Field(std=[1, 0, 1]), ValueError, "std must not be zero"),
-        (Field("f2", std=1e-9), ValueError, "std must not be zero"),
         (Field(mean=np.nan), ValueError, "must be finite"),
         (Field("i4", mean=1), TypeError, "need a float dtype, not int32"),
         (Field(mean=1j), TypeError, "imaginary"),
         (Field(axes=(0,)), ValueError, "1 axes don't match sample 0"),
         (Field(axes=(0, 0)), ValueError, "repeated"),
         (Field(axes=(0, 2)), ValueError, "out of bounds"),
-        (Field(pad=-1), ValueError, "pad must be a value that uint8 holds"),
-        (Field("i8", pad=0.5), ValueError, "pad must be a value that int64 holds"),
+        (Field(pad=-1), ValueError, "pad=-1 doesn't fit uint8"),
+        (Field("i8", pad=0.5), ValueError, "pad=0.5 doesn't fit int64"),
         (Field(pad=0, length=3), ValueError, "sample 0 has length 4"),
         (Field(length=5), ValueError, "give the field a `pad`"),
     ],
@@ -125,9 +124,8 @@ def test_a_field_that_does_not_suit_the_samples(field, error, words):
     data = np.ones((2, 4, 3), "u1")
     with pytest.raises(error, match=rf"field \['x'\].*{words}"):
         collate([{"x": sample} for sample in data], {"x": field})
-    if "pad must" not in words or field.dtype:
-        with pytest.raises(error, match=rf"field \['x'\].*{words}"):
-            batches({"x": data}, 2, {"x": field})
+    with pytest.raises(error, match=rf"field \['x'\].*{words}"):
+        batches({"x": data}, 2, {"x": field})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """collate in torch's DataLoader, and how many threads onloan takes where loaders run."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -41,3 +42,22 @@ with threadpoolctl.threadpool_limits(1):
 assert onloan.get_num_threads() == 3
 """
     run(sys.executable, "-c", code)
+
+
+def test_a_limit_on_another_library_does_not_fix_the_count():
+    need("threadpoolctl")
+    code = """
+import os, threadpoolctl, onloan
+before = onloan.get_num_threads()
+with threadpoolctl.threadpool_limits(1, user_api="blas"):
+    assert onloan.get_num_threads() == before
+if os.fork() == 0:  # the default still follows the process, here into a worker
+    import torch.utils.data
+    loader = torch.utils.data.DataLoader(
+        [0], num_workers=1, collate_fn=lambda _: onloan.get_num_threads()
+    )
+    os._exit(list(loader) != [1])
+assert os.wait()[1] == 0
+"""
+    need("torch")
+    run(sys.executable, "-c", code, env=os.environ | {"OMP_NUM_THREADS": ""})

@@ -192,14 +192,14 @@ def test_a_long_chain_through_torch_is_released_without_overflowing_the_stack(to
         (lambda torch, z: Forwarding(z.conj().imag), "resolve_neg"),
         (lambda torch, z: z.real.clone().requires_grad_(), "require gradient"),
         (lambda torch, z: torch.nn.Parameter(z), "require gradient"),
-        (lambda torch, z: z.to_sparse(), "layout"),
+        (lambda torch, z: z.to_sparse(), "to_dense"),
     ],
 )
 def test_torch_tensors_whose_memory_would_mislead_are_refused(torch, make, words):
     tensor = make(torch, torch.tensor([1 + 2j, 3 - 4j]))
     with pytest.raises(BufferError, match=words):
         ol.from_dlpack(tensor)
-    with pytest.raises((RuntimeError, TypeError)):
+    with pytest.raises((BufferError, RuntimeError, TypeError)):
         ol.to_variable(tensor)
 
 

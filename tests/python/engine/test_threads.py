@@ -32,7 +32,8 @@ source = ol.to_variable(np.arange(1 << 21))
 
 
 def run_with_a_source(code):
-    run_python(PRELUDE + textwrap.dedent(code))
+    # Importing Paddle, as other tests do, sets this.
+    run_python(PRELUDE + textwrap.dedent(code), env={"OMP_NUM_THREADS": ""})
 
 
 @pytest.fixture

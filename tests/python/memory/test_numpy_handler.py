@@ -192,12 +192,14 @@ def test_ctrl_c_never_leaves_the_scope_on():
     """)
 
 
-def test_a_scope_decorates_and_is_not_entered_twice():
+def test_a_scope_decorates_and_nests_in_itself():
     scope = memory.numpy_allocator()
     decorated = scope(uses_onloan)
     assert decorated() == decorated() == [True, False]
-    with scope, pytest.raises(RuntimeError, match="already open"), scope:
-        pass
+    with scope:
+        with scope:
+            pass
+        assert uses_onloan() == [True, False]
     assert uses_onloan() == [False, False]
 
 

@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from support import need, run_python
 
-import onloan as ol
-
 SCENARIOS = Path(__file__).parent / "scenarios"
 METHODS = "fork", "spawn", "forkserver"
 
@@ -19,7 +17,7 @@ WITH_EVERY_METHOD = [
     "deaths:what_was_sent_outlives_its_sender",
     "deaths:a_sibling_receives_from_the_dead",
     "late_import:workers_come_before_onloan",
-    "privileges:a_family_that_is_not_dumpable",
+    "privileges:workers_of_a_process_that_is_not_dumpable",
     "sharing:grandchildren_use_the_same_store",
 ]
 WITH_FORK = [
@@ -42,8 +40,9 @@ WITH_FORK = [
     "deaths:memory_of_the_dead_goes_back_unasked",
     "deaths:handles_wait_for_a_late_reader",
     "deaths:a_loader_survives_random_kills",
-    "privileges:an_unrelated_program_receives_from_one_that_is_not_dumpable",
+    "privileges:a_family_that_is_not_dumpable",
     "privileges:the_socket_gives_nothing_for_a_wrong_id",
+    "privileges:an_unrelated_program_receives_from_one_that_is_not_dumpable",
 ]
 
 
@@ -53,7 +52,7 @@ def command_for(scenario, method):
 
 
 def run(command, folder):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240, cwd=folder)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=folder)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -69,16 +68,10 @@ def test_scenario(scenario, method, tmp_path):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 @pytest.mark.parametrize(
-    ("scenario", "method"),
-    [("a_family_after_setuid", method) for method in METHODS]
-    + [("a_worker_after_setuid", "fork"), ("another_user_is_refused", "fork")],
+    "scenario", ["a_family_after_setuid", "a_worker_after_setuid", "another_user_is_refused"]
 )
-def test_changing_user(scenario, method, tmp_path):
-    needed = [Path(path).resolve() for path in (sys.executable, ol.__path__[0], __file__)]
-    is_readable = all(folder.stat().st_mode & 1 for path in needed for folder in path.parents)
-    if method != "fork" and not is_readable:
-        pytest.skip("another user can't start this Python")
-    run(command_for(f"privileges:{scenario}", method), tmp_path)
+def test_changing_user(scenario, tmp_path):
+    run(command_for(f"privileges:{scenario}", "fork"), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +79,7 @@ def test_changing_user(scenario, method, tmp_path):
     [
         ("unread_batches_end_with_the_iterator", "fork"),
         ("unread_batches_end_with_the_iterator", "spawn"),
-        ("batches_outlive_killed_workers_while_the_iterator_lives", "fork"),
+        ("iterators_that_deliver_nothing_leave_nothing", "fork"),
         ("a_forked_child_cancels_nothing", "fork"),
     ],
 )

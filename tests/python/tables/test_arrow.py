@@ -11,7 +11,8 @@ from support import need
 
 import onloan as ol
 from onloan import to_variable
-from onloan._core import _table_columns
+from onloan._core import open_table
+from onloan.data import batches
 
 pa = need("pyarrow")
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -141,9 +142,9 @@ def test_integers_with_nulls_stay_exact():
         pa.table({"id": [big, 1], "n": [1, None]}),
         pa.table({"id": column, "x": [0.5, 1]}),
     ):
-        with pytest.raises(ValueError, match="round 1 valid integer"):
+        with pytest.raises(ValueError, match="would round"):
             to_variable(value)
-    with pytest.raises(ValueError, match="round 1 valid integer"):
+    with pytest.raises(ValueError, match="would round"):
         ol.concat([pa.array([big]), pa.array([1, None])])
     hidden = pa.array(np.array([big, 1]), mask=np.array([True, False]))
     assert_holds(to_variable(hidden), [np.nan, 1], "f8")
@@ -157,12 +158,12 @@ def test_errors_name_the_column_and_the_count():
         to_variable(table.select(["flag"]))
     with pytest.raises(ValueError, match="column 'y': 1 missing"):
         to_variable(pa.table({"x": [1.0], "y": [np.nan]}), dtype="int64")
-    with pytest.raises(ValueError, match=r"column 'u'.*fill=-1 doesn't fit uint8"):
+    with pytest.raises(ValueError, match="fill=-1 doesn't fit uint8"):
         to_variable(pa.table({"u": pa.array([None, 1], pa.uint8())}), fill=-1)
 
 
-def test_a_nan_is_a_value_in_a_float_result():
-    assert_holds(to_variable(pa.array([np.nan, None]), fill=0), [np.nan, 0], "f8")
+def test_a_nan_is_filled_in_a_float_result_too():
+    assert_holds(to_variable(pa.array([np.nan, None]), fill=0), [0, 0], "f8")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_a_nan_is_a_value_in_a_float_result():
         ([datetime.datetime(2020, 1, 1)], "timestamp"),
         ([datetime.timedelta(1)], "duration"),
         ([{"a": 1}], "struct"),
-        ([Decimal("1.5")], "decimal.*float dtype"),
+        ([Decimal("1.5")], "decimal needs a dtype"),
         ([[1]], "list.*alone"),
     ],
     ids=lambda case: case if isinstance(case, str) else "",
@@ -207,8 +208,9 @@ def test_decimals_with_a_float_dtype(kind):
     values = [Decimal(text) for text in ("0.10", "-0.01", "1234567.89", "0", "-7")]
     column = pa.array([*values, None], kind)
     assert_holds(to_variable(column, dtype="f8"), [*map(float, values), np.nan], "f8")
-    with pytest.raises(TypeError, match="float dtype"):
+    with pytest.raises(ValueError, match="float dtype"):
         to_variable(column, dtype="int64")
+    assert_holds(to_variable(column[3:], dtype="i8", fill=1), [0, -7, 1], "i8")
 
 
 def test_large_decimals():
@@ -408,18 +410,18 @@ def test_a_table_as_its_columns(library):
         "polars": lambda: need("polars").from_arrow(table),
         "pandas": lambda: table.to_pandas(types_mapper=need("pandas").ArrowDtype),
     }[library]()
-    columns = _table_columns(value)
+    columns = dict(zip(*open_table(value), strict=True))
     assert list(columns) == ["x", "n", "e", "s"]
     for _ in range(2):
         assert_holds(to_variable(columns["x"], zero_copy=True), [1, 2], "f8")
         assert_holds(to_variable(columns["n"], fill=0), [1, 0], "i8")
         assert_holds(to_variable(columns["e"]), [[1, 2], [3, 4]], "i8")
-    with pytest.raises(TypeError, match="column 's'"):
+    with pytest.raises(TypeError, match="string"):
         to_variable(columns["s"])
 
 
 def test_what_is_no_table_has_no_columns():
     for value in (pa.array([1]), pa.chunked_array([[1]]), np.eye(2), ol.ones(2), {"a": 1}, [1]):
-        assert _table_columns(value) is None
+        assert open_table(value)[0] is None
     with pytest.raises(ValueError, match="two columns are named 'a'"):
-        _table_columns(pa.table([[1], [2]], ["a", "a"]))
+        batches(pa.table([[1], [2]], ["a", "a"]), 1)

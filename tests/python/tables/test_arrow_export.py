@@ -63,8 +63,9 @@ def test_the_consumer_may_ask_for_another_type():
     assert pa.array(ol.ones(2, "i1"), pa.int32()) == pa.array([1, 1], pa.int32())
     pairs = pa.list_(pa.float64(), 2)
     assert pa.array(ol.ones((1, 2)), pairs) == pa.array([[1, 1]], pairs)
-    with pytest.raises(TypeError, match="astype"):
-        pa.array(ol.ones(2), pa.int8())
+    assert pa.array(ol.ones(2), pa.int8()) == pa.array([1, 1], pa.int8())
+    with pytest.raises(ValueError, match="truncated"):
+        pa.array(ol.full(2, 0.5), pa.int8())
 
 
 def test_what_arrow_cannot_hold_is_refused():

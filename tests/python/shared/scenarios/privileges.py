@@ -52,6 +52,27 @@ def a_family_that_is_not_dumpable():
     exchange_in_the_family()
 
 
+def send_and_wait(connection):
+    connection.send(variable := shared(4 * MIB, 7))
+    connection.recv()
+    assert holds_only(variable, 8)
+    connection.send(shared(100, 9))
+
+
+def workers_of_a_process_that_is_not_dumpable():
+    """A spawned one can't reach its parent's store, and shares its own."""
+    stop_being_dumpable()
+    ours, theirs = mp.Pipe()
+    worker = start(send_and_wait, theirs)
+    received = ours.recv()
+    assert holds_only(received, 7)
+    received += 1
+    ours.send("look")
+    finish(worker)
+    assert holds_only(received, 8) and holds_only(ours.recv(), 9)
+    both_sides_see_the_same_bytes()
+
+
 def a_family_after_setuid():
     for module in "pool", "popen_fork", "synchronize":  # while the library is surely readable
         importlib.import_module(f"multiprocessing.{module}")

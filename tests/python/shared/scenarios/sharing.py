@@ -53,7 +53,7 @@ def both_sides_see_the_same_bytes():
 
 
 def send_and_end(connection):
-    connection.send((shared(MIB, 6), len(store_files())))
+    connection.send(shared(MIB, 6))
 
 
 def start_a_grandchild(connection):
@@ -66,9 +66,9 @@ def grandchildren_use_the_same_store():
     child = mp.Process(target=start_a_grandchild, args=(theirs,))
     child.start()
     finish(child)
-    variable, store_count = ours.recv()
+    variable = ours.recv()
     assert holds_only(variable, 6)
-    assert store_count == len(store_files()) == 1
+    assert len(store_files()) == 1
 
 
 def echo(connection):

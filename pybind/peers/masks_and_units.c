@@ -1,23 +1,11 @@
-#include "pybind/support/protocols.h"
+#include "pybind/peers/masks_and_units.h"
 
-#include "pybind/support/cpython_compat.h"
-
-static PyObject *mask_name, *filled_name, *unit_names[2];
-
-int ol_py_intern_protocol_names(void) {
-  mask_name = PyUnicode_InternFromString("mask");
-  filled_name = PyUnicode_InternFromString("filled");
-  unit_names[0] = PyUnicode_InternFromString("unit");
-  unit_names[1] = PyUnicode_InternFromString("units");
-  return PyErr_Occurred() ? -1 : 0;
-}
+#include "pybind/peers/types.h"
 
 // NumPy's and astropy's masked arrays are unrelated types with the same two members.
 int ol_py_find_mask(PyObject *value, PyArrayObject **mask) {
-  if (!PyArray_Check(value) || !ol_py_type_defines(Py_TYPE(value), mask_name) ||
-      !ol_py_type_defines(Py_TYPE(value), filled_name))
-    return 0;
-  PyObject *given = PyObject_GetAttr(value, mask_name);
+  if (!PyArray_Check(value) || !ol_py_has(value, OL_PY_HAS_MASK)) return 0;
+  PyObject *given = PyObject_GetAttr(value, ol_py_names.mask);
   PyArrayObject *array =
       given ? (PyArrayObject *)PyArray_FROM_OF(given, NPY_ARRAY_ENSUREARRAY) : NULL;
   Py_XDECREF(given);
@@ -57,24 +45,15 @@ static int refuse_if_physical(PyObject *value, PyObject *unit) {
   return is_pure ? 0 : -1;
 }
 
-// Some subclasses of ndarray keep the unit in the instance.
-static bool has_member(PyObject *value, PyObject *name) {
-  if (ol_py_type_defines(Py_TYPE(value), name)) return true;
-  if (!Py_TYPE(value)->tp_dictoffset || !PyArray_Check(value)) return false;
-  PyObject *members = PyObject_GenericGetDict(value, NULL);
-  const int found = members ? PyDict_Contains(members, name) : -1;
-  Py_XDECREF(members);
-  if (found < 0) PyErr_Clear();
-  return found != 0;
-}
-
 int ol_py_refuse_unit(PyObject *value) {
-  for (size_t i = 0; i < OL_COUNT_OF(unit_names); i++) {
-    if (!has_member(value, unit_names[i])) continue;
+  // Some subclasses of ndarray keep the unit in the instance.
+  if (!ol_py_has(value, OL_PY_HAS_UNIT | (PyArray_Check(value) ? OL_PY_MAY_HAVE_MORE : 0)))
+    return 0;
+  PyObject *const names[] = {ol_py_names.unit, ol_py_names.units};
+  for (size_t i = 0; i < OL_COUNT_OF(names); i++) {
     // Not `__getattr__`, which may answer with a column or a field of that name.
-    PyObject *unit = PyObject_GenericGetAttr(value, unit_names[i]);
-    if (!unit && !PyErr_ExceptionMatches(PyExc_AttributeError)) return -1;
-    if (!unit) PyErr_Clear();
+    PyObject *unit = PyObject_GenericGetAttr(value, names[i]);
+    if (!unit && ol_py_forgive(PyExc_AttributeError) < 0) return -1;
     const int result = unit ? refuse_if_physical(value, unit) : 0;
     Py_XDECREF(unit);
     if (result < 0) return -1;

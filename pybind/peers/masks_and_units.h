@@ -15,6 +15,3 @@ int ol_py_refuse_unit(PyObject *value);
 
 // Raises TypeError if the elements of `value` alone would misrepresent it.
 int ol_py_refuse_mask_or_unit(PyObject *value);
-
-// Sets the names up, before any other call.
-int ol_py_intern_protocol_names(void);

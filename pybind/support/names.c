@@ -1,0 +1,10 @@
+#include "pybind/support/names.h"
+
+struct ol_py_names ol_py_names;
+
+static int setup(PyObject *Py_UNUSED(module)) {
+#define INTERN(name) (ol_py_names.name = PyUnicode_InternFromString(#name)) &&
+  return OL_PY_EACH_NAME(INTERN) true ? 0 : -1;
+}
+
+const ol_py_part ol_py_names_part = {.setup = setup};
