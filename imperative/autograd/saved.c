@@ -82,8 +82,8 @@ static ol_status find_or_copy(const ol_tensor *value, uint64_t origin, bool is_s
   return ol_snapshot(value, reason, copy);
 }
 
-// Under the lock.
 static void list_copy(ol_saved *saved, uint64_t origin) {
+  OL_ASSERT_LOCKED(&ol_graph_lock);
   saved->origin = origin;
   link_saved(saved, copies_of(origin));
 }
@@ -112,15 +112,15 @@ static ol_status protect_one(ol_allocation *allocation, const ol_tensor *value) 
 
 // The bytes that the saved values reach together, relative to the allocation's start. Returns
 // whether copying those is cheaper than copying each value. Under the lock.
-static bool span_is_cheaper(const ol_allocation *allocation, ol_extent *span) {
-  *span = (ol_extent){INT64_MAX, 0};
+static bool span_is_cheaper(const ol_allocation *allocation, ol_reach *span) {
+  *span = (ol_reach){INT64_MAX, 0};
   uint64_t separately = 0;
   for (const ol_saved *saved = allocation->saved_values; saved; saved = saved->next) {
-    const ol_extent extent = ol_extent_of(saved->tensor);
+    const ol_reach reach = ol_reach_of(saved->tensor);
     const int64_t start = saved->tensor->data - (char *)allocation->block.data;
     *span =
-        (ol_extent){OL_MIN(span->low, start + extent.low), OL_MAX(span->high, start + extent.high)};
-    separately += (uint64_t)OL_MIN(extent.high - extent.low, ol_nbytes(saved->tensor));
+        (ol_reach){OL_MIN(span->low, start + reach.low), OL_MAX(span->high, start + reach.high)};
+    separately += (uint64_t)OL_MIN(reach.high - reach.low, ol_nbytes(saved->tensor));
   }
   const bool cheaper = span->high > span->low && (uint64_t)(span->high - span->low) < separately;
   span->low -= span->low % OL_MAX_ITEM_SIZE; // keeps every dtype aligned
@@ -132,9 +132,9 @@ static ol_status move_all(const ol_tensor *bytes, const ol_tensor *copy, uint64_
   for (ol_saved *saved = bytes->allocation->saved_values, *next = NULL; saved; saved = next) {
     next = saved->next;
     ol_strided elements = ol_elements(saved->tensor);
-    const ol_extent extent = ol_extent_of(saved->tensor);
+    const ol_reach reach = ol_reach_of(saved->tensor);
     const int64_t start = elements.data - bytes->data;
-    if (start + extent.low < 0 || start + extent.high > bytes->size) continue;
+    if (start + reach.low < 0 || start + reach.high > bytes->size) continue;
     elements.data = copy->data + start;
     ol_tensor *moved = ol_tensor_describe(ol_allocation_retain(copy->allocation), &elements, true);
     if (!moved) return OL_ERROR_MEMORY;
@@ -144,7 +144,7 @@ static ol_status move_all(const ol_tensor *bytes, const ol_tensor *copy, uint64_
 }
 
 // One copy for all, so that a weight that was saved at each of many steps is copied once.
-static ol_status protect_span(ol_allocation *allocation, ol_extent span) {
+static ol_status protect_span(ol_allocation *allocation, ol_reach span) {
   const int64_t length = span.high - span.low;
   const ol_layout layout = {OL_UINT8, 1, &length, .offset = (size_t)span.low};
   ol_tensor *bytes = NULL, *copy = NULL;
@@ -170,7 +170,7 @@ static ol_tensor *retain_newest(const ol_allocation *allocation) {
 }
 
 static ol_status protect(ol_allocation *allocation) {
-  ol_extent span;
+  ol_reach span;
   pthread_mutex_lock(&ol_graph_lock);
   const bool together = span_is_cheaper(allocation, &span);
   pthread_mutex_unlock(&ol_graph_lock);

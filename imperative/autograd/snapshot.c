@@ -7,9 +7,9 @@
 #include <string.h>
 
 // The bytes that `value` reaches, as one run of its dtype.
-static ol_status view_extent(const ol_tensor *value, ol_extent extent, ol_tensor **run) {
-  const int64_t itemsize = ol_itemsize(value), length = (extent.high - extent.low) / itemsize;
-  return ol_tensor_restride(value, extent.low, 1, &length, &itemsize, run);
+static ol_status view_reach(const ol_tensor *value, ol_reach reach, ol_tensor **run) {
+  const int64_t itemsize = ol_itemsize(value), length = (reach.high - reach.low) / itemsize;
+  return ol_tensor_restride(value, reach.low, 1, &length, &itemsize, run);
 }
 
 // `value` without the axes along which it only repeats.
@@ -21,18 +21,18 @@ static ol_status view_distinct(const ol_tensor *value, ol_tensor **distinct) {
 }
 
 ol_status ol_snapshot(const ol_tensor *value, const char *reason, ol_tensor **result) {
-  const ol_extent extent = ol_extent_of(value);
+  const ol_reach reach = ol_reach_of(value);
   ol_tensor *source = NULL, *copy = NULL;
   OL_TRY(view_distinct(value, &source));
-  const bool dense = value->size && extent.high - extent.low <= ol_nbytes(source);
+  const bool dense = value->size && reach.high - reach.low <= ol_nbytes(source);
   if (dense) {
     ol_tensor_decref(source);
-    OL_TRY(view_extent(value, extent, &source));
+    OL_TRY(view_reach(value, reach, &source));
   }
   ol_status status = ol_tensor_convert_unasked(source, OL_DTYPE_ANY, ol_cpu_place(), reason, &copy);
   ol_tensor_decref(source);
   OL_TRY(status);
-  status = dense ? ol_tensor_restride(copy, -extent.low, value->ndim, value->shape,
+  status = dense ? ol_tensor_restride(copy, -reach.low, value->ndim, value->shape,
                                       ol_strides(value), result)
                  : ol_tensor_broadcast(copy, value->ndim, value->shape, result);
   ol_tensor_decref(copy);

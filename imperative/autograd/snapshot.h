@@ -3,10 +3,10 @@
 
 #include "imperative/tensor/tensor.h"
 
-static inline ol_extent ol_extent_of(const ol_tensor *value) {
-  ol_extent extent;
-  ol_measure_extent(ol_itemsize(value), value->ndim, value->shape, ol_strides(value), &extent);
-  return extent;
+static inline ol_reach ol_reach_of(const ol_tensor *value) {
+  ol_reach reach;
+  ol_measure_reach(ol_itemsize(value), value->ndim, value->shape, ol_strides(value), &reach);
+  return reach;
 }
 
 // Copies the fewest bytes that hold the values. A layout without gaps is kept as it is, so a

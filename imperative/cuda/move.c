@@ -127,8 +127,8 @@ bool ol_can_fill(const ol_strided *destination, const void *item) {
          (itemsize <= 4 || memcmp(item, (const char *)item + 4, itemsize - 4) == 0);
 }
 
-ol_status ol_fill(const ol_stream_context *context, const ol_strided *destination,
-                  const void *item) {
+ol_status ol_device_fill(const ol_stream_context *context, const ol_strided *destination,
+                         const void *item) {
   const size_t unit = OL_MIN(ol_dtypes[destination->dtype].size, 4);
   ol_byte_run run = {0};
   ol_find_byte_run(destination, destination, &run);

@@ -30,5 +30,5 @@ OL_CHECKED ol_status ol_move_normalized(const ol_stream_context *context,
 
 // Whether the driver can fill the destination with the host's `item`, which has its dtype.
 bool ol_can_fill(const ol_strided *destination, const void *item);
-OL_CHECKED ol_status ol_fill(const ol_stream_context *context, const ol_strided *destination,
-                             const void *item);
+OL_CHECKED ol_status ol_device_fill(const ol_stream_context *context, const ol_strided *destination,
+                                    const void *item);

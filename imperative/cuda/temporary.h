@@ -1,7 +1,7 @@
 // Memory that lasts for one transfer. It comes from beneath the place's limit and statistics.
 #pragma once
 
-#include "memory/cuda/quarantine.h"
+#include "memory/cuda/delayed_free.h"
 
 #include <onloan/facade.h>
 

@@ -114,7 +114,7 @@ static bool try_to_fill(side to, const ol_strided *element, ol_status *status) {
   ol_stream_context *context = NULL;
   *status = ol_stream_context_take(to.place.device, &context);
   if (*status == OL_OK)
-    *status = ol_stream_context_finish(context, ol_fill(context, to.elements, item));
+    *status = ol_stream_context_finish(context, ol_device_fill(context, to.elements, item));
   return true;
 }
 

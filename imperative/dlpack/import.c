@@ -59,17 +59,17 @@ ol_status ol_dlpack_read_layout(const DLTensor *tensor, int64_t *strides, ol_str
     return ol_fail(OL_ERROR_BUFFER,
                    "the DLPack tensor is malformed: it has elements and NULL data");
   const int64_t itemsize = ol_dtypes[dtype].size;
-  ol_extent extent;
+  ol_reach reach;
   uintptr_t first = 0, end = 0;
   if (!read_strides(tensor, itemsize, size, strides) ||
-      !ol_measure_extent(itemsize, tensor->ndim, tensor->shape, strides, &extent) ||
+      !ol_measure_reach(itemsize, tensor->ndim, tensor->shape, strides, &reach) ||
       tensor->byte_offset > PTRDIFF_MAX ||
       __builtin_add_overflow((uintptr_t)tensor->data, tensor->byte_offset, &first) ||
-      __builtin_add_overflow(first, extent.high, &end) || (size && first <= (uintptr_t)-extent.low))
+      __builtin_add_overflow(first, reach.high, &end) || (size && first <= (uintptr_t)-reach.low))
     return refuse_layout(tensor);
   if (!tensor->data) first = 0;
   *elements = (ol_strided){(char *)first, dtype, false, tensor->ndim, tensor->shape, strides};
-  *block = (ol_block){(void *)(first + (uintptr_t)extent.low), (size_t)(extent.high - extent.low)};
+  *block = (ol_block){(void *)(first + (uintptr_t)reach.low), (size_t)(reach.high - reach.low)};
   return OL_OK;
 }
 

@@ -128,7 +128,7 @@ static void set_repeat(pattern *plan, int64_t periods) {
   ol_list_offsets(plan->blocks.columns.axes, OL_FROM, plan->length, plan->offsets);
 }
 
-// Vectors load the bytes between the wanted ones too, but none outside the source's extent.
+// Vectors load the bytes between the wanted ones too, but none outside the source's reach.
 static void limit_loads(pattern *plan, const ol_copy_plan *copy, int vector_bytes) {
   int64_t first = 0, last = 0;
   for (const ol_shuffle_mask *mask = plan->masks; mask < plan->masks + plan->shuffle.mask_count;

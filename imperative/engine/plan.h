@@ -11,7 +11,7 @@ enum { OL_TO, OL_FROM }; // the iterator's operands
 typedef struct ol_copy_plan {
   ol_delivery delivery;
   int64_t work;
-  uintptr_t source_begin, source_end; // the extent
+  uintptr_t source_begin, source_end; // the reach
   bool is_large; // the source may well lie beyond the caches, so it is worth prefetching
   ol_iterator iterator;
 } ol_copy_plan;

@@ -6,9 +6,9 @@
 
 // Compares the ranges that the two reach, so layouts that only interleave count as overlapping.
 static inline bool ol_may_overlap(const ol_strided *a, const ol_strided *b) {
-  ol_extent first, second;
-  ol_measure_extent(ol_dtypes[a->dtype].size, a->ndim, a->shape, a->strides, &first);
-  ol_measure_extent(ol_dtypes[b->dtype].size, b->ndim, b->shape, b->strides, &second);
+  ol_reach first, second;
+  ol_measure_reach(ol_dtypes[a->dtype].size, a->ndim, a->shape, a->strides, &first);
+  ol_measure_reach(ol_dtypes[b->dtype].size, b->ndim, b->shape, b->strides, &second);
   const int64_t distance = (int64_t)((uintptr_t)b->data - (uintptr_t)a->data);
   return first.high && second.high && distance < first.high - second.low &&
          distance > first.low - second.high;

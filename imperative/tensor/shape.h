@@ -15,9 +15,9 @@ typedef struct ol_strided {
 } ol_strided;
 
 // The bytes that a layout reaches, relative to its element at index 0.
-typedef struct ol_extent {
+typedef struct ol_reach {
   int64_t low, high; // both 0 if there are no elements; `high` is exclusive
-} ol_extent;
+} ol_reach;
 
 // A shape as Python prints it, for messages: `ol_shape_text(ndim, shape).text`.
 typedef struct ol_shape_string {
@@ -29,23 +29,23 @@ ol_shape_string ol_shape_text(int ndim, const int64_t *shape);
 OL_CHECKED ol_status ol_shape_check(ol_dtype dtype, int ndim, const int64_t *shape, int64_t *size);
 
 // Returns false on overflow.
-static inline bool ol_measure_extent(int64_t itemsize, int ndim, const int64_t *shape,
-                                     const int64_t *strides, ol_extent *extent) {
+static inline bool ol_measure_reach(int64_t itemsize, int ndim, const int64_t *shape,
+                                    const int64_t *strides, ol_reach *reach) {
   int64_t low = 0, high = itemsize, span = 0;
   bool overflow = false;
   for (int axis = 0; axis < ndim; axis++) {
     if (shape[axis] == 0) {
-      *extent = (ol_extent){0, 0};
+      *reach = (ol_reach){0, 0};
       return true;
     }
-    int64_t reach = 0;
-    overflow |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach);
-    if (reach < 0)
-      overflow |= __builtin_add_overflow(low, reach, &low);
+    int64_t step = 0;
+    overflow |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &step);
+    if (step < 0)
+      overflow |= __builtin_add_overflow(low, step, &low);
     else
-      overflow |= __builtin_add_overflow(high, reach, &high);
+      overflow |= __builtin_add_overflow(high, step, &high);
   }
-  *extent = (ol_extent){low, high};
+  *reach = (ol_reach){low, high};
   return !overflow && !__builtin_sub_overflow(high, low, &span);
 }
 

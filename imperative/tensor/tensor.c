@@ -45,14 +45,14 @@ ol_status ol_tensor_create_zeros(ol_place place, ol_dtype dtype, int ndim, const
 
 static ol_status check_elements(const ol_strided *elements, size_t offset, size_t capacity) {
   const ol_dtype_info *info = &ol_dtypes[elements->dtype];
-  ol_extent extent;
-  if (!ol_measure_extent(info->size, elements->ndim, elements->shape, elements->strides, &extent) ||
-      (uint64_t)-extent.low > offset || (uint64_t)extent.high > capacity - offset)
+  ol_reach reach;
+  if (!ol_measure_reach(info->size, elements->ndim, elements->shape, elements->strides, &reach) ||
+      (uint64_t)-reach.low > offset || (uint64_t)reach.high > capacity - offset)
     return ol_fail(OL_ERROR_VALUE,
                    "shape %s with strides %s at offset %zu reaches outside the %zu bytes allocated",
                    ol_shape_text(elements->ndim, elements->shape).text,
                    ol_shape_text(elements->ndim, elements->strides).text, offset, capacity);
-  if (extent.high == 0) return OL_OK;
+  if (reach.high == 0) return OL_OK;
   if (!ol_is_aligned(elements->data, elements->dtype))
     return ol_fail(OL_ERROR_VALUE, "address %p lacks the %d-byte alignment of %s",
                    (void *)elements->data, info->alignment, info->name);

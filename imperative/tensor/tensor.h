@@ -70,7 +70,7 @@ static inline ol_tensor *ol_tensor_adopt(ol_allocation *allocation, void *data, 
 // Corrects the strides that are never stepped along, then sets `needs_copy` if it holds.
 void ol_tensor_classify_layout(ol_tensor *tensor, bool swapped);
 
-// As ol_tensor_adopt, for elements whose size and extent are known to be sound.
+// As ol_tensor_adopt, for elements whose size and reach are known to be sound.
 OL_INLINE ol_tensor *ol_tensor_describe(ol_allocation *allocation, const ol_strided *elements,
                                         bool readonly) {
   const int ndim = elements->ndim;

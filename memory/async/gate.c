@@ -1,12 +1,5 @@
 #include "memory/async/gate.h"
 
-ol_status (*ol_protect_saved_values)(ol_allocation *allocation);
-
-ol_status ol_gate_protect(ol_allocation *allocation, ol_access_mode mode) {
-  if (mode == OL_READ || !ol_allocation_has(allocation, OL_ALLOCATION_WATCHED)) return OL_OK;
-  return ol_protect_saved_values(allocation);
-}
-
 ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mode mode) {
   OL_TRY(ol_allocation_wait(allocation, mode));
   return ol_gate_protect(allocation, mode);
@@ -61,6 +54,7 @@ ol_status ol_gate_acquire_for_streams(ol_allocation *allocation, ol_access_mode 
 }
 
 void ol_access_release(const ol_access *access) {
+  assert(access->allocation->counts >= share_of(access->mode));
   if (access->mode == OL_READ) access->allocation->readers--;
   ol_allocation_decref(access->allocation, share_of(access->mode));
 }

@@ -4,20 +4,6 @@
 #include "memory/async/work.h"
 #include "memory/core/allocation.h"
 
-// Set by the gradient code: copies the values saved from a watched allocation, and clears its flag.
-extern ol_status (*ol_protect_saved_values)(ol_allocation *allocation);
-
-// For public calls. A mode that is none of the four would slip past the check for read-only memory.
-static inline OL_CHECKED ol_status ol_gate_check(const ol_allocation *allocation,
-                                                 ol_access_mode mode) {
-  if (OL_UNLIKELY(!allocation)) return ol_fail(OL_ERROR_VALUE, "there is no allocation, only NULL");
-  if (OL_LIKELY((unsigned)mode <= OL_READ_UNTRUSTED)) return OL_OK;
-  return ol_fail(OL_ERROR_VALUE, "%d is not an access mode", (int)mode);
-}
-
-// Runs that hook if a use in `mode` could change a saved value.
-OL_CHECKED ol_status ol_gate_protect(ol_allocation *allocation, ol_access_mode mode);
-
 OL_CHECKED ol_status ol_gate_pass_slowly(ol_allocation *allocation, ol_access_mode mode);
 
 // For a use that ends before the onloan call that makes it returns, and so needs no count.

@@ -55,6 +55,8 @@ static void run_job(ol_work *work) {
 }
 
 static void end_turn(void) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
+  assert(queue.unfinished && queue.bytes >= queue.running_bytes);
   queue.running = false;
   queue.unfinished--;
   queue.bytes -= queue.running_bytes;
@@ -124,6 +126,7 @@ ol_status ol_queue_await_backlog(void) {
 }
 
 ol_status ol_queue_expect_job(size_t bytes) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
   const int error = ol_background_start(&thread);
   if (error) return ol_fail(OL_ERROR_RUNTIME, "can't start a thread: %s", strerror(error));
   if (!queue.has_exit_handler) queue.has_exit_handler = atexit(finish_at_exit) == 0;
@@ -133,6 +136,8 @@ ol_status ol_queue_expect_job(size_t bytes) {
 }
 
 void ol_queue_push(ol_work *work) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
+  assert(work->job.run && !work->link);
   work->next = NULL;
   *(queue.last ? &queue.last->next : &queue.first) = work;
   queue.last = work;

@@ -1,6 +1,12 @@
+// Orders pending work by the bytes that it claims.
+//
+// Take a queued copy from A to B, and then one from B to C. The first claims A to read and B to
+// write, finds nothing in its way, and goes to the queue. The second's read of B overlaps that
+// write, so it joins the first's dependents. When the first ends, its claims leave the two interval
+// trees, and each dependent looks again: it waits on another blocker, or goes to the queue. Had the
+// first failed, B would carry its message, and the second would fail with that and mark C in turn.
 #include "memory/async/work.h"
 
-#include "memory/async/gate.h"
 #include "memory/async/queue.h"
 #include "memory/core/borrow.h"
 #include "memory/os/fork.h"
@@ -10,6 +16,7 @@
 pthread_mutex_t ol_work_lock = PTHREAD_MUTEX_INITIALIZER;
 uint64_t ol_next_sequence;
 _Atomic size_t ol_all_claims, ol_borrowed_claims;
+ol_status (*ol_protect_saved_values)(ol_allocation *allocation);
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static ol_work *oldest, *newest;
@@ -48,6 +55,8 @@ static ol_work *find_blocker(const ol_interval *bytes, ol_access_mode mode, ol_w
 
 // Makes `work` wait for earlier work that it conflicts with, or lets it start.
 static void schedule(ol_work *work) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
+  assert(!work->finished);
   ol_work *blocker = NULL;
   for (size_t i = 0; i < work->count; i++)
     blocker = find_blocker(&work->claims[i].bytes, work->claims[i].mode, blocker);
@@ -64,6 +73,7 @@ static void schedule(ol_work *work) {
 }
 
 static void count_claim(ol_allocation *allocation, int change) {
+  assert(change > 0 || (allocation->claims && ol_all_claims));
   if (is_borrowed(allocation)) ol_borrowed_claims += (size_t)change;
   ol_all_claims += (size_t)change;
   allocation->claims += (uint32_t)change; // last, since it may be all that keeps the handle alive
@@ -72,6 +82,7 @@ static void count_claim(ol_allocation *allocation, int change) {
 static size_t size_of_work(size_t count) { return sizeof(ol_work) + count * sizeof(ol_held_claim); }
 
 static void link_work(ol_work *work, const ol_claim *claims) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
   work->sequence = ol_next_sequence++;
   for (size_t i = 0; i < work->count; i++) {
     const ol_claim claim = claims[i];
@@ -202,6 +213,7 @@ static bool fail_in_turn(ol_work *work, const char *failure) {
 
 // Work that is finished before its turn leaves the list that it waits on.
 static void leave_blocker(ol_work *work) {
+  assert(*work->link == work);
   *work->link = work->next;
   if (work->next) work->next->link = work->link;
 }
@@ -226,6 +238,7 @@ static void unblock_dependents(ol_work *work) {
 // front of `claims`, and returns their number: destroying them may run foreign code, so it waits
 // for the unlock.
 static size_t end_claims(ol_work *work) {
+  OL_ASSERT_LOCKED(&ol_work_lock);
   for (size_t i = 0; i < work->count; i++)
     ol_intervals_remove(index_for(work->claims[i].mode), &work->claims[i].bytes);
   size_t unreferenced = 0;

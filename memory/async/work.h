@@ -52,6 +52,23 @@ static inline bool ol_work_may_touch(const ol_allocation *allocation) {
          ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
 }
 
+// Set by the gradient code: copies the values saved from a watched allocation, and clears its flag.
+extern ol_status (*ol_protect_saved_values)(ol_allocation *allocation);
+
+// For public calls. A mode that is none of the four would slip past the check for read-only memory.
+static inline OL_CHECKED ol_status ol_gate_check(const ol_allocation *allocation,
+                                                 ol_access_mode mode) {
+  if (OL_UNLIKELY(!allocation)) return ol_fail(OL_ERROR_VALUE, "there is no allocation, only NULL");
+  if (OL_LIKELY((unsigned)mode <= OL_READ_UNTRUSTED)) return OL_OK;
+  return ol_fail(OL_ERROR_VALUE, "%d is not an access mode", (int)mode);
+}
+
+// Runs that hook if a use in `mode` could change a saved value.
+static inline OL_CHECKED ol_status ol_gate_protect(ol_allocation *allocation, ol_access_mode mode) {
+  if (mode == OL_READ || !ol_allocation_has(allocation, OL_ALLOCATION_WATCHED)) return OL_OK;
+  return ol_protect_saved_values(allocation);
+}
+
 // Refuses an array of claims, of any kind, that can't be read.
 static inline ol_status ol_claims_check(const void *claims, size_t count) {
   if ((claims || !count) && count <= INT32_MAX) return OL_OK;

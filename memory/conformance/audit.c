@@ -58,8 +58,8 @@ void ol_trial_open(ol_trial *trial) {
   trial->beneath.ops = &ops;
   const ol_guard_options options = {
       .quarantine_size = 1 << 20, .report = note_misuse, .context = trial};
-  if (ol_guard_create(ol_system_allocator(), &options, &trial->guard) != OL_OK ||
-      ol_faults_create(trial->guard, &trial->faults) != OL_OK ||
+  if (ol_guard_create(ol_system_allocator(), &options, &trial->debug) != OL_OK ||
+      ol_faults_create(trial->debug, &trial->faults) != OL_OK ||
       ol_statistics_create(trial->faults, &trial->statistics) != OL_OK)
     ol_report_fault(trial->report, "the kit can't start: %s", ol_last_error());
 }
@@ -121,7 +121,7 @@ static void finish_allocator(ol_trial *trial) {
 }
 
 static int64_t measure(const ol_trial *trial, size_t footprint) {
-  ol_allocator_trim(trial->guard);
+  ol_allocator_trim(trial->debug);
   if (footprint == 0) return ol_malloc_bytes_in_use();
   return trial->malloc_ops ? ol_process_bytes("RssAnon:") : 0;
 }
@@ -179,7 +179,7 @@ void ol_trial_end(ol_trial *trial) {
   if (ol_trial_watches(trial, OL_WATCH_TRIMMED)) audit_trimmed(trial);
   if (ol_trial_has_failed(trial)) return;
   finish_allocator(trial);
-  ol_allocator_trim(trial->guard);
+  ol_allocator_trim(trial->debug);
   if (ol_trial_watches(trial, OL_WATCH_BENEATH) && bytes_beneath(trial))
     ol_report_fault(trial->report, "it leaked %zu bytes of the allocator beneath",
                     bytes_beneath(trial));
@@ -192,5 +192,5 @@ void ol_trial_close(ol_trial *trial) {
   trial->is_closing = true; // destroying the guard frees what has leaked
   ol_allocator_destroy(trial->statistics);
   ol_allocator_destroy(trial->faults);
-  ol_allocator_destroy(trial->guard);
+  ol_allocator_destroy(trial->debug);
 }

@@ -9,8 +9,8 @@
 
 enum { EDGE = 256, STRIDE = 16381, MAX_INNER_MARKS = 16 };
 
-// The first extent at or after `data`.
-static ol_extent *lower_bound(ol_extents *set, const char *data) {
+// The first held at or after `data`.
+static ol_held_block *lower_bound(ol_held_blocks *set, const char *data) {
   size_t low = 0, high = set->count;
   while (low < high) {
     const size_t middle = (low + high) / 2;
@@ -22,22 +22,22 @@ static ol_extent *lower_bound(ol_extents *set, const char *data) {
   return &set->items[low];
 }
 
-static bool reaches(ol_extent lower, ol_extent higher) {
+static bool reaches(ol_held_block lower, ol_held_block higher) {
   return (uintptr_t)higher.data - (uintptr_t)lower.data < OL_MAX(lower.size, 1);
 }
 
-const ol_extent *ol_extents_add(ol_extents *set, ol_extent extent) {
-  ol_extent *next = lower_bound(set, extent.data), *end = set->items + set->count;
-  if (next < end && reaches(extent, *next)) return next;
-  if (next > set->items && reaches(next[-1], extent)) return next - 1;
+const ol_held_block *ol_held_blocks_add(ol_held_blocks *set, ol_held_block held) {
+  ol_held_block *next = lower_bound(set, held.data), *end = set->items + set->count;
+  if (next < end && reaches(held, *next)) return next;
+  if (next > set->items && reaches(next[-1], held)) return next - 1;
   memmove(next + 1, next, (size_t)(end - next) * sizeof *next);
-  *next = extent;
+  *next = held;
   set->count++;
   return NULL;
 }
 
-void ol_extents_remove(ol_extents *set, ol_extent extent) {
-  ol_extent *item = lower_bound(set, extent.data), *end = set->items + --set->count;
+void ol_held_blocks_remove(ol_held_blocks *set, ol_held_block held) {
+  ol_held_block *item = lower_bound(set, held.data), *end = set->items + --set->count;
   memmove(item, item + 1, (size_t)(end - item) * sizeof *item);
 }
 
@@ -53,33 +53,33 @@ static stretch next_stretch(stretch part, size_t size) {
   return start < tail ? (stretch){start, start + 1} : (stretch){tail, size};
 }
 
-void ol_extent_mark(ol_extent extent, unsigned char mark) {
-  for (stretch part = {0}; part.end < extent.size;) {
-    part = next_stretch(part, extent.size);
-    memset(extent.data + part.start, mark, part.end - part.start);
+void ol_held_block_mark(ol_held_block held, unsigned char mark) {
+  for (stretch part = {0}; part.end < held.size;) {
+    part = next_stretch(part, held.size);
+    memset(held.data + part.start, mark, part.end - part.start);
   }
 }
 
-size_t ol_extent_find_damage(ol_extent extent, unsigned char mark) {
-  for (stretch part = {0}; part.end < extent.size;) {
-    part = next_stretch(part, extent.size);
-    const ol_extent marked = {extent.data + part.start, part.end - part.start};
-    const size_t offset = ol_extent_find_other_than(marked, mark);
+size_t ol_held_block_find_damage(ol_held_block held, unsigned char mark) {
+  for (stretch part = {0}; part.end < held.size;) {
+    part = next_stretch(part, held.size);
+    const ol_held_block marked = {held.data + part.start, part.end - part.start};
+    const size_t offset = ol_held_block_find_other_than(marked, mark);
     if (offset < marked.size) return part.start + offset;
   }
-  return extent.size;
+  return held.size;
 }
 
-size_t ol_extent_find_other_than(ol_extent extent, unsigned char value) {
-  const unsigned char *bytes = (unsigned char *)extent.data;
-  if (!extent.size || (bytes[0] == value && memcmp(bytes, bytes + 1, extent.size - 1) == 0))
-    return extent.size;
+size_t ol_held_block_find_other_than(ol_held_block held, unsigned char value) {
+  const unsigned char *bytes = (unsigned char *)held.data;
+  if (!held.size || (bytes[0] == value && memcmp(bytes, bytes + 1, held.size - 1) == 0))
+    return held.size;
   size_t offset = 0;
-  while (offset + 1 < extent.size && bytes[offset] == value) offset++;
+  while (offset + 1 < held.size && bytes[offset] == value) offset++;
   return offset;
 }
 
-bool ol_extent_is_mapped(ol_extent extent) {
-  const size_t before = (uintptr_t)extent.data % ol_page_size();
-  return msync(extent.data - before, before + extent.size, MS_ASYNC) == 0 || errno != ENOMEM;
+bool ol_held_block_is_mapped(ol_held_block held) {
+  const size_t before = (uintptr_t)held.data % ol_page_size();
+  return msync(held.data - before, before + held.size, MS_ASYNC) == 0 || errno != ENOMEM;
 }

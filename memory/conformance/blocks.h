@@ -3,27 +3,27 @@
 
 #include "memory/conformance/report.h"
 
-typedef struct ol_extent {
+typedef struct ol_held_block {
   char *data;
   size_t size;
-} ol_extent;
+} ol_held_block;
 
 // A sorted array, since it must not use malloc: the checks measure that, or may be testing it.
-typedef struct ol_extents {
+typedef struct ol_held_blocks {
   size_t count;
-  ol_extent items[OL_SLOT_COUNT];
-} ol_extents;
+  ol_held_block items[OL_SLOT_COUNT];
+} ol_held_blocks;
 
-// Adds `extent` and returns NULL, or returns one that it overlaps. An empty one takes one byte.
-const ol_extent *ol_extents_add(ol_extents *set, ol_extent extent);
+// Adds `held` and returns NULL, or returns one that it overlaps. An empty one takes one byte.
+const ol_held_block *ol_held_blocks_add(ol_held_blocks *set, ol_held_block held);
 
-void ol_extents_remove(ol_extents *set, ol_extent extent);
+void ol_held_blocks_remove(ol_held_blocks *set, ol_held_block held);
 
 // Writes `mark` at both ends and now and then between, which leaves most pages untouched.
-void ol_extent_mark(ol_extent extent, unsigned char mark);
+void ol_held_block_mark(ol_held_block held, unsigned char mark);
 
 // These two return the offset of the first byte that differs, or the size.
-size_t ol_extent_find_damage(ol_extent extent, unsigned char mark);
-size_t ol_extent_find_other_than(ol_extent extent, unsigned char value);
+size_t ol_held_block_find_damage(ol_held_block held, unsigned char mark);
+size_t ol_held_block_find_other_than(ol_held_block held, unsigned char value);
 
-bool ol_extent_is_mapped(ol_extent extent);
+bool ol_held_block_is_mapped(ol_held_block held);

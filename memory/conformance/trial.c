@@ -89,26 +89,26 @@ static void judge_description(ol_trial *trial, const ol_step *step, const ol_blo
     ol_report_fault(report, "a block of %zu bytes at %p is not aligned to %u", size, block->data,
                     (unsigned)step->alignment);
   else if (may_touch(trial, OL_WATCH_MARKS) && size > LARGEST_UNCHECKED_MAPPING &&
-           !ol_extent_is_mapped((ol_extent){block->data, size}))
+           !ol_held_block_is_mapped((ol_held_block){block->data, size}))
     ol_report_fault(report, "a block of %zu bytes at %p is only partly mapped", size, block->data);
 }
 
-static void judge_memory(ol_trial *trial, const ol_step *step, ol_extent extent) {
+static void judge_memory(ol_trial *trial, const ol_step *step, ol_held_block held) {
   ol_report *report = trial->report;
-  const size_t size = extent.size;
+  const size_t size = held.size;
   if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) {
-    const ol_extent *other = ol_extents_add(&trial->live, extent);
+    const ol_held_block *other = ol_held_blocks_add(&trial->live, held);
     if (other)
       ol_report_fault(report, "%zu bytes at %p overlap %zu live bytes at %p", size,
-                      (void *)extent.data, other->size, (void *)other->data);
+                      (void *)held.data, other->size, (void *)other->data);
   }
   if (ol_trial_watches(trial, OL_WATCH_COUNTS) && trial->malloc_ops) {
-    const size_t usable = trial->malloc_ops->usable_size(trial->subject->context, extent.data);
+    const size_t usable = trial->malloc_ops->usable_size(trial->subject->context, held.data);
     if (usable < size)
       ol_report_fault(report, "a block of %zu bytes has a usable size of %zu", size, usable);
   }
   if (may_touch(trial, OL_WATCH_ZEROS) && step->zeroed) {
-    const size_t offset = ol_extent_find_other_than(extent, 0);
+    const size_t offset = ol_held_block_find_other_than(held, 0);
     if (offset < size)
       ol_report_fault(report, "a zeroed block of %zu bytes is not all zeros: see byte %zu", size,
                       offset);
@@ -119,10 +119,11 @@ static void judge_memory(ol_trial *trial, const ol_step *step, ol_extent extent)
 static void keep_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
   ol_trial_note(trial, "the first use of a block");
   judge_description(trial, step, block);
-  if (!ol_trial_has_failed(trial)) judge_memory(trial, step, (ol_extent){block->data, step->size});
+  if (!ol_trial_has_failed(trial))
+    judge_memory(trial, step, (ol_held_block){block->data, step->size});
   if (ol_trial_has_failed(trial)) return;
   if (may_touch(trial, OL_WATCH_MARKS))
-    ol_extent_mark((ol_extent){block->data, step->size}, mark_of(step));
+    ol_held_block_mark((ol_held_block){block->data, step->size}, mark_of(step));
   else if (may_touch(trial, OL_WATCH_ZEROS))
     memset(block->data, mark_of(step), step->size);
   trial->slots[step->slot] = (ol_slot){*block, step->size};
@@ -132,17 +133,17 @@ static void keep_block(ol_trial *trial, const ol_step *step, const ol_block *blo
 // Empties the slot, and returns whether its block is intact.
 static bool vacate(ol_trial *trial, const ol_step *step) {
   ol_slot *slot = &trial->slots[step->slot];
-  const ol_extent extent = {slot->block.data, slot->size};
+  const ol_held_block held = {slot->block.data, slot->size};
   slot->block.data = NULL;
   atomic_fetch_sub_explicit(&trial->live_bytes, slot->size, memory_order_relaxed);
-  if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) ol_extents_remove(&trial->live, extent);
+  if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) ol_held_blocks_remove(&trial->live, held);
   if (!may_touch(trial, OL_WATCH_MARKS)) return true;
   ol_trial_note(trial, "the reading of a live block");
-  const size_t offset = ol_extent_find_damage(extent, mark_of(step));
-  if (offset == extent.size) return true;
+  const size_t offset = ol_held_block_find_damage(held, mark_of(step));
+  if (offset == held.size) return true;
   list_step(trial, step);
   ol_report_fault(trial->report, "byte %zu of a live block of %zu bytes was overwritten", offset,
-                  extent.size);
+                  held.size);
   return false;
 }
 
@@ -204,17 +205,18 @@ static void await_reuse(ol_trial *trial, const ol_step *step) {
   uintptr_t seen[REMEMBERED_ADDRESSES];
   const bool was_unlisted = trial->is_unlisted;
   bool is_reused = false;
-  ol_extent first = {NULL, 1};
+  ol_held_block first = {NULL, 1};
   for (size_t round = 0; round < rounds && !is_reused; round++) {
     ol_block block;
     if (!request_block(trial, step, &block)) break;
     trial->is_unlisted = true;
     const uintptr_t address = (uintptr_t)block.data;
     // A system need not offer an address again, so it counts too if the first block is unmapped.
-    if (round == 0 && ol_extent_is_mapped((ol_extent){block.data, 1})) first.data = block.data;
+    if (round == 0 && ol_held_block_is_mapped((ol_held_block){block.data, 1}))
+      first.data = block.data;
     ol_trial_note(trial, "a free");
     ol_free(trial->allocator, &block);
-    is_reused = first.data && !(round & (round - 1)) && !ol_extent_is_mapped(first);
+    is_reused = first.data && !(round & (round - 1)) && !ol_held_block_is_mapped(first);
     for (size_t i = 0; i < OL_MIN(round, remembered); i++)
       is_reused |= address < seen[i] + size && seen[i] < address + size;
     // Later addresses replace the first ones ever more slowly, which finds a cycle of any length.

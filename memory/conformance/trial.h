@@ -36,8 +36,8 @@ typedef struct ol_slot {
 } ol_slot;
 
 typedef struct ol_trial {
-  ol_allocator beneath; // what `create` gets; then statistics -> faults -> guard -> system
-  ol_allocator *statistics, *faults, *guard;
+  ol_allocator beneath; // what `create` gets; then statistics -> faults -> debug -> system
+  ol_allocator *statistics, *faults, *debug;
   const ol_subject *subject;
   const ol_malloc_ops *malloc_ops; // may be NULL
   ol_report *report;
@@ -54,7 +54,7 @@ typedef struct ol_trial {
   unsigned position;            // in the call that is being single-stepped
   _Atomic size_t live_bytes;
   ol_slot slots[OL_SLOT_COUNT];
-  ol_extents live;
+  ol_held_blocks live;
 } ol_trial;
 
 // Takes a zeroed trial with its subject and report set. Close it even after a fault.

@@ -1,8 +1,8 @@
 #include "memory/cuda/hooks.h"
 
 #include "memory/core/allocation.h"
+#include "memory/cuda/delayed_free.h"
 #include "memory/cuda/fence.h"
-#include "memory/cuda/quarantine.h"
 
 // A consumer may have gone on to another stream. If so, the caller is most likely inside its scope.
 static ol_status wait_for_streams(ol_allocation *allocation) {

@@ -2,8 +2,8 @@
 //
 //   limit and statistics -> debug, if ONLOAN_DEBUG is set -> pool -> source
 //
-// SharedPlace has no pool, and only CPUPlace has a debug allocator. The CUDA places have a
-// quarantine instead.
+// SharedPlace has no pool, and only CPUPlace has a debug allocator. The CUDA places delay their
+// frees instead.
 #include "memory/facade/facade.h"
 
 #include "memory/allocators/counting.h"
@@ -12,8 +12,8 @@
 #include "memory/core/allocation.h"
 #include "memory/core/source.h"
 #include "memory/core/statistics.h"
+#include "memory/cuda/delayed_free.h"
 #include "memory/cuda/hooks.h"
-#include "memory/cuda/quarantine.h"
 #include "memory/os/fork.h"
 #include "memory/os/pages.h"
 
@@ -77,11 +77,11 @@ static bool wants_debug(ol_place place) {
   return place.kind == OL_PLACE_CPU && setting && *setting && strcmp(setting, "0") != 0;
 }
 
-// Under the lock.
 static ol_status build_chain(ol_place place, ol_allocator *source, place_state *state) {
+  OL_ASSERT_LOCKED(&lock);
   if (place.kind != OL_PLACE_SHARED && !state->pool) OL_TRY(create_pool(place, source, state));
   ol_allocator *base = state->pool ? state->pool : source;
-  if (ol_place_has_device(place)) base = ol_quarantine_of(place, base);
+  if (ol_place_has_device(place)) base = ol_delayed_free_of(place, base);
   if (wants_debug(place))
     OL_TRY(
         ol_debug_create_for_place(base, &(ol_guard_options){.memory = OL_MEMORY_PAGEABLE}, &base));
@@ -140,9 +140,9 @@ ol_status ol_place_default(ol_place place, ol_allocator **allocator) {
   return OL_OK;
 }
 
-// Under the lock.
 static ol_status switch_chain(ol_place place, place_state *state, ol_allocator *installed,
                               ol_place_decorator *decorate) {
+  OL_ASSERT_LOCKED(&lock);
   ol_allocator *base = installed ? installed : base_of(&state->standard);
   if (decorate) OL_TRY(decorate(base, base == base_of(&state->standard), &base));
   chain *found = &state->standard;

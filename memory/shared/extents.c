@@ -1,4 +1,11 @@
 // A store's table of segments: where each lies in the file, and which member owns it.
+//
+// Take a worker that needs a segment and is killed. Under the file's lock it takes a free row and
+// the first gap in the file that fits, and writes its slot into the row's `ownership`. It commits
+// the pages, and only then sets IS_READY. Whoever finds it dead clears the slot in that word, which
+// makes the segment an orphan. Another member may take a ready orphan over. One with no busy block
+// is removed. Each step is one atomic write, so a kill between any two leaves a state that is
+// valid.
 #include "memory/os/pages.h"
 #include "memory/shared/store.h"
 #include "memory/util/arithmetic.h"
@@ -18,6 +25,7 @@ static int owner_in(uint64_t word) { return (int)(word & OWNER_MASK); }
 static uint64_t orphaned(uint64_t word) { return word & ~(uint64_t)OWNER_MASK; }
 
 static uint64_t new_ownership(ol_store *store) {
+  assert(store->self.slot != OL_NOBODY);
   return ++store->tables->last_serial << SERIAL_SHIFT | (uint64_t)store->self.slot;
 }
 
@@ -51,6 +59,7 @@ static ol_status find_free_row(ol_store *store, uint32_t *index) {
 // Under the file's lock. Links the row into the first gap of `size` bytes. Removal takes no lock,
 // so free rows, this one among them, are unlinked here.
 static void place_row(ol_tables *tables, uint32_t index, size_t size) {
+  assert(index < tables->segment_count && !tables->extents[index].ownership);
   for (_Atomic uint32_t *link = &tables->first_extent; *link;) {
     ol_extent *extent = &tables->extents[*link - 1];
     if (extent->ownership)

@@ -142,6 +142,7 @@ static int take_items(ol_py_conversion *parts, PyObject *values, unsigned use, a
 }
 
 int ol_py_read_items(ol_py_conversion *self, PyObject *values, unsigned use, ol_py_items *items) {
+  assert(PyTuple_GET_SIZE(values) > 0 && !ol_py_keeps_gil);
   const size_t count = (size_t)PyTuple_GET_SIZE(values);
   *items = (ol_py_items){.sources.count = (int64_t)count, .culprit = -1};
   items->memory = PyMem_Malloc(count * (sizeof(room) + sizeof(ol_strided) + sizeof(int64_t)));

@@ -115,10 +115,10 @@ static int read_stream(PyObject *interface, Py_ssize_t *stream) {
 }
 
 static ol_status locate(const ol_strided *elements, ol_place *place) {
-  ol_extent extent;
-  if (!ol_measure_extent(ol_dtypes[elements->dtype].size, elements->ndim, elements->shape,
-                         elements->strides, &extent) ||
-      (uintptr_t)elements->data < (uintptr_t)-extent.low)
+  ol_reach reach;
+  if (!ol_measure_reach(ol_dtypes[elements->dtype].size, elements->ndim, elements->shape,
+                        elements->strides, &reach) ||
+      (uintptr_t)elements->data < (uintptr_t)-reach.low)
     return ol_fail(OL_ERROR_BUFFER, "this __cuda_array_interface__ reaches outside memory");
   return ol_device_locate(elements->data, place);
 }

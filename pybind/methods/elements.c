@@ -72,7 +72,7 @@ static bool convert_float(double number, ol_dtype dtype, void *item) {
 static bool convert_integer(PyObject *value, ol_dtype dtype, void *item) {
   ol_number number;
   ol_py_read_int(value, &number);
-  // A float is left to the conversion unless a double holds the integer, so that it rounds once.
+  // For a float dtype, a larger integer is left to the conversion, so that it is rounded once.
   if (!ol_number_fits(&number, ol_is_integer(dtype) ? dtype : OL_INT32)) return false;
   int64_t integer = 0;
   memcpy(&integer, number.item.bytes, sizeof integer);

@@ -63,13 +63,13 @@ static int freeze_array(ol_py_array_borrow *state) {
 }
 
 OL_INLINE int measure(const ol_strided *elements, ol_block *block) {
-  ol_extent extent;
-  if (OL_UNLIKELY(!ol_measure_extent(ol_dtypes[elements->dtype].size, elements->ndim,
-                                     elements->shape, elements->strides, &extent))) {
+  ol_reach reach;
+  if (OL_UNLIKELY(!ol_measure_reach(ol_dtypes[elements->dtype].size, elements->ndim,
+                                    elements->shape, elements->strides, &reach))) {
     PyErr_SetString(PyExc_ValueError, "the array's strides reach beyond the address space");
     return -1;
   }
-  *block = (ol_block){elements->data + extent.low, (size_t)(extent.high - extent.low), NULL};
+  *block = (ol_block){elements->data + reach.low, (size_t)(reach.high - reach.low), NULL};
   return 0;
 }
 
@@ -128,7 +128,7 @@ ol_tensor *ol_py_borrow(PyArrayObject *array, ol_place place, bool freeze) {
   const int frozen = freeze && writable >= 0 ? freeze_array(state) : 0;
   if (OL_LIKELY(writable >= 0 && frozen >= 0)) {
     uint32_t flags = frozen ? OL_ALLOCATION_FROZEN : 0;
-    if (OL_UNLIKELY(!PyArray_CheckExact(array) || state->pins.guard))
+    if (OL_UNLIKELY(!PyArray_CheckExact(array) || state->pins.resize))
       flags |= OL_ALLOCATION_COLLECTABLE;
     if (state->pins.exported) return borrow_export(state, place, writable, freeze, flags);
     ol_strided elements;

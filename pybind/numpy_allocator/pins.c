@@ -35,7 +35,7 @@ static int pin_owning_array(PyObject *array, ol_py_pins *pins) {
   pins->root = ol_py_incref_shared(array);
   pins->weak = ol_py_create_weak_pin(array);
   if (!pins->weak) return -1;
-  return PyObject_IS_GC(array) ? ol_py_guard_resize(array, &pins->guard) : 0;
+  return PyObject_IS_GC(array) ? ol_py_create_resize_pin(array, &pins->resize) : 0;
 }
 
 // Steals the reference, which is NULL after a failure.
@@ -61,11 +61,11 @@ static int append_once(search *self, PyObject *list, PyObject *object) {
 
 static bool covers(const search *self, const void *data, Py_ssize_t itemsize, int ndim,
                    const Py_ssize_t *shape, const Py_ssize_t *strides) {
-  ol_extent extent;
-  return ol_measure_extent(itemsize, ndim, (const int64_t *)shape, (const int64_t *)strides,
-                           &extent) &&
-         self->address - ((uintptr_t)data + (uintptr_t)extent.low) <
-             (uintptr_t)(extent.high - extent.low);
+  ol_reach reach;
+  return ol_measure_reach(itemsize, ndim, (const int64_t *)shape, (const int64_t *)strides,
+                          &reach) &&
+         self->address - ((uintptr_t)data + (uintptr_t)reach.low) <
+             (uintptr_t)(reach.high - reach.low);
 }
 
 static int has_the_memory(const search *self, PyObject *object) {
@@ -170,8 +170,8 @@ static int examine_exporter(search *self, PyObject *object) {
   PyObject *exporter = PyMemoryView_GET_BUFFER(view)->obj;
   if (hold(self, view) < 0) return -1;
   if (exporter != object) return exporter ? follow(self, exporter) : 0;
-  if (ol_py_guard_resize(object, &self->pins->guard) < 0) return -1;
-  self->found_owner = self->pins->guard || ol_py_is_plain_buffer(object);
+  if (ol_py_create_resize_pin(object, &self->pins->resize) < 0) return -1;
+  self->found_owner = self->pins->resize || ol_py_is_plain_buffer(object);
   // Its resize() ignores exports.
   self->gave_up |= ol_py_is(object, OL_PY_PYARROW_RESIZABLE_BUFFER);
   return self->found_owner ? 0 : open_later(self, object);

@@ -1,7 +1,7 @@
 // Finding what really owns borrowed memory, and keeping it from moving or freeing that memory.
 #pragma once
 
-#include "pybind/numpy_allocator/resize_guard.h"
+#include "pybind/numpy_allocator/resize_pin.h"
 #include "pybind/numpy_allocator/weak_pin.h"
 #include "pybind/peers/types.h"
 
@@ -12,7 +12,7 @@ typedef struct ol_py_pins {
   // shown it, since it clears the weak references that it finds in a cycle.
   PyObject *weak;
   PyObject *holders; // a list of unusual objects on the way to the owner, and the pins on them
-  ol_py_resize_guard *guard;
+  ol_py_resize_pin *resize;
   ol_allocation *exported; // if onloan itself exported the memory; the pins keep it alive
   bool are_missing;        // the owner may free the memory, so it must be copied now
   Py_buffer buffer; // on an mmap or a bytearray, which then can't close or grow; `obj` may be NULL
@@ -27,7 +27,7 @@ extern struct ol_py_pin_hooks {
 
 static inline void ol_py_init_pins(ol_py_pins *pins) {
   pins->root = pins->weak = pins->holders = pins->buffer.obj = NULL;
-  pins->guard = NULL;
+  pins->resize = NULL;
   pins->exported = NULL;
   pins->are_missing = false;
 }
@@ -57,7 +57,7 @@ static inline int ol_py_pin(PyArrayObject *array, ol_py_pins *pins) {
 
 static inline void ol_py_unpin(ol_py_pins *pins) {
   if (pins->buffer.obj) PyBuffer_Release(&pins->buffer);
-  if (OL_UNLIKELY(pins->guard)) ol_py_release_resize_guard(pins->guard);
+  if (OL_UNLIKELY(pins->resize)) ol_py_release_resize_pin(pins->resize);
   ol_py_decref_shared(pins->holders);
   if (pins->weak) ol_py_release_weak_pin(pins->weak);
   ol_py_decref_shared(pins->root);

@@ -93,8 +93,7 @@ static unsigned find_traits(PyTypeObject *type, ol_py_peer peer) {
   const bool is_array =
       DEFINES(__array__) || DEFINES(__array_interface__) || DEFINES(__array_struct__);
   // Arrow's own containers speak NumPy's protocols too, but they also know of schemas or nulls.
-  const bool is_arrow = !is_array || DEFINES(schema) || DEFINES(null_count) ||
-                        (DEFINES(__arrow_c_schema__) && !DEFINES(__array_interface__));
+  const bool is_arrow = !is_array || DEFINES(schema) || DEFINES(null_count);
   return OL_PY_HAS_DLPACK * DEFINES(__dlpack__) |
          OL_PY_HAS_CUDA_INTERFACE * DEFINES(__cuda_array_interface__) |
          OL_PY_HAS_ARRAY_PROTOCOL * is_array |

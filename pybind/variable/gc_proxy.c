@@ -1,3 +1,8 @@
+// Take `a.v = to_variable(a)`, for an instance of a subclass of ndarray, and `a.w = a.v[1:]`. The
+// borrow holds one reference to `a`, which the collector can't see in C memory, so the cycle would
+// never be freed. If each Variable reported it, it would be counted twice. So both refer to one
+// proxy, and the proxy reports `a`, but only while Variables are all that hold the borrow. Once a C
+// thread holds the tensor too, the proxy reports nothing, and `a` stays alive.
 #include "pybind/variable/gc_proxy.h"
 
 #include "pybind/numpy_allocator/numpy_allocator.h"
@@ -86,6 +91,7 @@ int ol_py_attach_gc_proxy(ol_py_variable *variable) {
 }
 
 void ol_py_detach_gc_proxy(ol_py_variable *variable) {
+  assert(*variable->sharer_link == variable);
   PyObject_GC_UnTrack(variable);
   ol_py_array_borrow *borrow = variable->tensor->allocation->block.token;
   ol_py_lock(OL_PY_GC_PROXIES);

@@ -1,5 +1,4 @@
-// A GC proxy shows a borrow's references to the cycle collector. A borrow has one set of references
-// however many Variables use it, so those Variables all refer to one proxy, which reports them.
+// A GC proxy shows a borrow's references to the cycle collector.
 #pragma once
 
 #include "pybind/variable/variable.h"

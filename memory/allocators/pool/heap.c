@@ -2,6 +2,7 @@
 
 #include "memory/allocators/decorator.h"
 #include "memory/os/pages.h"
+#include "memory/util/assertions.h"
 
 #include <stdlib.h>
 
@@ -39,6 +40,7 @@ static size_t first_grain(const ol_span *span) {
 
 // Puts a free span in its bin and purge queue. `queue` may be NULL to let its size choose.
 static void link_span(ol_heap *heap, ol_span *span, ol_list *queue) {
+  assert(span->size && span->size % OL_SPAN_GRAIN == 0);
   ol_bins *bins = &heap->tiers[span->chunk->tier];
   const size_t bin = bin_of(span->size);
   ol_list_push(&bins->lists[bin], &span->link);
@@ -52,6 +54,7 @@ static void link_span(ol_heap *heap, ol_span *span, ol_list *queue) {
 }
 
 static void unlink_span(ol_heap *heap, ol_span *span) {
+  assert(span->is_free && span->cached <= span->size && span->cached <= heap->cached);
   ol_bins *bins = &heap->tiers[span->chunk->tier];
   const size_t bin = bin_of(span->size);
   ol_list_remove(&bins->lists[bin], &span->link);
@@ -108,6 +111,7 @@ ol_span *ol_heap_add(ol_heap *heap, ol_tier tier, const ol_block *block, bool is
 
 // `span` is a whole chunk, and in no bin.
 static void remove_chunk(ol_heap *heap, ol_span *span) {
+  assert(is_whole_chunk(span));
   ol_chunk *chunk = span->chunk;
   heap->held -= heap->is_pageable ? span->cached : span->size;
   heap->tiers[chunk->tier].chunk_bytes -= span->size;
@@ -135,6 +139,7 @@ static size_t mark_dirty(ol_heap *heap, const ol_span *span, size_t size) {
 }
 
 bool ol_heap_allocate(ol_heap *heap, ol_span *span, size_t size) {
+  assert(size && size <= span->size);
   ol_span *rest = span->size > size ? create_descriptor(heap) : NULL;
   if (span->size > size && !rest) return false;
   unlink_span(heap, span);
@@ -155,6 +160,7 @@ bool ol_heap_allocate(ol_heap *heap, ol_span *span, size_t size) {
 }
 
 static void absorb_right(ol_heap *heap, ol_span *span) {
+  assert(span->right->left == span && span->data + span->size == span->right->data);
   ol_span *right = span->right;
   span->size += right->size;
   span->cached += right->cached;
@@ -164,6 +170,7 @@ static void absorb_right(ol_heap *heap, ol_span *span) {
 }
 
 void ol_heap_free(ol_heap *heap, ol_span *span) {
+  assert(!span->is_free && span->size <= heap->in_use);
   heap->in_use -= span->size;
   span->cached = span->size;
   if (span->right && span->right->is_free) {

@@ -14,7 +14,7 @@ enum {
   OL_BIN_COUNT = 48 << OL_BIN_PRECISION,
 };
 
-// Blocks of different tiers never share a chunk, so a small survivor can't pin a large hole.
+// Blocks of different tiers never share a chunk, so a small survivor can't strand a large hole.
 typedef enum ol_tier { OL_TIER_SMALL, OL_TIER_MEDIUM, OL_TIER_LARGE, OL_TIER_COUNT } ol_tier;
 
 typedef struct ol_chunk {

@@ -36,6 +36,7 @@ static OL_COLD void return_chunks(ol_pool *pool, ol_chunk *chunk) {
 }
 
 void ol_pool_unlock(ol_pool *pool) {
+  OL_ASSERT_LOCKED(&pool->caches.mutex);
   ol_heap *heap = &pool->heap;
   pool->peak_in_use = OL_MAX(pool->peak_in_use, heap->in_use);
   const size_t allowed = allowance(pool);
@@ -119,8 +120,8 @@ static ol_status add_chunk(ol_pool *pool, ol_tier tier, size_t size, const ol_re
   return ol_fail(OL_ERROR_MEMORY, "out of memory for the pool's descriptors");
 }
 
-// A chunk that only goes back whole must not be pinned by a block far smaller than itself.
-static bool would_pin(const ol_pool *pool, const ol_span *span, size_t size) {
+// A chunk that only goes back whole must not be stranded by a block far smaller than itself.
+static bool would_strand(const ol_pool *pool, const ol_span *span, size_t size) {
   return !pool->heap.is_pageable && span->cached > FREELY_SPLIT &&
          span->cached / SPLIT_RATIO > size;
 }
@@ -140,9 +141,10 @@ static OL_COLD ol_status grow(ol_pool *pool, ol_tier tier, size_t size, const ol
 
 ol_status ol_pool_allocate_span(ol_pool *pool, ol_tier tier, size_t size, const ol_request *request,
                                 ol_span **span, ol_range *stale) {
+  OL_ASSERT_LOCKED(&pool->caches.mutex);
   ol_heap *heap = &pool->heap;
   *span = request->alignment > pool->chunk_alignment ? NULL : ol_heap_find(heap, tier, size);
-  if (OL_UNLIKELY(!*span || would_pin(pool, *span, size)))
+  if (OL_UNLIKELY(!*span || would_strand(pool, *span, size)))
     OL_TRY(grow(pool, tier, size, request, span));
   if (stale) *stale = ol_heap_stale_part(heap, *span, size);
   if (OL_LIKELY(ol_heap_allocate(heap, *span, size))) return OL_OK;

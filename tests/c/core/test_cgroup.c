@@ -80,9 +80,24 @@ static void version_1_is_found_where_a_container_mounts_only_its_part(void) {
   end();
 }
 
+static void a_limit_from_above_counts_and_so_does_all_that_cannot_be_reclaimed(void) {
+  begin();
+  put("proc/self/cgroup", "3:memory:/ecs/task\n");
+  put("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  put("sys/fs/cgroup/memory/memory.stat", "hierarchical_memory_limit 8000\ntotal_rss 3000\n");
+  CU_ASSERT_EQUAL(ol_memory_headroom(root), 5000);
+  put("proc/self/cgroup", "0::/\n");
+  put("sys/fs/cgroup/memory.max", "9000\n");
+  put("sys/fs/cgroup/memory.current", "8000\n"); // 4,000 of it locked, or the kernel's
+  put("sys/fs/cgroup/memory.stat", "anon 1000\ninactive_file 2000\nactive_file 1000\n");
+  CU_ASSERT_EQUAL(ol_memory_headroom(root), 4000);
+  end();
+}
+
 int main(void) {
   CU_TestInfo tests[] = {
       TEST(without_files_there_is_no_limit), TEST(version_2_gives_the_tightest_level),
-      TEST(version_1_is_found_where_a_container_mounts_only_its_part), CU_TEST_INFO_NULL};
+      TEST(version_1_is_found_where_a_container_mounts_only_its_part),
+      TEST(a_limit_from_above_counts_and_so_does_all_that_cannot_be_reclaimed), CU_TEST_INFO_NULL};
   return suite_run("cgroup", tests);
 }

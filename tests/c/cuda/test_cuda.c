@@ -134,7 +134,7 @@ static void the_pinned_source_knows_its_bounds(void) {
   CU_ASSERT(!ol_pinned_source_holds(data));
 }
 
-// Through the ring, the kernel, the relay and the quarantine.
+// Through the ring, the kernel, the relay and the delayed free.
 static bool round_trip(uint8_t value, ol_place host_place) {
   ol_tensor *host = zeros(host_place, MIB + 1000 * value), *device = NULL, *reversed = NULL;
   ol_tensor *wide = NULL;

@@ -162,6 +162,18 @@ def test_finding_a_line_starts_no_collection():
     """)
 
 
+def test_live_in_a_loop_that_leaks_describes_each_block_once(monkeypatch):
+    from onloan import _recording
+
+    described, describe = [], _recording.block_of
+    monkeypatch.setattr(_recording, "block_of", lambda e: described.append(e) or describe(e))
+    with memory.record() as recording:
+        kept = [(ol.empty(1 + n % 7), len(recording.live())) for n in range(300)]
+    assert [count for _, count in kept] == list(range(1, 301)) and len(described) == 300
+    sizes = [block.nbytes for block in recording.live()]
+    assert sizes == sorted(sizes, reverse=True)
+
+
 def test_a_recording_keeps_nothing_alive():
     def work():
         local = ol.empty(1000)

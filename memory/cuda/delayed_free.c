@@ -1,7 +1,7 @@
 // A block that was only given to tracked streams waits for a fence behind all of those, which later
 // allocations poll. Any other must wait for the whole device. No fence can cover that without
 // invalidating graph captures, so such blocks collect until draining the device is worth the stall.
-#include "memory/cuda/quarantine.h"
+#include "memory/cuda/delayed_free.h"
 
 #include "memory/allocators/counting.h"
 #include "memory/core/object_cache.h"
@@ -29,16 +29,16 @@ typedef struct held_list {
   _Atomic uint64_t freed, released; // positions; they change under the lock
 } held_list;
 
-typedef struct quarantine {
+typedef struct delayed_free {
   ol_decorator decorator;
   ol_place place;
   held_list tracked, untracked;
   atomic_flag is_polling; // whoever sets it owns what follows
   uint64_t fenced;        // the position in `tracked` that the fence covers; 0 if there is none
   ol_fence fence;
-} quarantine;
+} delayed_free;
 
-static quarantine quarantines[OL_PLACE_COUNT];
+static delayed_free of_places[OL_PLACE_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 typedef struct block_streams {
@@ -61,7 +61,7 @@ static uint64_t weight_of(const held_list *list) {
   return list->freed - released;
 }
 
-static uint64_t weight_held(const quarantine *self) {
+static uint64_t weight_held(const delayed_free *self) {
   return weight_of(&self->tracked) + weight_of(&self->untracked);
 }
 
@@ -76,7 +76,7 @@ static held_block *take_oldest(held_list *list, uint64_t position) {
   return held;
 }
 
-static void release_up_to(const quarantine *self, held_list *list, uint64_t position) {
+static void release_up_to(const delayed_free *self, held_list *list, uint64_t position) {
   for (held_block *held = take_oldest(list, position); held; held = take_oldest(list, position)) {
     ol_free(self->decorator.beneath, &held->block);
     ol_object_free(held, sizeof *held);
@@ -93,7 +93,7 @@ static ol_status drain_devices(ol_place place) {
   return OL_OK;
 }
 
-static ol_status release_tracked(quarantine *self, bool interruptible) {
+static ol_status release_tracked(delayed_free *self, bool interruptible) {
   const uint64_t position = self->tracked.freed;
   if (!weight_of(&self->tracked)) return OL_OK;
   OL_TRY(ol_fence_wait(self->place.device, OL_TRACKED_STREAMS, interruptible));
@@ -101,7 +101,7 @@ static ol_status release_tracked(quarantine *self, bool interruptible) {
   return OL_OK;
 }
 
-static ol_status release_all(quarantine *self, bool interruptible) {
+static ol_status release_all(delayed_free *self, bool interruptible) {
   if (!weight_of(&self->untracked)) return release_tracked(self, interruptible);
   const uint64_t tracked = self->tracked.freed, untracked = self->untracked.freed;
   OL_TRY(drain_devices(self->place));
@@ -111,7 +111,7 @@ static ol_status release_all(quarantine *self, bool interruptible) {
 }
 
 // Releases what the last fence covered if it has been passed, and sets the next one. Never waits.
-static ol_status advance(quarantine *self) {
+static ol_status advance(delayed_free *self) {
   if (self->fenced) {
     bool is_passed = false;
     OL_TRY(ol_fence_poll(&self->fence, &is_passed));
@@ -138,7 +138,7 @@ static bool would_pass_limit(ol_place place, size_t size) {
   return size > limit || (size_t)ol_reserved[ol_place_index(place)].value > limit - size;
 }
 
-static __attribute__((noinline)) ol_status reclaim(quarantine *self, const ol_request *request) {
+static __attribute__((noinline)) ol_status reclaim(delayed_free *self, const ol_request *request) {
   if (!atomic_flag_test_and_set(&self->is_polling)) {
     const ol_status status = advance(self);
     atomic_flag_clear(&self->is_polling);
@@ -153,7 +153,7 @@ static __attribute__((noinline)) ol_status reclaim(quarantine *self, const ol_re
 }
 
 static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol_block *block) {
-  quarantine *self = (quarantine *)allocator;
+  delayed_free *self = (delayed_free *)allocator;
   if (OL_UNLIKELY(weight_held(self) >= FENCE_WEIGHT)) OL_TRY(reclaim(self, request));
   const ol_status status = ol_allocate(self->decorator.beneath, request, block);
   if (OL_LIKELY(status != OL_ERROR_MEMORY) || !weight_held(self)) return status;
@@ -161,7 +161,7 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
   return ol_allocate(self->decorator.beneath, request, block);
 }
 
-static __attribute__((noinline)) void hold(const quarantine *self, held_list *list,
+static __attribute__((noinline)) void hold(const delayed_free *self, held_list *list,
                                            const ol_block *block) {
   held_block *held = ol_object_allocate(sizeof *held);
   if (!held) {
@@ -177,7 +177,7 @@ static __attribute__((noinline)) void hold(const quarantine *self, held_list *li
 }
 
 static void free_block(ol_allocator *allocator, const ol_block *block) {
-  quarantine *self = (quarantine *)allocator;
+  delayed_free *self = (delayed_free *)allocator;
   const uint64_t streams =
       being_freed && being_freed->data == block->data ? being_freed->streams : OL_UNKNOWN_STREAM;
   if (!streams)
@@ -188,17 +188,17 @@ static void free_block(ol_allocator *allocator, const ol_block *block) {
 
 // If the wait fails the blocks stay, since the device may still be using them.
 static void trim(ol_allocator *allocator) {
-  release_all((quarantine *)allocator, false);
+  release_all((delayed_free *)allocator, false);
   ol_decorator_trim(allocator);
 }
 
-ol_allocator *ol_quarantine_of(ol_place place, ol_allocator *pool) {
-  static const ol_allocator_ops ops = {.name = "quarantine",
+ol_allocator *ol_delayed_free_of(ol_place place, ol_allocator *pool) {
+  static const ol_allocator_ops ops = {.name = "delayed free",
                                        .allocate = allocate,
                                        .free = free_block,
                                        .trim = trim,
                                        .zero = ol_decorator_zero};
-  quarantine *self = &quarantines[ol_place_index(place)];
+  delayed_free *self = &of_places[ol_place_index(place)];
   self->decorator = (ol_decorator){{&ops}, pool};
   self->place = place;
   return &self->decorator.allocator;

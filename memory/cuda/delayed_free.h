@@ -6,9 +6,9 @@
 #include <onloan/allocator.h>
 #include <stdint.h>
 
-// The place's one quarantine, which lives for ever, on top of `pool`.
-ol_allocator *ol_quarantine_of(ol_place place, ol_allocator *pool);
+// The place's one such decorator, which lives for ever, on top of `pool`.
+ol_allocator *ol_delayed_free_of(ol_place place, ol_allocator *pool);
 
-// ol_free for a block that only `streams` may be using, which may be none. To a quarantine beneath
-// `allocator`, a plain ol_free means OL_UNKNOWN_STREAM.
+// ol_free for a block that only `streams` may be using, which may be none. To this decorator
+// beneath `allocator`, a plain ol_free means OL_UNKNOWN_STREAM.
 void ol_free_after(ol_allocator *allocator, const ol_block *block, uint64_t streams);

@@ -1,0 +1,96 @@
+"""onloan changes nothing in its process that a call doesn't need, and loses no interrupt."""
+
+import subprocess
+import sys
+
+import pytest
+from support import need, run_python
+
+
+def test_the_import_installs_and_loads_nothing_else():
+    code = """
+import os, sys, numpy
+before = list(sys.meta_path), list(sys.path_hooks), dict(os.environ), set(sys.modules)
+import onloan
+assert (sys.meta_path, sys.path_hooks, dict(os.environ)) == before[:3]
+assert not {"multiprocessing", "threadpoolctl", "socket", "torch"} & (set(sys.modules) - before[3])
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_spawned_child_imports_nothing_for_onloan(method):
+    run_python(f"""
+        import multiprocessing
+        ol.zeros(1, place=ol.SharedPlace())
+        with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            modules = pool.apply(eval, ["list(__import__('sys').modules)"])
+        assert not {{"numpy", "onloan"}} & set(modules)
+    """)
+
+
+INTERRUPT = """
+import random, signal, sys
+
+def interrupt(*_):
+    global sent
+    if sys._getframe(1).f_code is not count_interrupts.__code__:
+        sent += 1
+        raise KeyboardInterrupt
+
+def count_interrupts(action, check, rounds):
+    global sent
+    sent = caught = 0
+    action()
+    signal.signal(signal.SIGALRM, interrupt)
+    for _ in range(rounds):
+        before = sent
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-4))
+            while signal.getitimer(signal.ITIMER_REAL)[0]:
+                action()
+        except KeyboardInterrupt:
+            caught += 1
+        check()
+    assert sent > rounds / 10, sent
+    return sent, caught
+"""
+
+
+def test_no_interrupt_is_lost_while_pandas_data_converts():
+    need("pandas")
+    run_python(f"""{INTERRUPT}
+import pandas as pd
+values = [pd.Series([1.5]), pd.Series([1, None], dtype="Int8"), pd.DataFrame({{"a": [1], "b": [0.5]}})]
+sent, caught = count_interrupts(lambda: [ol.to_variable(x) for x in values], tuple, 2000)
+assert sent == caught, (sent, caught)
+""")
+
+
+@pytest.mark.parametrize(
+    "scope",
+    [
+        "ol.memory.record()",
+        "ol.memory.numpy_allocator()",
+        "ol.testing.no_leaks()",
+        "ol.testing.no_copies()",
+        "ol.testing.debug_allocator()",
+        "ol.testing.fail_allocation(1)",
+        "ol.guard(ol.SharedPlace())",
+    ],
+)
+def test_an_interrupt_leaves_no_scope_open(scope):
+    run_python(f"""{INTERRUPT}
+recordings = []
+
+def action():
+    with {scope} as value:
+        recordings[:] = [value]
+
+def check():
+    array, v = np.ones(100), ol.ones(3)
+    assert v.place == ol.CPUPlace() and ol.memory.stats().allocated == v.nbytes
+    assert not any(r.live() for r in recordings if isinstance(r, ol.memory.Recording))
+
+count_interrupts(action, check, 1500)
+""")
