@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(onloan VERSION 0.1.0 LANGUAGES C)
+project(onloan VERSION 0.3.0 LANGUAGES C)
 
 option(ONLOAN_PYTHON "Build the Python package" ${SKBUILD})
 option(ONLOAN_OPS "Build the operators and gradients, which need a BLAS" ON)

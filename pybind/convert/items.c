@@ -9,6 +9,7 @@
 #include "pybind/support/dtypes.h"
 
 #include "imperative/copy/join.h"
+#include "imperative/data/batch.h"
 #include "imperative/ops/traced.h"
 #include "memory/async/work.h"
 
@@ -16,6 +17,7 @@ enum {
   SMALL_ITEM_BYTES = 64 << 10,    // borrowing a smaller array takes a good part of copying it
   MOST_BYTES_UNDER_GIL = 8 << 20, // a fraction of a millisecond, so well below a switch of threads
   SMALL_RANK = 4,
+  MANY_ITEMS = 16,
 };
 
 // What an item's layout points to, if the item has no such memory of its own.
@@ -48,15 +50,22 @@ static int read_like_numbers(ol_py_conversion *parts, PyObject *values, arrays a
   return 1;
 }
 
-static bool has_layout(const ol_strided *item, const ol_strided *first) {
-  return item->dtype == first->dtype && item->swapped == first->swapped &&
-         ol_same_shape(item->ndim, item->shape, first->ndim, first->shape) &&
-         ol_same_shape(item->ndim, item->strides, first->ndim, first->strides);
+OL_INLINE bool has_layout(const ol_strided *item, const ol_strided *first) {
+  if (item->dtype != first->dtype || item->ndim != first->ndim) return false;
+  int64_t differs = item->swapped ^ first->swapped;
+  for (int axis = 0; axis < first->ndim; axis++)
+    differs |=
+        (item->shape[axis] ^ first->shape[axis]) | (item->strides[axis] ^ first->strides[axis]);
+  return !differs;
 }
 
-static inline bool peek(PyObject *value, ol_strided *layout, room *strides) {
-  if (!PyArray_CheckExact(value))
-    return ol_py_torch_peek(value, layout, strides->strides, SMALL_RANK);
+OL_INLINE bool peek(PyObject *value, ol_strided *layout, room *strides) {
+  if (!PyArray_CheckExact(value)) {
+    ol_strided found = {0}; // apart, so that an array's layout can stay in registers
+    const bool is_found = ol_py_torch_peek(value, &found, strides->strides, SMALL_RANK);
+    *layout = found;
+    return is_found;
+  }
   const unsigned number = (unsigned)PyArray_TYPE((PyArrayObject *)value);
   if (number >= NPY_NTYPES_LEGACY || ol_py_builtin_dtypes[number] == OL_DTYPE_ANY) return false;
   *layout = ol_py_array_elements((PyArrayObject *)value, ol_py_builtin_dtypes[number]);
@@ -82,23 +91,25 @@ static int peek_small_items(ol_py_conversion *parts, PyObject *values, arrays al
     const int is_plain = PyArray_CheckExact(given[i]) ? 1 : ol_py_torch_is_plain(given[i]);
     if (is_plain <= 0) return is_plain;
   }
-  int64_t bytes_left = OL_MIN(count * SMALL_ITEM_BYTES, MOST_BYTES_UNDER_GIL), bytes = 0;
+  ol_strided first, other;
+  if (!peek(given[0], &first, all.rooms)) return 0;
+  int64_t alike = 1, bytes_left = OL_MIN(count * SMALL_ITEM_BYTES, MOST_BYTES_UNDER_GIL);
+  for (all.offsets[0] = 0; alike < count; alike++) {
+    if (!peek(given[alike], &other, all.rooms + 1) || !has_layout(&other, &first)) break;
+    all.offsets[alike] = (int64_t)((uintptr_t)other.data - (uintptr_t)first.data);
+  }
+  // Items that are all alike need only the first one's layout.
+  const int64_t listed = alike == count ? 1 : count;
   ol_contents contents = {0};
-  bool are_alike = true;
-  for (int64_t i = 0; i < count; i++) {
-    ol_strided *layout = &all.layouts[i];
-    if (!peek(given[i], layout, &all.rooms[i])) return 0;
-    all.offsets[i] = (int64_t)((uintptr_t)layout->data - (uintptr_t)all.layouts->data);
-    are_alike = are_alike && has_layout(layout, all.layouts);
-    if (i == 0 || !are_alike) {
-      bytes = ol_count_elements(layout) * ol_dtypes[layout->dtype].size;
-      ol_contents_add(&contents, ol_contents_of(&parts->target, layout));
-    }
-    if ((bytes_left -= bytes) < 0) return 0;
+  for (int64_t i = 0; i < listed; i++) {
+    if (!peek(given[i], &all.layouts[i], &all.rooms[i])) return 0;
+    ol_contents_add(&contents, ol_contents_of(&parts->target, &all.layouts[i]));
+    const int64_t bytes = ol_count_elements(&all.layouts[i]) * ol_dtypes[all.layouts[i].dtype].size;
+    if ((bytes_left -= bytes) < 0 || (listed == 1 && bytes * (count - 1) > bytes_left)) return 0;
   }
   if (!can_keep_gil()) return 0;
   parts->contents = contents;
-  if (are_alike) items->sources.offsets = all.offsets;
+  if (alike == count) items->sources.offsets = all.offsets;
   items->keeps_gil = ol_py_keeps_gil = true;
   return 1;
 }
@@ -178,11 +189,24 @@ Py_ssize_t ol_py_find_traced_item(const ol_py_items *items) {
   return -1;
 }
 
+// A batch plans one copy for all items, where a join plans one for each.
+static ol_status stack_as_batch(const ol_py_items *items, ol_place place, ol_tensor **result) {
+  const ol_field plain = ol_plain_field();
+  ol_batch batch;
+  ol_status status = ol_batch_plan(&batch, &items->sources, &plain, &items->rules, place);
+  if (status == OL_OK) status = ol_batch_allocate(&batch, false);
+  if (status == OL_OK) status = ol_batch_fill_range(&batch, 0, items->sources.count);
+  return ol_batch_finish(&batch, status, result, NULL);
+}
+
 ol_status ol_py_join_items(ol_py_items *items, bool adds_axis, int64_t axis, ol_place place,
                            bool is_given, ol_tensor **result) {
   const ol_sources *sources = &items->sources;
   if (!is_given && !ol_place_is_host(ol_source_place(sources, 0)))
     place = ol_source_place(sources, 0);
+  if (adds_axis && axis == 0 && sources->offsets && sources->count >= MANY_ITEMS &&
+      ol_place_is_host(place) && !ol_sources_need_check(sources, &items->rules))
+    return stack_as_batch(items, place, result);
   ol_tensor *joined = NULL;
   OL_TRY(ol_join(sources, adds_axis, axis, &items->rules, place, &joined));
   const ol_context context = ol_py_context();

@@ -126,7 +126,7 @@ int ol_py_read_fill(PyObject *fill, ol_target *target) {
 // The state of the quick way, which runs no Python code.
 typedef struct reader {
   const ol_tensor *tensor;
-  const PyTypeObject *type; // of every item; NULL for a mixture, which is read as float64
+  const PyTypeObject *type; // of every item; NULL for a mixture, which is read as float64 or int64
   char *next;
   ol_contents contents; // of a mixture
 } reader;
@@ -158,6 +158,17 @@ static bool copy_bools(bool *to, PyObject *const *items, int64_t count) {
   return true;
 }
 
+// Python's numbers, as `int()` gives them. One that int64 can't hold is left to the general way.
+static bool copy_cut(int64_t *to, PyObject *const *items, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (PyFloat_CheckExact(items[i]) && fabs(PyFloat_AS_DOUBLE(items[i])) < 0x1p63)
+      to[i] = (int64_t)PyFloat_AS_DOUBLE(items[i]);
+    else if (!copy_ints(&to[i], &items[i], 1))
+      return false;
+  }
+  return true;
+}
+
 // Python's floats, None, and the integers that float64 holds.
 static bool copy_mixture(reader *self, PyObject *const *items, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
@@ -180,7 +191,9 @@ static bool copy_mixture(reader *self, PyObject *const *items, int64_t count) {
 }
 
 static inline bool copy_row(reader *self, PyObject *const *items, int64_t count) {
-  if (!self->type) return copy_mixture(self, items, count);
+  if (!self->type)
+    return self->tensor->dtype == OL_INT64 ? copy_cut((int64_t *)self->next, items, count)
+                                           : copy_mixture(self, items, count);
   if (self->type == &PyLong_Type) return copy_ints((int64_t *)self->next, items, count);
   if (self->type == &PyBool_Type) return copy_bools((bool *)self->next, items, count);
   switch (ol_itemsize(self->tensor)) {
@@ -214,11 +227,10 @@ static bool copy_axis(reader *self, PyObject *sequence, int axis) {
   return even;
 }
 
-// Floats saturate where Python's numbers must fit. So they stand for those only if the result is a
-// float too, or an error.
+// Integers with a fill stay integers, so floats can't stand for them.
 static bool can_hold_as_floats(const ol_target *target, ol_contents contents) {
-  if (ol_has_dtype(target)) return !wants_integers(target);
-  return (contents.dtypes & ol_dtype_bit(OL_FLOAT64)) || target->fill.dtype == OL_DTYPE_ANY;
+  return ol_has_dtype(target) || (contents.dtypes & ol_dtype_bit(OL_FLOAT64)) ||
+         target->fill.dtype == OL_DTYPE_ANY;
 }
 
 int ol_py_read_like_numbers(PyObject *value, PyObject *first, int ndim, const int64_t *shape,
@@ -229,15 +241,16 @@ int ol_py_read_like_numbers(PyObject *value, PyObject *first, int ndim, const in
                        : PyBool_Check(first)    ? OL_BOOL
                        : ol_py_is_number(first) ? dtype_of_scalar(first)
                                                 : OL_DTYPE_ANY;
-  if (own == OL_DTYPE_ANY || (is_python && own == OL_FLOAT64 && wants_integers(target))) return 0;
+  if (own == OL_DTYPE_ANY) return 0;
   // A mixture of Python's numbers takes as much room as numbers of the first one's type.
   ol_tensor *numbers = NULL;
   if (ol_py_check(ol_tensor_create(ol_cpu_place(), own, ndim, shape, &numbers)) < 0) return -1;
   reader self = {numbers, Py_TYPE(first), numbers->data, {ol_dtype_bit(own)}};
-  bool is_read = first != Py_None && copy_axis(&self, value, 0);
-  if (!is_read && is_python && !wants_integers(target)) {
-    numbers->dtype = OL_FLOAT64;
-    self = (reader){numbers, NULL, numbers->data};
+  const bool cuts = is_python && wants_integers(target);
+  bool is_read = first != Py_None && !(cuts && own == OL_FLOAT64) && copy_axis(&self, value, 0);
+  if (!is_read && is_python) {
+    numbers->dtype = cuts ? OL_INT64 : OL_FLOAT64;
+    self = (reader){numbers, NULL, numbers->data, {cuts ? ol_dtype_bit(OL_INT64) : 0}};
     is_read = copy_axis(&self, value, 0) && can_hold_as_floats(target, self.contents);
   }
   if (is_read) {

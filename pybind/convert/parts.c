@@ -29,9 +29,10 @@ static int take_unless_none(PyObject *value, ol_py_conversion conversion, ol_ten
 
 static int open_part(PyObject *given, const ol_py_conversion *whole, part *self) {
   const ol_py_conversion plain = ol_py_conversion_to(ol_target_of(OL_DTYPE_ANY));
-  PyObject *positions = NULL, *values = NULL, *mask = NULL, *categories = NULL;
-  if (!PyArg_ParseTuple(given, "nOOOO", &self->position, &positions, &values, &mask, &categories) ||
-      take_unless_none(positions, plain, &self->positions) < 0 ||
+  PyObject *at = NULL, *values = NULL, *mask = Py_None, *categories = Py_None;
+  if (!PyArg_UnpackTuple(given, "Part", 2, 4, &at, &values, &mask, &categories)) return -1;
+  self->position = PyLong_Check(at) ? PyLong_AsSsize_t(at) : -1;
+  if ((!PyLong_Check(at) && take_unless_none(at, plain, &self->positions) < 0) ||
       take_unless_none(mask, plain, &self->mask) < 0 ||
       take_unless_none(categories, plain, &self->categories) < 0)
     return -1;

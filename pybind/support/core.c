@@ -89,9 +89,12 @@ PyObject *ol_py_call(const char *module, const char *name, const char *format, .
 }
 
 PyObject *ol_py_import(const char *module, const char *name) {
-  PyObject *imported = PyImport_ImportModule(module);
+  // Importing takes a microsecond even for a module that is there.
+  PyObject *key = PyUnicode_FromString(module), *imported = key ? PyImport_GetModule(key) : NULL;
+  if (!imported && !PyErr_Occurred()) imported = PyImport_Import(key);
   PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
   Py_XDECREF(imported);
+  Py_XDECREF(key);
   return attribute;
 }
 

@@ -84,7 +84,7 @@ def crop_rows(random: np.random.Generator) -> Iterator[Row]:
         names = {"crops": list(random.integers(0, 256, shape, "u1")), "field": field}
         peer = "torch_crops(crops)"
         if field is not IMAGE:
-            peer = "(torch.from_numpy(np.stack(crops)).half() - TORCH_MEAN.half())"
+            peer = "(torch.from_numpy(np.stack(crops)) - TORCH_MEAN).half()"
             peer += ".permute(0, 3, 1, 2).contiguous()"
         yield Row(
             title, "collate(crops, field)", {"torch": peer}, NAMES | names, {"best": 2}, close

@@ -44,4 +44,4 @@ def rows() -> Iterator[Row]:
 
     given = {"ours": ol.empty, "theirs": np.empty, "float32": np.dtype("f4")}
     peers = {"numpy": "theirs(16)", "numpy, float32": "theirs(16, float32)"}
-    yield Row("empty(16)", "ours(16)", peers, given, {"best": 2}, same_shape)
+    yield Row("empty(16)", "ours(16)", peers, given, {"best": 0.8}, same_shape)

@@ -73,8 +73,8 @@ def import_rows(small: Any, large: Any) -> Iterator[Row]:
 
 def export_rows(small: Any, large: Any) -> Iterator[Row]:
     consumers: dict[str, tuple[Any, Any, dict[str, float]]] = {
-        "np.from_dlpack(v)": (np.from_dlpack, small, {"torch": 8, "numpy": 1}),
-        "np.from_dlpack(v), 64 MiB, rank 4": (np.from_dlpack, large, {"torch": 8, "numpy": 1}),
+        "np.from_dlpack(v)": (np.from_dlpack, small, {"numpy": 0.7}),
+        "np.from_dlpack(v), 64 MiB, rank 4": (np.from_dlpack, large, {"numpy": 0.7}),
         "torch.from_dlpack(v)": (to_torch, small, {}),
         "tvm_ffi.from_dlpack(v)": (tvm_ffi.from_dlpack, small, {}),
     }

@@ -85,7 +85,7 @@ def rows() -> Iterator[Row]:
     names = {"to_variable": ol.to_variable, "from_dlpack": np.from_dlpack, "asarray": np.asarray}
     names["a"] = table.column(0).chunk(0)
     peers = {"np.from_dlpack": "from_dlpack(a)"}
-    yield Row("sharing an Arrow column", "to_variable(a)", peers, names, {"best": 1})
+    yield Row("sharing an Arrow column", "to_variable(a)", peers, names, {"best": 0.25})
     peers = {"np.asarray": "asarray(a)"}
     for title, column in {
         "a pandas Series": table.column(0).to_pandas(),

@@ -8,14 +8,14 @@ describe(value, dtype)  the value itself, if Arrow's interface serves; another v
 open_table(value)       what `_core.open_table` gives.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
 class Part(NamedTuple):
-    """One column, or a block that has several along its first axis."""
+    """One column, or a block that has several along its first axis. A plain tuple serves too."""
 
-    position: int  # of the column, or of the block's first
-    positions: Any  # an int64 array for a block; otherwise None
+    position: Any  # an int, or for a block an int64 array
     values: Any  # an array, a list or Arrow data
     mask: Any = None  # bools that are true where a value is missing
     categories: Any = None  # if the values are codes, of which -1 is missing
@@ -26,4 +26,4 @@ class Parts(NamedTuple):
     rows: int
     columns: int
     names: Any
-    parts: list[Part]
+    parts: Sequence[tuple[Any, ...]]

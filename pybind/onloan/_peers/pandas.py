@@ -56,11 +56,11 @@ def _nullable(array: Any) -> tuple[Any, Any]:
 def _split(pandas: Any, values: Any, dtype: Dtype) -> tuple[Any, ...]:
     """The values, and any mask and categories, of a column or of a block of plain numbers."""
     if isinstance(values, np.ndarray):
+        if values.dtype.kind in "biufc":
+            return (values,)
         if values.dtype.kind == "O":
             return (_objects(pandas, values, dtype),)
-        if values.dtype.kind not in "biufc":
-            raise _refuse(values.dtype)
-        return (values,)
+        raise _refuse(values.dtype)
     arrays = pandas.arrays
     if isinstance(values, (arrays.IntegerArray, arrays.FloatingArray, arrays.BooleanArray)):
         return _nullable(values)
@@ -103,36 +103,40 @@ def _values_of(column: Any) -> Any:
     return column.values if isinstance(column.dtype, np.dtype) else column.array
 
 
-def _blocks(frame: Any) -> list[tuple[int, Any, Any]]:
+def _blocks(frame: Any) -> list[tuple[Any, Any]]:
+    """Plain numbers as blocks with their columns' positions, and any other column by itself."""
+    found = []
     try:
-        blocks = [(block.mgr_locs.as_array, block.values) for block in frame._mgr.blocks]
+        for block in frame._mgr.blocks:
+            positions, values = block.mgr_locs.as_array, block.values
+            if type(values) is np.ndarray and values.dtype.kind in "biufc":
+                found.append((positions, values))
+            else:
+                found += zip(
+                    positions.tolist(), values if values.ndim > 1 else [values], strict=True
+                )
+        return found
     except AttributeError:
         dtypes = set(frame.dtypes)
         if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biufc" for d in dtypes):
-            return [(0, np.arange(frame.shape[1]), np.asarray(frame).T)]
-        return [(at, None, _values_of(column)) for at, (_, column) in enumerate(frame.items())]
-    found = []
-    for positions, values in blocks:
-        if values.ndim == 1:
-            found.append((positions[0], None, values))
-        elif isinstance(values, np.ndarray) and values.dtype.kind != "O":
-            found.append((positions[0], positions, values))
-        else:
-            found += [(at, None, column) for at, column in zip(positions, values, strict=True)]
-    return found
+            return [(np.arange(frame.shape[1]), np.asarray(frame).T)]
+        return [(at, _values_of(column)) for at, (_, column) in enumerate(frame.items())]
 
 
 def _describe_frame(pandas: Any, frame: Any, dtype: Dtype) -> NDArray[Any] | Parts:
-    names, parts = frame.columns, []
+    names = frame.columns
+    parts: list[tuple[Any, ...]] = []
     if "__index_level_0__" in names:
         refuse_stored_index(names, None)
-    for position, positions, values in _blocks(frame):
+    for at, values in _blocks(frame):
         try:
-            parts.append(Part(position, positions, *_split(pandas, values, dtype)))
+            parts.append(
+                Part(at, *_split(pandas, values, dtype)) if type(at) is int else (at, values)
+            )
         except TypeError as error:
-            in_column(error, (names, position))
+            in_column(error, (names, at))
             raise
-    if len(parts) == 1 and (whole := _whole(parts[0], dtype)) is not None:
+    if len(parts) == 1 and (whole := _whole(Part(*parts[0]), dtype)) is not None:
         return np.asarray(frame) if whole.ndim == 2 else whole[:, None]
     return Parts(2, len(frame), len(names), names, parts)
 
@@ -148,7 +152,7 @@ def describe(value: Any, dtype: Dtype) -> Any:
         return values  # read-only where pandas copies on write
     names = [value.name if is_named else None]
     try:
-        part = Part(0, None, *_split(pandas, values, dtype))
+        part = Part(0, *_split(pandas, values, dtype))
     except TypeError as error:
         in_column(error, (names, 0))
         raise

@@ -26,7 +26,7 @@ def _names_of(table: Any) -> list[str]:
 def describe(table: Any, dtype: Any) -> Any:
     if _is_one_batch(table):
         return table
-    parts = [Part(position, None, column) for position, column in enumerate(table.columns)]
+    parts = [Part(position, column) for position, column in enumerate(table.columns)]
     return Parts(2, table.num_rows, len(parts), _names_of(table), parts)
 
 

@@ -1,4 +1,4 @@
-"""Batches whose values a careless conversion would change, and inputs that could mean two things."""
+"""Values that a careless conversion would change, and inputs that could mean two things."""
 
 import collections
 

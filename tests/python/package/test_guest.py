@@ -61,7 +61,8 @@ def test_no_interrupt_is_lost_while_pandas_data_converts():
     need("pandas")
     run_python(f"""{INTERRUPT}
 import pandas as pd
-values = [pd.Series([1.5]), pd.Series([1, None], dtype="Int8"), pd.DataFrame({{"a": [1], "b": [0.5]}})]
+frame = pd.DataFrame({{"a": pd.array([1, None]), "b": [0.5, 1]}})
+values = [frame, frame["a"], frame["b"]]
 sent, caught = count_interrupts(lambda: [ol.to_variable(x) for x in values], tuple, 2000)
 assert sent == caught, (sent, caught)
 """)
