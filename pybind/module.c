@@ -7,7 +7,7 @@
 // In the order of their set-up, by folder. Part `x` is ol_py_x_part.
 // clang-format off
 #define PARTS(X) \
-  /* support */ X(errors) X(names) X(dtypes) X(places) \
+  /* support */ X(errors) X(names) X(dtypes) X(places) X(frames) \
   /* peers */ X(types) X(torch) \
   /* runtime */ X(hooks) X(deferred_release) X(scope) X(threads) \
   /* numpy_allocator */ X(pins) \
@@ -18,7 +18,7 @@
   /* ops */ X(elementwise) X(reductions) X(network) X(gather) X(numpy_calls) \
     X(numpy_methods) \
   /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
-    X(tracemalloc) X(numpy_handler) X(shared) \
+    X(tracemalloc) X(numpy_handler) X(torch_allocator) X(shared) \
   /* data */ X(collate) X(batches) \
   /* capi */ X(function_table)
 // clang-format on

@@ -1,25 +1,13 @@
 // NumPy calls a handler with or without the GIL, and in the midst of changing an array.
 #include "pybind/memory/numpy_handler.h"
 
-#include "pybind/memory/block_table.h"
-
-#include <onloan/facade.h>
+#include <onloan/malloc.h>
 
 #define CAPSULE_NAME "mem_handler"
 
 enum { LARGEST_EXACT_GROWTH = 256 << 10 };
 
-static void *allocate_block(void *context, size_t size, bool zeroed) {
-  const ol_request request = {
-      .size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed, .no_finalizers = true};
-  ol_owned_block owned;
-  if (ol_place_allocator(((const ol_py_handler *)context)->place, &owned.allocator) != OL_OK ||
-      ol_allocate(owned.allocator, &request, &owned.block) != OL_OK)
-    return NULL;
-  if (OL_LIKELY(ol_block_table_add(&owned))) return owned.block.data;
-  ol_free(owned.allocator, &owned.block);
-  return NULL;
-}
+static inline ol_place place_of(void *context) { return ((ol_py_handler *)context)->place; }
 
 static inline const PyDataMemAllocator *fallback_of(void *context) {
   return ol_load_acquire(&((ol_py_handler *)context)->fallback);
@@ -28,43 +16,35 @@ static inline const PyDataMemAllocator *fallback_of(void *context) {
 static void *allocate(void *context, size_t size) {
   const PyDataMemAllocator *fallback = fallback_of(context);
   if (OL_UNLIKELY(fallback)) return fallback->malloc(fallback->ctx, size);
-  return allocate_block(context, size, false);
+  return ol_malloc(place_of(context), size);
 }
 
 static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
   const PyDataMemAllocator *fallback = fallback_of(context);
   if (OL_UNLIKELY(fallback)) return fallback->calloc(fallback->ctx, count, itemsize);
-  size_t size = 0;
-  return __builtin_mul_overflow(count, itemsize, &size) ? NULL
-                                                        : allocate_block(context, size, true);
+  return ol_calloc(place_of(context), count, itemsize);
 }
 
 // The size that NumPy passes is only its guess.
 static void free_block(void *context, void *data, size_t size) {
-  ol_owned_block owned;
   const PyDataMemAllocator *fallback = fallback_of(context);
-  if (OL_LIKELY(ol_block_table_find(data, true, &owned)))
-    ol_free(owned.allocator, &owned.block);
-  else if (fallback)
-    fallback->free(fallback->ctx, data, size);
+  if (OL_UNLIKELY(!ol_malloc_free(data)) && fallback) fallback->free(fallback->ctx, data, size);
 }
 
 // NumPy's text readers grow an array in fixed steps, which must not copy it each time.
 static void *reallocate(void *context, void *data, size_t size) {
-  ol_owned_block old;
-  const bool is_ours = ol_block_table_find(data, false, &old);
+  size_t capacity = 0;
+  const bool is_ours = ol_malloc_size(data, &capacity);
   const PyDataMemAllocator *fallback = fallback_of(context);
   if (fallback && (!is_ours || fallback->malloc == allocate))
     return fallback->realloc(fallback->ctx, data, size);
-  if (!is_ours) return data ? NULL : allocate_block(context, size, false);
-  const size_t capacity = old.block.size, grown = capacity + capacity / 4;
+  const ol_place place = place_of(context);
+  if (!is_ours) return ol_realloc(place, data, size);
+  const size_t grown = capacity + capacity / 4;
   if (size <= capacity && size >= capacity - capacity / 4) return data;
-  void *moved = size > capacity && size < grown ? allocate_block(context, grown, false) : NULL;
-  if (!moved) moved = allocate_block(context, size, false);
-  if (!moved) return size <= capacity ? data : NULL;
-  memcpy(moved, data, size < capacity ? size : capacity);
-  free_block(context, data, capacity);
-  return moved;
+  void *moved = size > capacity && size < grown ? ol_realloc(place, data, grown) : NULL;
+  if (!moved) moved = ol_realloc(place, data, size);
+  return !moved && size <= capacity ? data : moved;
 }
 
 // Spare room would hide an overrun, and a second attempt would hide an injected failure. So only a
@@ -72,17 +52,10 @@ static void *reallocate(void *context, void *data, size_t size) {
 static void *reallocate_exactly(void *context, void *data, size_t size) {
   static OL_THREAD_LOCAL void *last_data;
   static OL_THREAD_LOCAL size_t last_size;
-  ol_owned_block old;
-  void *moved = NULL;
-  if (fallback_of(context) || !ol_block_table_find(data, false, &old) ||
-      (data == last_data && size > last_size && size > LARGEST_EXACT_GROWTH)) {
-    moved = reallocate(context, data, size);
-  } else {
-    moved = allocate_block(context, size, false);
-    if (!moved) return NULL;
-    memcpy(moved, data, size < old.block.size ? size : old.block.size);
-    free_block(context, data, old.block.size);
-  }
+  const bool keeps_growing = data == last_data && size > last_size && size > LARGEST_EXACT_GROWTH;
+  void *moved = fallback_of(context) || keeps_growing ? reallocate(context, data, size)
+                                                      : ol_realloc(place_of(context), data, size);
+  if (!moved) return NULL;
   last_data = moved;
   last_size = size;
   return moved;

@@ -21,7 +21,7 @@ typedef struct entry {
   ol_event event;
   int64_t nanoseconds;
   unsigned long thread;
-  ol_py_line line;
+  ol_py_lines lines;
 } entry;
 
 typedef struct event_log {
@@ -89,7 +89,7 @@ static void observe(const ol_event *event) {
                          (open_counts[LIVE_BLOCKS] && (starts_life(event) || ends_life(event)));
   if (!is_wanted) return;
   entry item = {.event = *event, .thread = PyThread_get_thread_ident()};
-  if (starts_life(event) || event->kind == OL_EVENT_COPY) item.line = ol_py_find_user_line();
+  if (starts_life(event) || event->kind == OL_EVENT_COPY) item.lines = ol_py_find_lines();
   const int import_depth =
       starts_life(event) && open_counts[LIVE_BLOCKS] ? ol_py_import_depth() : 0;
   pthread_mutex_lock(&lock);
@@ -191,11 +191,11 @@ static PyObject *describe_entry(const entry *item) {
       [OL_EVENT_BORROW] = "borrow",     [OL_EVENT_RELEASE] = "release",
       [OL_EVENT_COPY] = "copy"};
   const ol_event *event = &item->event;
-  return Py_BuildValue("NLkNKnzOiOO", PyUnicode_InternFromString(kinds[event->kind]),
+  return Py_BuildValue("NLkNKnzNiNONiN", PyUnicode_InternFromString(kinds[event->kind]),
                        (long long)item->nanoseconds, item->thread, ol_py_place_object(event->place),
                        (unsigned long long)(uintptr_t)event->identity, (Py_ssize_t)event->size,
-                       event->reason, OL_PY_LINE_FIELDS(item->line),
-                       event->zeroed ? Py_True : Py_False);
+                       event->reason, OL_PY_LINE_FIELDS(item->lines.user),
+                       event->zeroed ? Py_True : Py_False, OL_PY_LINE_FIELDS(item->lines.library));
 }
 
 // Copies the entries out first, since making objects can cause events.

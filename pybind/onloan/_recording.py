@@ -1,6 +1,7 @@
 """`memory.record()`."""
 
 import os
+import sys
 from _thread import RLock
 from bisect import bisect_left
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -8,15 +9,29 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from . import _core
-from ._events import BlockKey, Event, History, Levels, describe_line
+from ._events import BlockKey, Event, History, Levels, Line, describe_library, describe_line
 from ._scope import Exits
 
-# Events inside these are attributed to the line that called them.
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+
 _core.set_library_paths(
-    os.path.join(os.path.dirname(__file__), ""),
-    os.path.join(os.path.dirname(np.__file__), ""),
-    os.path.join(os.path.dirname(os.__file__), "multiprocessing", ""),
-    os.path.join(os.path.dirname(os.__file__), "copy.py"),
+    # Lines in these only pass a request on, so no report names them.
+    (
+        os.path.join(os.path.dirname(__file__), ""),
+        os.path.join(os.path.dirname(np.__file__), ""),
+        os.path.join(_STANDARD_LIBRARY, "multiprocessing", ""),
+        os.path.join(_STANDARD_LIBRARY, "copy.py"),
+    ),
+    # Lines in these come after the user's own.
+    (
+        "/site-packages/",
+        "/dist-packages/",
+        os.path.join(_STANDARD_LIBRARY, ""),
+        "<frozen ",
+        os.path.join(sys.prefix, "bin", ""),
+        "/torchinductor_",  # the code that torch.compile writes
+        "<eval_with_key>",
+    ),
 )
 
 
@@ -29,11 +44,14 @@ class LiveBlock(NamedTuple):
     filename: str | None
     lineno: int
     function: str | None
+    library: Line | None = None
 
     def __str__(self) -> str:
         line = describe_line(self.filename, self.lineno)
         held = "borrowed" if self.is_borrowed else "owned"
-        return f"{line}: {self.nbytes:,} bytes {held} on {self.place}"
+        return (
+            f"{line}: {self.nbytes:,} bytes {held} on {self.place}{describe_library(self.library)}"
+        )
 
 
 class HiddenCopy(NamedTuple):
@@ -45,18 +63,24 @@ class HiddenCopy(NamedTuple):
     filename: str | None
     lineno: int
     function: str | None
+    library: Line | None = None
 
     def __str__(self) -> str:
         line = describe_line(self.filename, self.lineno)
-        return f"{line}: {self.nbytes:,} bytes copied to {self.place}: {self.reason}"
+        where = f"{self.place}{describe_library(self.library)}"
+        return f"{line}: {self.nbytes:,} bytes copied to {where}: {self.reason}"
 
 
 def block_of(e: Event) -> LiveBlock:
-    return LiveBlock(e.nbytes, e.place, e.kind == "borrow", e.filename, e.lineno, e.function)
+    return LiveBlock(
+        e.nbytes, e.place, e.kind == "borrow", e.filename, e.lineno, e.function, e.library
+    )
 
 
 def copy_of(e: Event) -> HiddenCopy:
-    return HiddenCopy(e.nbytes, e.place, e.reason or "", e.filename, e.lineno, e.function)
+    return HiddenCopy(
+        e.nbytes, e.place, e.reason or "", e.filename, e.lineno, e.function, e.library
+    )
 
 
 class _LiveBlocks:

@@ -10,7 +10,11 @@ from ._events import LEVELS, Event, History, describe_line
 
 def _details(event: Event) -> dict[str, Any]:
     line = describe_line(event.filename, event.lineno)
-    return {"bytes": event.nbytes, "line": line, "function": event.function}
+    details = {"bytes": event.nbytes, "line": line, "function": event.function}
+    if library := event.library:
+        details["library line"] = describe_line(library.filename, library.lineno)
+        details["library function"] = library.function
+    return details
 
 
 def _entries(history: History) -> Iterator[dict[str, Any]]:

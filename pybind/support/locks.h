@@ -13,6 +13,7 @@ typedef enum ol_py_state {
   OL_PY_GC_PROXIES,
   OL_PY_NAMES,
   OL_PY_RESIZE_PINS,
+  OL_PY_TORCH_ALLOCATOR,
   OL_PY_STATE_COUNT,
 } ol_py_state;
 

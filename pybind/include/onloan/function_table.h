@@ -11,6 +11,7 @@
 #include <onloan/execution.h>
 #include <onloan/facade.h>
 #include <onloan/gradient.h>
+#include <onloan/malloc.h>
 #include <onloan/network.h>
 #include <onloan/pending.h>
 #include <onloan/python.h>
@@ -241,7 +242,12 @@ enum { OL_ABI_VERSION = 1 };
     (struct ArrowArrayStream *a, ol_dtype b, const void *c, ol_copy_rule d, ol_tensor **e), \
     (a, b, c, d, e)) \
   FUNCTION(ol_status, ol_tensor_to_arrow, \
-    (const ol_tensor *a, struct ArrowSchema *b, struct ArrowArray *c), (a, b, c))
+    (const ol_tensor *a, struct ArrowSchema *b, struct ArrowArray *c), (a, b, c)) \
+  FUNCTION(void *, ol_malloc, (ol_place a, size_t b), (a, b)) \
+  FUNCTION(void *, ol_calloc, (ol_place a, size_t b, size_t c), (a, b, c)) \
+  FUNCTION(void *, ol_realloc, (ol_place a, void *b, size_t c), (a, b, c)) \
+  FUNCTION(bool, ol_malloc_free, (void *a), (a)) \
+  FUNCTION(bool, ol_malloc_size, (const void *a, size_t *b), (a, b))
 // clang-format on
 
 typedef struct ol_function_table {

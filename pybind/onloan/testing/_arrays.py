@@ -1,4 +1,4 @@
-"""Gives NumPy's arrays to onloan for the length of a test."""
+"""Gives NumPy's arrays and torch's tensors to onloan for the length of a test."""
 
 import sys
 from _thread import RLock
@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _core
 from .._scope import Exits
+from .._torch_allocator import take_tensors
 from ..memory import open_handler
 
 
@@ -48,6 +49,33 @@ class _NewThreads:
 _new_threads = _NewThreads()
 
 
-def take_arrays(exits: Exits) -> None:
+_refusals: list[str] = []  # why the latest scope went without torch, if it did
+
+
+def take_numpy_arrays(exits: Exits, *, is_for_tests: bool) -> None:
+    """In this thread, and in those that start before the scope ends."""
     exits.append(lambda *_: _new_threads.update())
-    _new_threads.update(open_handler(exits, None, is_for_tests=True))
+    _new_threads.update(open_handler(exits, None, is_for_tests=is_for_tests))
+
+
+def take_arrays(exits: Exits) -> None:
+    """NumPy's, and torch's too if it has been imported."""
+    take_numpy_arrays(exits, is_for_tests=True)
+    try:
+        # A torch that is still being imported may have no version yet.
+        if hasattr(sys.modules.get("torch"), "__version__"):
+            take_tensors(exits)
+        _refusals.clear()
+    except RuntimeError as refusal:
+        _refusals[:] = [str(refusal)]
+
+
+def unwatched() -> str:
+    """The last line of a report if torch's tensors had to be left out, and otherwise nothing."""
+    return "".join(f"\ntorch's tensors were not watched: {refusal}" for refusal in _refusals)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether it is how NumPy, onloan or torch reports a request that failed."""
+    is_torchs = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    return is_torchs or isinstance(error, MemoryError)

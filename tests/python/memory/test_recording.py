@@ -30,8 +30,8 @@ def test_live_lists_what_is_still_held_with_its_line():
     later = ol.ones(3)
     where = "test_live_lists_what_is_still_held_with_its_line"
     assert recording.live() == [
-        (800, ol.SharedPlace(), False, __file__, first + 1, where),
-        (400, ol.CPUPlace(), True, __file__, first, where),
+        (800, ol.SharedPlace(), False, __file__, first + 1, where, None),
+        (400, ol.CPUPlace(), True, __file__, first, where, None),
     ]
     assert str(recording.live()[1]) == f"{__file__}:{first}: 400 bytes borrowed on CPUPlace()"
     del borrowed, owned, later

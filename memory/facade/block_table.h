@@ -1,5 +1,4 @@
-// Blocks by address, for callers that are handed back only the address. Calls work from any
-// thread, attached or not, and set no exception.
+// Blocks by address, for callers that are handed back only the address. Any thread.
 #pragma once
 
 #include <onloan/allocator.h>

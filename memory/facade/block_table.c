@@ -1,5 +1,5 @@
 // Address maps. There are many, so that threads seldom meet at a lock.
-#include "pybind/memory/block_table.h"
+#include "memory/facade/block_table.h"
 
 #include "memory/core/object_cache.h"
 #include "memory/os/fork.h"
