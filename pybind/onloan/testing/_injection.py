@@ -11,7 +11,7 @@ from .. import _core
 from .._events import describe_line
 from .._recording import block_of
 from .._scope import EffectScope, Exits
-from ._arrays import take_arrays
+from ._arrays import is_out_of_memory, take_arrays
 from ._scopes import listing, still_held
 
 __tracebackhide__ = True
@@ -91,7 +91,7 @@ def _call_failing(function: Callable[[], object], n: int, place: _core.Place | N
         if not injection.has_failed:
             error.add_note(f"No request failed in this call; {n - 1} earlier calls had one fail.")
             raise
-        if not isinstance(error, MemoryError):
+        if not is_out_of_memory(error):
             message = f"{injection}, failed, and {error!r} was raised instead of MemoryError"
             raise AssertionError(message) from error
     except BaseException as error:  # such as pytest's outcomes

@@ -8,7 +8,7 @@ from .. import _core
 from .._events import Event
 from .._recording import block_of, copy_of
 from .._scope import EffectScope, Exits, on_success
-from ._arrays import take_arrays
+from ._arrays import take_arrays, unwatched
 
 __tracebackhide__ = True
 
@@ -16,7 +16,8 @@ __tracebackhide__ = True
 def listing(items: Iterable[object]) -> str:
     """A line for each distinct item."""
     counts = Counter(items).items()
-    return "".join(f"\n  {item}" + f" ({count:,} times)" * (count > 1) for item, count in counts)
+    lines = (f"\n  {item}" + f" ({count:,} times)" * (count > 1) for item, count in counts)
+    return "".join(lines) + unwatched()
 
 
 def still_held(log: object) -> list[Event]:
