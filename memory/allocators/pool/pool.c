@@ -8,7 +8,6 @@
 #include <string.h>
 
 enum {
-  DEFAULT_CACHE_SIZE = 512 << 20,
   LARGEST_MEDIUM_BLOCK = 1 << 20,
   STACK_BYTES = 64 << 10,
   SMALLEST_STACK = 3,
@@ -181,7 +180,7 @@ static void release_all(ol_pool *pool) {
   ol_pool_flush_caches(pool);
   ol_heap_purge(&pool->heap, SIZE_MAX);
   ol_heap_clear_free_list(&pool->heap);
-  pool->peak_in_use = 0;
+  pool->peak_in_use = pool->shed = pool->regained = 0;
   ol_pool_unlock(pool);
 }
 
@@ -212,7 +211,7 @@ ol_status ol_pool_create(ol_allocator *beneath, const ol_pool_options *options,
     return ol_fail(OL_ERROR_VALUE, "a pool's alignment must be a power of two up to %d, not %zu",
                    OL_SPAN_GRAIN, chosen.alignment);
   chosen.alignment = OL_MAX(chosen.alignment, OL_CLASS_UNIT);
-  if (!chosen.cache_size) chosen.cache_size = DEFAULT_CACHE_SIZE;
+  OL_TRY(ol_purge_read_period());
   const bool poisons = chosen.memory != OL_MEMORY_DEVICE && ol_poison_is_watched();
   OL_TRY(ol_decorator_create(poisons ? &poisoning_ops : &plain_ops, beneath, sizeof(ol_pool),
                              created));

@@ -35,9 +35,11 @@ typedef struct ol_pool {
   ol_shards caches; // its lock covers all that follows
   size_t ceiling;   // the pool keeps no cached memory that would take it above this
   size_t peak_in_use, least_cached, most_cached; // since the last sweep
-  size_t cache_capacity;                         // the most that the threads' caches can be holding
-  size_t reported;                               // to `on_reserve`
-  ol_list slabs[OL_SLAB_CLASSES];                // those with a free block
+  size_t shed;     // released for the allowance's sake since the last sweep, and not missed yet
+  size_t regained; // released like that, and then needed again
+  size_t cache_capacity;          // the most that the threads' caches can be holding
+  size_t reported;                // to `on_reserve`
+  ol_list slabs[OL_SLAB_CLASSES]; // those with a free block
   ol_heap heap;
 } ol_pool;
 

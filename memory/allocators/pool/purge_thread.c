@@ -6,7 +6,11 @@
 
 #include <stdlib.h>
 
-enum { PERIOD_MILLISECONDS = 1000 };
+// Memory that is taken back costs its page faults again, so a server's usual pauses must be
+// shorter.
+enum { DEFAULT_PERIOD_SECONDS = 30, LONGEST_PERIOD_SECONDS = 1000000 };
+
+static _Atomic int period_milliseconds;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
@@ -36,7 +40,7 @@ static void run_due_tasks(bool is_last) {
 static void serve(ol_background_thread *self) {
   purger.has_another_round = true;
   while (purger.waiting && purger.has_another_round) {
-    if (!must_stop()) ol_background_sleep(self, PERIOD_MILLISECONDS);
+    if (!must_stop()) ol_background_sleep(self, period_milliseconds);
     purger.has_another_round = !must_stop();
     run_due_tasks(must_stop());
   }
@@ -51,6 +55,18 @@ static void close_at_exit(void) {
   purger.is_closed = true;
   ol_background_join(&thread);
   pthread_mutex_unlock(&lock);
+}
+
+ol_status ol_purge_read_period(void) {
+  const char *setting = getenv("ONLOAN_IDLE_SECONDS");
+  char *end = NULL;
+  const long seconds = setting && *setting ? strtol(setting, &end, 10) : DEFAULT_PERIOD_SECONDS;
+  if ((end && *end) || seconds < 1 || seconds > LONGEST_PERIOD_SECONDS)
+    return ol_fail(OL_ERROR_VALUE,
+                   "ONLOAN_IDLE_SECONDS must be a whole number from 1 to %d, not '%s'",
+                   LONGEST_PERIOD_SECONDS, setting);
+  period_milliseconds = (int)seconds * 1000;
+  return OL_OK;
 }
 
 void ol_purge_task_schedule(ol_purge_task *task) {

@@ -1,6 +1,7 @@
 // The thread that releases idle memory. It starts with the first task and ends with the last.
 #pragma once
 
+#include <onloan/status.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -12,7 +13,10 @@ typedef struct ol_purge_task {
   struct ol_purge_task *next;
 } ol_purge_task;
 
-// Runs `task` once, within a second, unless no thread can be started. Call with no lock held.
+// Takes the period from the environment. Call it before scheduling a task.
+OL_CHECKED ol_status ol_purge_read_period(void);
+
+// Runs `task` once, within a period, unless no thread can be started. Call with no lock held.
 void ol_purge_task_schedule(ol_purge_task *task);
 
 // On return the task is neither scheduled nor running.

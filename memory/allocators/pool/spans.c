@@ -8,6 +8,7 @@
 enum {
   MIB = 1 << 20,
   LARGEST_SHARED_CHUNK = 1024 * MIB,
+  DEFAULT_CACHE_SIZE = 512 * MIB,
   PEAK_SLACK = 16 * MIB,
   WORTH_A_SWEEP = 4 * MIB,
   CAPACITY_WORTH_A_SWEEP = 10 * MIB, // more than one thread's cache has
@@ -16,10 +17,12 @@ enum {
 };
 
 // The most that the pool should hold. It goes by the peak too, so that holes which fit nothing
-// don't raise the process's own peak.
+// don't raise the process's own peak. The default cache grows by what proved to be missing, so that
+// a loop keeps the memory of a whole step, while a block that is used once goes back at once.
 static size_t allowance(const ol_pool *pool) {
   const ol_heap *heap = &pool->heap;
-  const size_t cache = OL_MIN(pool->options.cache_size, OL_LARGEST_REQUEST) + heap->in_use;
+  const size_t given = OL_MIN(pool->options.cache_size, OL_LARGEST_REQUEST);
+  const size_t cache = (given ? given : DEFAULT_CACHE_SIZE + pool->regained) + heap->in_use;
   const size_t bound = OL_MIN(pool->ceiling, heap->held - heap->cached + cache);
   if (!heap->is_pageable) return bound;
   return OL_MIN(bound, pool->peak_in_use + pool->peak_in_use / 4 + PEAK_SLACK);
@@ -35,12 +38,25 @@ static OL_COLD void return_chunks(ol_pool *pool, ol_chunk *chunk) {
   }
 }
 
+static void stay_within_allowance(ol_pool *pool) {
+  ol_heap *heap = &pool->heap;
+  const size_t held = heap->held;
+  if (OL_UNLIKELY(held > pool->reported)) {
+    const size_t missed = OL_MIN(held - pool->reported, pool->shed);
+    pool->shed -= missed;
+    pool->regained += missed;
+  }
+  const size_t allowed = allowance(pool);
+  if (OL_LIKELY(held <= allowed)) return;
+  ol_heap_purge(heap, held - allowed);
+  pool->shed += held - heap->held;
+}
+
 void ol_pool_unlock(ol_pool *pool) {
   OL_ASSERT_LOCKED(&pool->caches.mutex);
   ol_heap *heap = &pool->heap;
   pool->peak_in_use = OL_MAX(pool->peak_in_use, heap->in_use);
-  const size_t allowed = allowance(pool);
-  if (OL_UNLIKELY(heap->held > allowed)) ol_heap_purge(heap, heap->held - allowed);
+  stay_within_allowance(pool);
   pool->least_cached = OL_MIN(pool->least_cached, heap->cached);
   pool->most_cached = OL_MAX(pool->most_cached, heap->cached);
   if (heap->held != pool->reported && pool->options.on_reserve)
@@ -69,6 +85,8 @@ void ol_pool_sweep(ol_purge_task *task, bool is_last) {
   ol_heap_purge(heap, is_idle ? SIZE_MAX : unneeded);
   pool->least_cached = pool->most_cached = heap->cached;
   pool->peak_in_use = OL_MIN(pool->peak_in_use, heap->held);
+  pool->regained = OL_MIN(pool->regained, heap->held);
+  pool->shed = 0;
   ol_pool_unlock(pool);
 }
 

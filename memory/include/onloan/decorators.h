@@ -19,8 +19,10 @@ typedef enum ol_memory_kind {
 // All zeros gives the defaults.
 typedef struct ol_pool_options {
   ol_memory_kind memory;
-  size_t alignment;  // of every block: a power of two up to 4096; at least 64 is used
-  size_t cache_size; // free bytes kept, on top of as many as are in use; 0 means 512 MiB
+  size_t alignment; // of every block: a power of two up to 4096; at least 64 is used
+  // Free bytes kept, on top of as many as are in use. 0 means 512 MiB, and more for a loop that
+  // keeps coming back for more.
+  size_t cache_size;
   // Called with each change in the bytes that it holds. Must not use the pool. May be NULL.
   void (*on_reserve)(void *context, int64_t change);
   void *context;

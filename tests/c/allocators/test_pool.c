@@ -161,6 +161,19 @@ static void the_cache_is_bounded(void) {
   }
 }
 
+static void the_default_cache_grows_only_for_a_loop(void) {
+  ol_allocator *pool = paged_pool();
+  const size_t step = 600 * MIB;
+  give(pool, take(pool, step));
+  CU_ASSERT(held <= (int64_t)(512 * MIB));
+  give(pool, take(pool, step));
+  CU_ASSERT_EQUAL(held, (int64_t)step);
+  ol_allocator_trim(pool);
+  give(pool, take(pool, step));
+  CU_ASSERT(held <= (int64_t)(512 * MIB));
+  ol_allocator_destroy(pool);
+}
+
 static void holes_that_fit_nothing_do_not_raise_the_peak(void) {
   ol_allocator *pool = paged_pool();
   give(pool, take(pool, 110 * MIB)); // one chunk for the first round
@@ -194,7 +207,9 @@ static void trim_returns_the_pages_around_a_survivor(void) {
 }
 
 static void idle_memory_goes_back_while_the_pool_is_busy(void) {
+  setenv("ONLOAN_IDLE_SECONDS", "1", 1);
   ol_allocator *pool = paged_pool();
+  unsetenv("ONLOAN_IDLE_SECONDS");
   give(pool, take(pool, 64 * MIB));
   CU_ASSERT_EQUAL(held, (int64_t)(64 * MIB));
   for (int turn = 0; turn < 3000 && held > (int64_t)(8 * MIB); turn++) {
@@ -232,6 +247,7 @@ int main(void) {
                          TEST(zeroed_blocks_stay_untouched),
                          TEST(only_large_blocks_get_huge_pages),
                          TEST(the_cache_is_bounded),
+                         TEST(the_default_cache_grows_only_for_a_loop),
                          TEST(holes_that_fit_nothing_do_not_raise_the_peak),
                          TEST(trim_returns_the_pages_around_a_survivor),
                          TEST(idle_memory_goes_back_while_the_pool_is_busy),

@@ -125,7 +125,8 @@ def test_zeros_touches_no_pages():
 
 
 def test_idle_memory_goes_back_and_leaves_no_thread():
-    run_python("""
+    run_python(
+        """
         import os, time
         def state():
             return ol.memory.stats().reserved, len(os.listdir("/proc/self/task"))
@@ -136,7 +137,18 @@ def test_idle_memory_goes_back_and_leaves_no_thread():
         while state() != before:
             assert time.monotonic() < deadline, state()
             time.sleep(0.05)
-    """)
+    """,
+        env={"ONLOAN_IDLE_SECONDS": "1"},
+    )
+
+
+def test_a_wrong_idle_time_is_refused():
+    code = """
+        import pytest
+        with pytest.raises(ValueError, match="ONLOAN_IDLE_SECONDS .* not '2s'"):
+            ol.ones(3)
+    """
+    run_python(code, env={"ONLOAN_IDLE_SECONDS": "2s"})
 
 
 def test_a_fork_sees_no_thread_and_the_child_allocates():
