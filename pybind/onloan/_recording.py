@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _core
 from ._events import BlockKey, Event, History, Levels, Line, describe_library, describe_line
+from ._line_usage import LineUsage, usage_by_line
 from ._scope import Exits
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -161,6 +162,13 @@ class Recording(_core.BaseScope):
         """Each copy that nobody asked for, in the order that they were made."""
         self._catch_up()
         return self._copies.copy()
+
+    def by_line(self, *, libraries: bool = False) -> list[LineUsage]:
+        """What each line allocated, starting with the one that held the most at the peak.
+
+        With `libraries`, a line has an entry for each line in a library that allocated for it.
+        """
+        return usage_by_line(self._history().events, libraries)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace in Chrome's JSON format, which Perfetto opens."""

@@ -8,7 +8,7 @@ from . import _core
 from ._scope import Exits
 
 # torch promises no ABI. Raise the ceiling only once `tools/torch-headers` passes on that release.
-OLDEST, NEWEST = (2, 1), (2, 16)
+OLDEST, NEWEST = (2, 1), (2, 14)
 
 
 def take_tensors(exits: Exits) -> None:

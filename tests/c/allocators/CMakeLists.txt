@@ -1,6 +1,6 @@
 add_library(allocator_fixtures STATIC fixtures.c)
 target_link_libraries(allocator_fixtures PUBLIC onloan_testing onloan_conformance)
-foreach(suite stacks pool chain_threads limit guard)
+foreach(suite stacks pool chain_threads limit guard malloc)
   onloan_add_suite(test_${suite} allocator_fixtures)
 endforeach()
 set_tests_properties(test_stacks PROPERTIES LABELS slow)

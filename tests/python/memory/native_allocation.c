@@ -17,3 +17,9 @@ int allocate_in_thread(int size) {
 }
 
 void release(void) { ol_allocation_release(allocation); }
+
+// On the caller's thread. A block of no bytes is freed again.
+void allocate_here(int size) {
+  void *data = ol_malloc(ol_cpu_place(), (size_t)size);
+  if (!size) ol_malloc_free(data);
+}

@@ -1,9 +1,12 @@
 import json
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+from extensions import run_compiler, scratch
 from support import need, run_python
 
 import onloan as ol
@@ -44,6 +47,76 @@ def test_numpys_arrays_are_put_down_to_the_users_line():
     assert [(b.nbytes, b.filename, b.lineno) for b in recording.live()] == [
         (array.nbytes, __file__, line)
     ]
+
+
+def library_function(filename):
+    names = {"np": np}
+    exec(compile("def make(call):\n    return call(25)", filename, "exec"), names)
+    return names["make"]
+
+
+@pytest.mark.parametrize("name", ["lib/core.py", "é€😀\udcff.py"])
+def test_the_users_line_comes_before_the_librarys(name):
+    filename = f"/venv/site-packages/{name}"
+    make = library_function(filename)
+    with memory.record() as recording, ThreadPoolExecutor(1) as thread:
+        kept = make(ol.ones)
+        line = line_above()
+        kept = kept, thread.submit(make, ol.ones).result()
+    called, alone = recording.live()
+    assert (called.filename, called.lineno, called.library) == (
+        __file__,
+        line,
+        (filename, 2, "make"),
+    )
+    assert str(called).endswith(f"(in make, {name}:2)")
+    assert (alone.filename, alone.lineno, alone.library) == (filename, 2, None)
+    with pytest.raises(MemoryError), ol.testing.fail_allocation(1) as injection:
+        library_function(f"/home/{name}")(ol.ones)
+    assert injection.filename == f"/home/{name}".encode(errors="backslashreplace").decode()
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs the GIL")
+def test_a_caller_that_has_released_the_gil_keeps_its_line():
+    code = """
+        import ctypes, threading
+        native = ctypes.CDLL(LIBRARY)
+        assert ctypes.PyDLL(LIBRARY).allocate_in_thread(1) == 0
+        with ol.memory.record() as recording:
+            native.allocate_here(100)
+        print([(block.nbytes, block.lineno) for block in recording.live()])
+
+        def allocate_for_ever():
+            while True:
+                native.allocate_here(0)
+
+        threading.Thread(target=allocate_for_ever, daemon=True).start()
+        ol.memory.record().__enter__()
+    """
+    library = scratch() / "allocate_here.so"
+    run_compiler("-shared", Path(__file__).with_name("native_allocation.c"), "-o", library)
+    assert run_python(code.replace("LIBRARY", repr(str(library)))) == "[(100, 7)]\n"
+
+
+def test_by_line_adds_up_the_peak_the_total_and_the_rest():
+    make, earlier = library_function("/venv/site-packages/lib.py"), ol.ones(10**4)
+    with memory.record() as recording:
+        assert recording.by_line() == []
+        del earlier
+        for _ in range(3):
+            ol.empty(100)
+        pair = make(ol.empty), ol.empty(1000)
+        del pair
+        kept = ol.empty(10)
+    first = line_above(4)
+    assert [(*usage[:4], usage.lineno - first) for usage in recording.by_line()] == [
+        (4100, 4100, 0, 2, 1),
+        (0, 1200, 0, 3, 0),
+        (0, kept.nbytes, 40, 1, 3),
+    ]
+    split = recording.by_line(libraries=True)[:2]
+    assert [(usage.at_peak, bool(usage.library)) for usage in split] == [(4000, False), (100, True)]
 
 
 def test_copies_lists_only_those_that_nobody_asked_for():
