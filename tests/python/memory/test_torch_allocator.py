@@ -110,12 +110,13 @@ def test_storages_resize_share_copy_and_save(torch):
         assert allocated() == before + 8000
         earlier.resize_(1000)
         torch.save(shared, file)
-        copies = [torch.load(io.BytesIO(file.getvalue())), copy.deepcopy(shared)]
+        copies = [torch.load(io.BytesIO(file.getvalue())), shared.clone(), copy.deepcopy(shared)]
         if hasattr(torch, "_lazy_clone"):
             copies.append(torch._lazy_clone(copies[1]).add_(0))
     grown.resize_(2000)
     earlier.resize_(2000)
-    assert allocated() == before + 32 * len(copies)
+    # A deep copy is a bare storage, for which torch goes straight to its default allocator.
+    assert allocated() == before + 32 * (len(copies) - 1)
     assert {tuple(x[:4].tolist()) for x in (grown, earlier, shared, *copies)} == {(0, 1, 2, 3)}
 
 
@@ -149,14 +150,13 @@ def test_the_limit_raises_what_torch_code_catches(torch):
 
 
 @reads_lines
-def test_a_recording_names_the_users_line_and_torchs(torch):
-    layer, x = torch.nn.Linear(10, 25), torch.ones(10, 10)
+def test_a_recording_names_the_users_line_and_the_librarys(torch):
+    square = eval(compile("lambda x: x @ x", "/venv/site-packages/layers.py", "eval"))
     with memory.torch_allocator(), memory.record() as recording:
-        y, line = layer(x), sys._getframe().f_lineno
+        y, line = square(torch.ones(10, 10)), sys._getframe().f_lineno
     (block,) = recording.live()
     assert (block.nbytes, block.filename, block.lineno) == (y.numel() * 4, __file__, line)
-    assert block.library.function == "Linear.forward"
-    assert "torch/nn/modules/linear.py" in str(block)
+    assert str(block).endswith("(in <lambda>, layers.py:1)")
 
 
 @reads_lines
