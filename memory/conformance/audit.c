@@ -116,14 +116,16 @@ static void trim_allocator(ol_trial *trial) {
 
 // An allocator that is not the kit's to destroy is trimmed instead.
 static void finish_allocator(ol_trial *trial) {
-  if (!trial->subject->create || trial->malloc_ops) trim_allocator(trial);
+  if (!trial->subject->create || trial->adapter) trim_allocator(trial);
   destroy_allocator(trial);
 }
 
 static int64_t measure(const ol_trial *trial, size_t footprint) {
   ol_allocator_trim(trial->debug);
-  if (footprint == 0) return ol_malloc_bytes_in_use();
-  return trial->malloc_ops ? ol_process_bytes("RssAnon:") : 0;
+  // A preloaded library is malloc, and its own figures may count a cache or a quarantine.
+  if (footprint == 0)
+    return trial->adapter && trial->adapter->is_preloaded ? 0 : ol_malloc_bytes_in_use();
+  return ol_trial_has_library(trial) ? ol_process_bytes("RssAnon:") : 0;
 }
 
 // Call after `finish`. Runs the listed steps again for as long as a footprint keeps growing.
@@ -154,6 +156,9 @@ void ol_trial_begin(ol_trial *trial, unsigned watches) {
   if (ol_trial_has_failed(trial)) return;
   trial->report->count = 0;
   trial->report->watches = watches;
+  trial->last_freed = 0;
+  if (!ol_trial_has_library(trial)) trial->may_be_full = false;
+  if (trial->subject->create && !ol_trial_has_library(trial)) trial->used_up = 0;
   for (size_t which = 0; which < 2 && ol_trial_watches(trial, OL_WATCH_FOOTPRINT); which++)
     trial->first_footprint[which] = measure(trial, which);
 }

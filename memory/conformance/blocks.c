@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { EDGE = 256, STRIDE = 16381, MAX_INNER_MARKS = 16 };
+enum { EDGE = 256, STRIDE = 16381, MAX_INNER_MARKS = 16, NUMBERED_EDGE = 16 << 10 };
 
 // The first held at or after `data`.
 static ol_held_block *lower_bound(ol_held_blocks *set, const char *data) {
@@ -46,23 +46,23 @@ typedef struct stretch {
   size_t start, end;
 } stretch;
 
-static stretch next_stretch(stretch part, size_t size) {
-  if (!part.end) return (stretch){0, OL_MIN(size, EDGE)};
-  const size_t tail = OL_MAX(size - OL_MIN(size, EDGE), part.end);
+static stretch next_stretch(stretch part, size_t size, size_t edge) {
+  if (!part.end) return (stretch){0, OL_MIN(size, edge)};
+  const size_t tail = OL_MAX(size - OL_MIN(size, edge), part.end);
   const size_t start = part.end + OL_MAX(STRIDE, size / MAX_INNER_MARKS);
   return start < tail ? (stretch){start, start + 1} : (stretch){tail, size};
 }
 
 void ol_held_block_mark(ol_held_block held, unsigned char mark) {
   for (stretch part = {0}; part.end < held.size;) {
-    part = next_stretch(part, held.size);
+    part = next_stretch(part, held.size, EDGE);
     memset(held.data + part.start, mark, part.end - part.start);
   }
 }
 
 size_t ol_held_block_find_damage(ol_held_block held, unsigned char mark) {
   for (stretch part = {0}; part.end < held.size;) {
-    part = next_stretch(part, held.size);
+    part = next_stretch(part, held.size, EDGE);
     const ol_held_block marked = {held.data + part.start, part.end - part.start};
     const size_t offset = ol_held_block_find_other_than(marked, mark);
     if (offset < marked.size) return part.start + offset;
@@ -77,6 +77,30 @@ size_t ol_held_block_find_other_than(ol_held_block held, unsigned char value) {
   size_t offset = 0;
   while (offset + 1 < held.size && bytes[offset] == value) offset++;
   return offset;
+}
+
+static char number_at(size_t offset) { return (char)(offset % 251 + 1); }
+
+void ol_held_block_number(ol_held_block held) {
+  for (stretch part = {0}; part.end < held.size;) {
+    part = next_stretch(part, held.size, NUMBERED_EDGE);
+    for (size_t i = part.start; i < part.end; i++) held.data[i] = number_at(i);
+  }
+}
+
+size_t ol_held_block_find_misnumbered(ol_held_block held) {
+  for (stretch part = {0}; part.end < held.size;) {
+    part = next_stretch(part, held.size, NUMBERED_EDGE);
+    for (size_t i = part.start; i < part.end; i++)
+      if (held.data[i] != number_at(i)) return i;
+  }
+  return held.size;
+}
+
+bool ol_is_resident(char *byte) {
+  unsigned char state = 1;
+  const int result = mincore(byte - (uintptr_t)byte % ol_page_size(), 1, (void *)&state);
+  return result == 0 ? state & 1 : errno != ENOMEM;
 }
 
 bool ol_held_block_is_mapped(ol_held_block held) {

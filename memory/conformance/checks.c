@@ -23,29 +23,18 @@ static void allocate_as(ol_trial *trial, size_t slot, size_t size, size_t alignm
                                .zeroed = zeroed});
 }
 
-static void free_slots(ol_trial *trial, size_t first, size_t end, size_t stride) {
-  for (size_t slot = first; slot < end; slot += stride)
-    ol_run_step(trial, (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot});
-}
-
 // The next of `steps` sizes to each doubling, in multiples of 8. Size classes tend to end there.
 static size_t next_boundary(size_t size, size_t steps) {
   const size_t power = (size_t)1 << (63 - __builtin_clzll(size));
   return size + OL_MAX(power / steps, 8);
 }
 
-static void churn(ol_trial *trial, int steps, unsigned bits, bool with_zeroed) {
-  static const size_t alignments[] = {1, 8, 8, 16, 64, 64, 256, 4096};
-  uint64_t *random = &trial->random;
-  for (int step = 0; step < steps; step++) {
-    const size_t slot = ol_random_below(random, CHURN_SLOTS), size = ol_random_size(random, bits);
-    const size_t alignment = alignments[ol_random_below(random, OL_COUNT_OF(alignments))];
-    if (step % 97 == 96) ol_run_step(trial, (ol_step){OL_STEP_TRIM});
-    if (step % 7 == 6)
-      free_slots(trial, slot, slot + 4, 1);
-    else
-      allocate_as(trial, slot, size, alignment, with_zeroed && step % 2);
-  }
+static void churn(ol_trial *trial, size_t steps, unsigned bits, bool with_zeroed) {
+  ol_generate(trial, (ol_space){with_zeroed ? OL_TRY_ZEROED : 0, bits, CHURN_SLOTS}, steps);
+}
+
+static void reallocate(ol_trial *trial, size_t slot, size_t size) {
+  ol_run_step(trial, ol_reallocation_step(slot, size));
 }
 
 // Returns the least distance between the blocks, which tells where their size class ends.
@@ -57,7 +46,7 @@ static size_t allocate_neighbours(ol_trial *trial, size_t size) {
     const uintptr_t b = slot ? (uintptr_t)trial->slots[slot - 1].block.data : 0;
     if (a && b) distance = OL_MIN(distance, a < b ? b - a : a - b);
   }
-  free_slots(trial, 0, NEIGHBOURS, 1);
+  ol_free_slots(trial, 0, NEIGHBOURS, 1);
   return distance;
 }
 
@@ -88,10 +77,10 @@ static void fill_slabs(ol_trial *trial) {
   for (size_t size = 8; size <= 32 * KIB; size = next_boundary(size, 4)) {
     const size_t count = OL_MIN((size < KIB ? 80 : 300) * KIB / size, OL_SLOT_COUNT);
     for (size_t slot = 0; slot < count; slot++) allocate(trial, slot, size);
-    free_slots(trial, 1, count, 7);
+    ol_free_slots(trial, 1, count, 7);
     for (size_t slot = 1; slot < count; slot += 7) allocate(trial, slot, size);
-    free_slots(trial, 0, count, 2);
-    free_slots(trial, 1, count, 2);
+    ol_free_slots(trial, 0, count, 2);
+    ol_free_slots(trial, 1, count, 2);
   }
 }
 
@@ -120,7 +109,11 @@ static void check_alignment(ol_trial *trial) {
   for (size_t size = 1; size <= 64 * KIB; size = size < KIB ? size + 1 : next_boundary(size, 16))
     for (size_t alignment = 8; alignment <= 4096; alignment *= size % 8 && alignment > 8 ? 512 : 2)
       for (size_t slot = 0; slot < 2; slot++) allocate_as(trial, slot, size, alignment, false);
-  churn(trial, 600, 18, false);
+  // These are plain blocks, since a fault with others is for the realloc check to find.
+  for (size_t slot = 0; slot < 2; slot++) allocate(trial, slot, 8);
+  for (size_t size = 8; size <= MIB; size = next_boundary(size, 2))
+    reallocate(trial, size / 8 % 2, size);
+  churn(trial, 600, 18, true);
   ol_trial_end(trial);
 }
 
@@ -128,14 +121,14 @@ static void check_zero_size(ol_trial *trial) {
   ol_trial_begin(trial, OL_WATCH_OVERLAP);
   for (size_t step = 0; step < 4 * CHURN_SLOTS; step++)
     allocate_as(trial, step % CHURN_SLOTS, step % 3 ? 0 : 64, (size_t)1 << step % 13, step % 2);
-  if (trial->malloc_ops) ol_run_step(trial, (ol_step){OL_STEP_PASS_NULL});
+  ol_run_step(trial, (ol_step){OL_STEP_PASS_NULL});
   ol_trial_end(trial);
 }
 
 static void reuse_zeroed(ol_trial *trial, size_t dirty_size, size_t size, size_t alignment) {
   allocate_as(trial, 0, dirty_size, alignment, false);
   allocate_as(trial, 0, size, alignment, true);
-  free_slots(trial, 0, 1, 1);
+  ol_free_slots(trial, 0, 1, 1);
 }
 
 static void check_zeroing(ol_trial *trial) {
@@ -160,9 +153,10 @@ static void check_accounting(ol_trial *trial) {
 }
 
 static void check_leaks(ol_trial *trial) {
-  // Addresses are all that shows a library's leak of one size class.
+  // Addresses are all that shows a heap's leak of one size class.
   ol_trial_begin(trial, 0);
-  for (size_t size = trial->malloc_ops ? 8 : MIB; size <= MIB; size = next_boundary(size, 8))
+  for (size_t size = trial->adapter || trial->subject->capacity ? 8 : MIB; size <= MIB;
+       size = next_boundary(size, 8))
     ol_run_step(trial, (ol_step){OL_STEP_REUSE, 8, size});
   ol_trial_end(trial);
 
@@ -180,7 +174,7 @@ static void check_huge_size(ol_trial *trial) {
                                       SIZE_MAX - 4095, SIZE_MAX - 2 * MIB, SIZE_MAX / 2 + 1,
                                       SIZE_MAX / 2,    SIZE_MAX / 4};
   static const size_t alignments[] = {1, 64, 4096, LARGEST_ALIGNMENT};
-  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS | OL_WATCH_REFUSALS);
   for (size_t i = 0; i < OL_COUNT_OF(impossible); i++)
     for (size_t j = 0; j < 2 * OL_COUNT_OF(alignments); j++)
       allocate_as(trial, 0, impossible[i], alignments[j / 2], j % 2);
@@ -188,11 +182,15 @@ static void check_huge_size(ol_trial *trial) {
   ol_trial_end(trial);
 
   // This is 100 in 32 bits. Its neighbours show where it really ends.
-  ol_trial_begin(trial,
-                 OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_EVERY_COUNT | OL_WATCH_BENEATH);
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_EVERY_COUNT |
+                            OL_WATCH_BENEATH | OL_WATCH_HUGE);
   allocate(trial, 1, 100);
   allocate(trial, 0, ((size_t)4 << 30) + 100);
   allocate(trial, 2, 100);
+  // Of the sizes that get dirty memory back, this one rounds up to 0 in 32 bits.
+  for (int zeroed = 0; zeroed < 2; zeroed++)
+    ol_run_unless_slow(trial,
+                       (ol_step){OL_STEP_ALLOCATE, 8, ((size_t)4 << 30) - 64, .zeroed = zeroed});
   ol_trial_end(trial);
 }
 
@@ -203,38 +201,14 @@ static void allocate_each_kind(ol_trial *trial, size_t first_slot) {
   allocate_as(trial, first_slot + 18, 150000, 64, true);
 }
 
-// A library may have reserved much address space, which is used up from the largest size down.
-static void starve_library(ol_trial *trial) {
-  ol_trial_begin(trial, OL_WATCH_OVERLAP);
-  allocate_each_kind(trial, 0);
-  ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = 1});
-  size_t slot = 100;
-  for (size_t size = 256 * MIB; size >= 16; size /= 4)
-    for (size_t count = 0; count < 300; count++) {
-      allocate(trial, slot, size);
-      if (!trial->slots[slot++].block.data) break;
-    }
-  if (trial->malloc_ops->reallocate)
-    ol_run_step(trial, (ol_step){OL_STEP_REALLOCATE, 1, 8 * MIB, 5});
-  allocate_each_kind(trial, 20);
-  ol_run_step(trial, (ol_step){OL_STEP_STARVE});
-  slot = 60;
-  for (size_t size = 16 * MIB; size >= 16; size /= 4) allocate(trial, slot++, size);
-  allocate_each_kind(trial, 40);
-  ol_trial_end(trial);
-}
-
 // Asks for the same again afterwards, since a lock that was left held may be one size's alone.
 static void check_failure_paths(ol_trial *trial) {
-  if (trial->malloc_ops) {
-    starve_library(trial);
-    return;
-  }
+  if (trial->adapter) return; // it has no allocator beneath
   for (size_t i = 0; i < 2 * MAX_FAILURE_POINTS && (!i || trial->injected); i++) {
     ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
     ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = i / 2 + 1, .once = i % 2});
     allocate_each_kind(trial, 0);
-    free_slots(trial, 0, 20, 3);
+    ol_free_slots(trial, 0, 20, 3);
     ol_run_step(trial, (ol_step){OL_STEP_TRIM});
     ol_run_step(trial, (ol_step){OL_STEP_STARVE});
     allocate_each_kind(trial, 20);
@@ -242,36 +216,47 @@ static void check_failure_paths(ol_trial *trial) {
   }
 }
 
-static void reallocate(ol_trial *trial, size_t slot, size_t size) {
-  const uint32_t alignment = size < 8 ? 1 : size < 16 ? 8 : 16;
-  ol_run_step(trial, (ol_step){OL_STEP_REALLOCATE, alignment, size, (uint16_t)slot});
-}
-
 static void check_realloc(ol_trial *trial) {
-  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_ALIGNMENT | OL_WATCH_LEAKS);
+  ol_trial_begin(trial, OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_LEAKS);
   for (size_t slot = 0; slot < CHURN_SLOTS; slot++) allocate(trial, slot, 1 + slot);
-  ol_run_step(trial, (ol_step){OL_STEP_PASS_NULL, .size = 100});
   // Two blocks grow side by side through every small size, and shrink again.
   for (size_t size = 1; size <= 4 * KIB; size++) reallocate(trial, size % 2, size / 2 + 1);
   for (size_t size = 2 * KIB; size < 2 * MIB; size += size / 2) reallocate(trial, 0, size);
   for (size_t size = 2 * MIB; size; size /= 3) reallocate(trial, 0, size);
-  for (int step = 0; step < 600; step++) {
-    const size_t slot = ol_random_below(&trial->random, CHURN_SLOTS);
-    reallocate(trial, slot, step % 50 ? ol_random_size(&trial->random, 17) : SIZE_MAX - slot);
-  }
+  ol_generate(trial, (ol_space){OL_TRY_REALLOC, 17, CHURN_SLOTS}, 600);
   ol_trial_end(trial);
 }
 
-const ol_check_entry ol_checks[OL_CHECK_COUNT + 1] = {
-    {OL_CHECK_OVERLAP, "overlap", check_overlap},
-    {OL_CHECK_ALIGNMENT, "alignment", check_alignment},
-    {OL_CHECK_ZERO_SIZE, "zero size", check_zero_size},
-    {OL_CHECK_ZEROING, "zeroing", check_zeroing},
-    {OL_CHECK_ACCOUNTING, "accounting", check_accounting},
+// Each space has only what the checks up to its own have judged.
+enum {
+  ANY_SIZE = OL_TRY_ZEROED | OL_TRY_EMPTY | OL_TRY_LARGE | OL_TRY_HUGE,
+  ANY_CALL = ANY_SIZE | OL_TRY_REALLOC,
+  ANY_STATE = ANY_CALL | OL_TRY_FULL,
+  DAMAGE = OL_WATCH_OVERLAP | OL_WATCH_COUNTS | OL_WATCH_BENEATH,
+};
+
+const ol_check_entry ol_checks[OL_CHECK_COUNT] = {
+    {OL_CHECK_OVERLAP, "overlap", check_overlap, OL_TRY_LARGE, OL_WATCH_OVERLAP},
+    {OL_CHECK_ALIGNMENT, "alignment", check_alignment, OL_TRY_LARGE | OL_TRY_MISALIGNED,
+     OL_WATCH_ALIGNMENT},
+    {OL_CHECK_ZERO_SIZE, "zero size", check_zero_size, OL_TRY_EMPTY | OL_TRY_ZEROED,
+     OL_WATCH_OVERLAP},
+    {OL_CHECK_ZEROING, "zeroing", check_zeroing, OL_TRY_ZEROED, OL_WATCH_ZEROS},
+    {OL_CHECK_ACCOUNTING, "accounting", check_accounting, OL_TRY_ZEROED | OL_TRY_LARGE,
+     OL_WATCH_COUNTS | OL_WATCH_EVERY_COUNT | OL_WATCH_USABLE | OL_WATCH_OVERLAP},
     {OL_CHECK_LEAKS, "leaks", check_leaks},
-    {OL_CHECK_HUGE_SIZE, "huge size", check_huge_size},
-    {OL_CHECK_COUNT, "realloc", check_realloc},
-    {OL_CHECK_FAILURE_PATHS, "failure paths", check_failure_paths},
-    {OL_CHECK_CROSS_THREAD, "cross-thread release", ol_check_cross_thread},
+    {OL_CHECK_HUGE_SIZE, "huge size", check_huge_size, ANY_SIZE,
+     DAMAGE | OL_WATCH_HUGE | OL_WATCH_REFUSALS},
+    {OL_CHECK_REALLOC, "realloc", check_realloc, ANY_CALL, DAMAGE},
+    {OL_CHECK_FAILURE_PATHS, "failure paths", check_failure_paths, ANY_STATE,
+     DAMAGE | OL_WATCH_REFUSALS},
+    {OL_CHECK_CROSS_THREAD, "cross-thread release", ol_check_cross_thread,
+     ANY_STATE | OL_TRY_THREADS, DAMAGE},
     {OL_CHECK_RACES, "races", ol_check_races},
 };
+
+bool ol_check_applies(ol_check check, const ol_subject *subject) {
+  if (check == OL_CHECK_CROSS_THREAD || check == OL_CHECK_RACES)
+    return !subject->is_single_threaded;
+  return check != OL_CHECK_REALLOC || subject->reallocate;
+}

@@ -1,15 +1,20 @@
 // The kit's public calls.
+#include "memory/conformance/buffer_heap.h"
 #include "memory/conformance/isolation.h"
-
+#include "memory/util/arithmetic.h"
 #include "memory/util/compiler.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { DEFAULT_SEED = 1, DEFAULT_DEADLINE = 30, MESSAGE_CAPACITY = 1024 };
+enum { DEFAULT_SEED = 1, DEFAULT_DEADLINE = 30, MESSAGE_CAPACITY = 1024, LEAST_CAPACITY = 1024 };
+
+// A heap has more calls and states than an ol_allocator, and no allocator beneath that would show a
+// fault at once.
+enum { ROUNDS_FOR_ALLOCATOR = 8, ROUNDS_FOR_HEAP = 96 };
 
 static const ol_check_entry *find_entry(ol_check check) {
-  for (size_t i = 0; i < OL_COUNT_OF(ol_checks) && check != OL_CHECK_COUNT; i++)
+  for (size_t i = 0; i < OL_COUNT_OF(ol_checks); i++)
     if (ol_checks[i].check == check) return &ol_checks[i];
   return NULL;
 }
@@ -52,14 +57,21 @@ void ol_describe(const ol_run *run, const ol_report *report, FILE *text) {
     (void)fputs(" These steps lead to it:", text);
   else if (run->entry->check == OL_CHECK_RACES)
     (void)fputs(" Threads were running freely, in an order that can't be repeated.", text);
-  ol_report_print_steps(report, run->malloc_ops ? run->malloc_ops->print_request : NULL,
-                        subject->context, text);
+  ol_report_print_steps(report, run->adapter, text);
 }
 
-static ol_status run_and_describe(const ol_run *run, ol_report *report) {
-  const bool forks =
-      !run->options.in_process && run->subject->memory != OL_MEMORY_DEVICE && ol_process_can_fork();
-  OL_TRY((forks ? ol_run_in_child : ol_run_in_process)(run, report));
+static ol_status run_and_describe(ol_run *run, ol_report *report) {
+  // Each child loads a library anew, and a preloaded one must cope with a fork.
+  const bool is_library = run->adapter && run->adapter->is_library;
+  const bool forks = !run->options.in_process && run->subject->memory != OL_MEMORY_DEVICE &&
+                     (is_library || ol_process_can_fork());
+  const unsigned random_rounds = run->adapter ? ROUNDS_FOR_HEAP : ROUNDS_FOR_ALLOCATOR;
+  const unsigned rounds = 1 + (run->entry->watches ? random_rounds : 0);
+  for (; run->first_round < rounds && !report->format;
+       run->first_round = OL_MAX(run->first_round, report->round) + 1) {
+    run->end_round = forks && is_library ? run->first_round + 1 : rounds;
+    OL_TRY((forks ? ol_run_in_child : ol_run_in_process)(run, report));
+  }
   if (!report->format) return OL_OK;
   if (forks) ol_shorten(run, report);
   char message[MESSAGE_CAPACITY] = "";
@@ -71,10 +83,14 @@ static ol_status run_and_describe(const ol_run *run, ol_report *report) {
 }
 
 ol_status ol_check_run(const ol_check_entry *entry, const ol_subject *subject,
-                       const ol_malloc_ops *malloc_ops, const ol_conformance_options *options) {
-  ol_run run = {entry, subject, malloc_ops};
+                       const ol_malloc_adapter *adapter, const ol_conformance_options *options) {
+  ol_run run = {entry, subject, adapter};
   if (options) run.options = *options;
   OL_TRY(complete(&run.options));
+  if (subject->capacity && subject->capacity < LEAST_CAPACITY)
+    return ol_fail(OL_ERROR_VALUE, "a capacity must be at least %d bytes, not %zu", LEAST_CAPACITY,
+                   subject->capacity);
+  if (!ol_check_applies(entry->check, subject)) return OL_OK;
   ol_report *report = ol_report_create();
   if (!report) return OL_ERROR_MEMORY;
   const ol_status status = run_and_describe(&run, report);
@@ -84,11 +100,14 @@ ol_status ol_check_run(const ol_check_entry *entry, const ol_subject *subject,
 
 ol_status ol_conformance_check_with(const ol_subject *subject, ol_check check,
                                     const ol_conformance_options *options) {
-  if (!subject || !subject->allocator == !subject->create)
-    return ol_fail(OL_ERROR_VALUE, "a subject needs either `allocator` or `create`");
+  if (!subject || !!subject->allocator + !!subject->create + !!subject->heap.init != 1)
+    return ol_fail(OL_ERROR_VALUE, "a subject needs either `allocator`, `create` or `heap.init`");
   const ol_check_entry *entry = find_entry(check);
   if (!entry) return ol_fail(OL_ERROR_VALUE, "there is no check %d", check);
-  return ol_check_run(entry, subject, NULL, options);
+  ol_subject adapted = *subject;
+  const ol_malloc_adapter *adapter = NULL;
+  if (subject->heap.init) OL_TRY(ol_buffer_heap_adapt(&adapted, &adapter));
+  return ol_check_run(entry, &adapted, adapter, options);
 }
 
 ol_status ol_conformance_check(const ol_subject *subject, ol_check check) {
@@ -97,7 +116,6 @@ ol_status ol_conformance_check(const ol_subject *subject, ol_check check) {
 
 ol_status ol_conformance_run(const ol_subject *subject) {
   for (size_t i = 0; i < OL_COUNT_OF(ol_checks); i++)
-    if (ol_checks[i].check != OL_CHECK_COUNT)
-      OL_TRY(ol_conformance_check(subject, ol_checks[i].check));
+    OL_TRY(ol_conformance_check(subject, ol_checks[i].check));
   return OL_OK;
 }

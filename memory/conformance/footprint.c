@@ -1,6 +1,7 @@
 #include "memory/conformance/footprint.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -35,11 +36,19 @@ uint32_t ol_malloc_bytes_in_use(void) { return 0; }
 #endif
 
 // Without stdio, which would call malloc.
-int64_t ol_process_bytes(const char *field) {
+static int64_t read_status(const char *path, const char *field) {
   char text[4096] = "";
-  const int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return 0;
   const char *line = read(file, text, sizeof text - 1) > 0 ? strstr(text, field) : NULL;
   close(file);
   return line ? strtoll(line + strlen(field), NULL, 10) * 1024 : 0;
+}
+
+int64_t ol_process_bytes(const char *field) { return read_status("/proc/self/status", field); }
+
+int64_t ol_resident_bytes(pid_t process) {
+  char path[32];
+  (void)snprintf(path, sizeof path, "/proc/%d/status", process ? process : getpid());
+  return read_status(path, "VmRSS:");
 }

@@ -1,5 +1,7 @@
 #include "memory/conformance/isolation.h"
 
+#include "memory/conformance/footprint.h"
+#include "memory/util/arithmetic.h"
 #include "memory/util/compiler.h"
 
 #include <dlfcn.h>
@@ -36,39 +38,54 @@ bool ol_process_can_fork(void) {
   return !cuda && (stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink <= 3);
 }
 
-static void run_trial(const ol_run *run, ol_report *report, bool cleans_up) {
+static void run_rounds(const ol_run *run, ol_trial *trial) {
+  const ol_check_entry *entry = run->entry;
+  for (unsigned round = run->first_round; round < run->end_round; round++) {
+    trial->report->round = round;
+    trial->random = ol_hash(ol_hash(run->options.seed) + round * OL_CHECK_COUNT + entry->check);
+    if (round == 0)
+      entry->sweep(trial);
+    else
+      ol_explore(trial, entry->features, entry->watches);
+  }
+}
+
+static void run_trial(const ol_run *run, ol_report *report, bool is_in_child) {
   ol_trial *trial = map(sizeof *trial, MAP_PRIVATE);
   if (!trial) {
     ol_report_fault(report, "%s", ol_last_error());
     return;
   }
   trial->subject = run->subject;
-  trial->malloc_ops = run->malloc_ops;
+  trial->adapter = run->adapter;
   trial->report = report;
-  trial->random = run->options.seed * UINT64_C(0x9E3779B97F4A7C15) + run->entry->check;
+  trial->is_in_child = is_in_child;
   ol_trial_open(trial);
   if (run->steps) {
     ol_trial_begin(trial, run->watches);
     ol_trial_run(trial, run->steps, run->count);
     ol_trial_end(trial);
   } else {
-    run->entry->run(trial);
+    run_rounds(run, trial);
   }
   report->is_finished = true;
-  if (!cleans_up) return;
+  if (is_in_child) return;
   ol_trial_close(trial);
   munmap(trial, sizeof *trial);
 }
 
 // Waits until `file` is closed, or reports that the deadline has passed and returns false. It
-// counts ticks, so that time in which the process was suspended is left out.
-static bool await_close(int file, ol_report *report, double deadline) {
+// counts ticks, so that time in which the process was suspended is left out. It also gives up on
+// a `child` that passes its limit of resident memory.
+static bool await_close(int file, ol_report *report, double deadline, pid_t child) {
   const double ticks_allowed = deadline * 1000 / TICK_MILLISECONDS;
   uint64_t progress = 0;
   for (uint64_t ticks = 0, stalled = 0; (double)stalled < ticks_allowed;) {
     const int ready = poll(&(struct pollfd){file, POLLIN}, 1, TICK_MILLISECONDS);
     if (ready > 0) return true;
     if (ready < 0) continue;
+    const int64_t limit = report->resident_limit;
+    if (child && limit && ol_resident_bytes(child) > limit) return false;
     stalled = report->progress == progress ? stalled + 1 : 0;
     progress = report->progress;
     if ((double)++ticks < ticks_allowed * DEADLINES_PER_CHECK) continue;
@@ -93,7 +110,7 @@ static _Noreturn void become_child(const ol_run *run, ol_report *report) {
     if (sink >= 0) dup2(sink, STDOUT_FILENO), dup2(sink, STDERR_FILENO);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
   }
-  run_trial(run, report, false);
+  run_trial(run, report, true);
   (void)fflush(NULL);
   _exit(EXIT_SUCCESS);
 }
@@ -116,11 +133,13 @@ ol_status ol_run_in_child(const ol_run *run, ol_report *report) {
   const ol_status forked =
       child > 0 ? OL_OK : ol_fail(OL_ERROR_RUNTIME, "the kit can't fork: %s", strerror(errno));
   close(ends[1]);
-  if (child > 0 && !await_close(ends[0], report, run->options.deadline)) kill(child, SIGKILL);
+  const bool is_ended = child > 0 && !await_close(ends[0], report, run->options.deadline, child);
+  if (is_ended) kill(child, SIGKILL);
   close(ends[0]);
   OL_TRY(forked);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (is_ended) return OL_OK;
   if (WIFSIGNALED(status))
     report_signal(report, WTERMSIG(status));
   else if (!report->is_finished || WEXITSTATUS(status))
@@ -153,7 +172,7 @@ static void on_fatal_signal(int number) {
 }
 
 static void *watch(void *unused) {
-  if (!await_close(watched.pipe[0], watched.report, watched.run->options.deadline)) abort();
+  if (!await_close(watched.pipe[0], watched.report, watched.run->options.deadline, 0)) abort();
   return unused;
 }
 
@@ -165,7 +184,7 @@ ol_status ol_run_in_process(const ol_run *run, ol_report *report) {
     sigaction(fatal_signals[i], &action, &watched.old_actions[i]);
   pthread_t watchdog;
   const bool is_watched = pthread_create(&watchdog, NULL, watch, NULL) == 0;
-  if (is_watched) run_trial(run, report, true);
+  if (is_watched) run_trial(run, report, false);
   close(watched.pipe[1]);
   if (is_watched) pthread_join(watchdog, NULL);
   close(watched.pipe[0]);

@@ -6,8 +6,9 @@
 typedef struct ol_run {
   const ol_check_entry *entry;
   const ol_subject *subject;
-  const ol_malloc_ops *malloc_ops;
+  const ol_malloc_adapter *adapter;
   ol_conformance_options options;
+  unsigned first_round, end_round;
   // If not NULL, these are run instead of the check, with the subject's own output discarded.
   const ol_step *steps;
   size_t count;

@@ -13,12 +13,6 @@ void ol_report_fault(ol_report *report, const char *format, ...) {
   va_end(arguments);
 }
 
-static void print_allocate(void *context, const ol_step *step, FILE *text) {
-  (void)context;
-  (void)fprintf(text, "allocate(%zu, alignment %u%s)", step->size, (unsigned)step->alignment,
-                step->zeroed ? ", zeroed" : "");
-}
-
 static bool are_alike(const ol_step *a, const ol_step *b) {
   return a->kind == b->kind && a->size == b->size && a->alignment == b->alignment &&
          a->zeroed == b->zeroed && a->on_second_thread == b->on_second_thread && !b->pause &&
@@ -36,15 +30,19 @@ static size_t line_length(const ol_report *report, size_t first) {
 static size_t number_of_block(const ol_report *report, size_t index) {
   size_t number = 0, count = 0;
   for (size_t i = 0; i <= index; i++) {
-    if (report->steps[i].kind != OL_STEP_ALLOCATE) continue;
+    const ol_step *step = &report->steps[i];
+    if (step->kind != OL_STEP_ALLOCATE && (step->kind != OL_STEP_PASS_NULL || !step->size))
+      continue;
     count++;
-    if (report->steps[i].slot == report->steps[index].slot) number = count;
+    if (step->slot == report->steps[index].slot) number = count;
   }
   return number;
 }
 
 static void print_line(const ol_report *report, size_t index, size_t length,
-                       ol_request_printer *print_request, void *context, FILE *text) {
+                       const ol_malloc_adapter *adapter, FILE *text) {
+  char call[OL_CALL_CAPACITY];
+  ol_adapter_print(adapter, &report->steps[index], call);
   const ol_step *step = &report->steps[index];
   const size_t block = number_of_block(report, index);
   (void)fputs("\n  ", text);
@@ -55,8 +53,7 @@ static void print_line(const ol_report *report, size_t index, size_t length,
   switch (step->kind) {
   case OL_STEP_ALLOCATE:
     (void)fprintf(text, length > 1 ? "p%zu to p%zu" : "p%zu", block, block + length - 1);
-    (void)fputs(" = ", text);
-    print_request(context, step, text);
+    (void)fprintf(text, " = %s", call);
     break;
   case OL_STEP_FREE:
     (void)fprintf(text, length > 1 ? "free(p%zu), and %zu more" : "free(p%zu)", block, length - 1);
@@ -68,7 +65,10 @@ static void print_line(const ol_report *report, size_t index, size_t length,
     (void)fprintf(text, "p%zu = realloc(p%zu, %zu)", block, block, step->size);
     break;
   case OL_STEP_PASS_NULL:
-    (void)fprintf(text, step->size ? "free(realloc(NULL, %zu))" : "free(NULL)", step->size);
+    (void)fprintf(text, step->size ? "p%zu = realloc(NULL, %zu)" : "free(NULL)", block, step->size);
+    break;
+  case OL_STEP_MISALIGN:
+    (void)fputs(call, text);
     break;
   case OL_STEP_STARVE:
     (void)fprintf(text,
@@ -79,23 +79,18 @@ static void print_line(const ol_report *report, size_t index, size_t length,
                   step->size);
     break;
   case OL_STEP_REUSE:
-    (void)fputs("free(", text);
-    print_request(context, step, text);
-    (void)fputs("), repeatedly", text);
+    (void)fprintf(text, "free(%s), repeatedly", call);
     break;
   case OL_STEP_END_THREAD:
     (void)fputs("(thread 2 ends)", text);
   }
 }
 
-void ol_report_print_steps(const ol_report *report, ol_request_printer *print_request,
-                           void *context, FILE *text) {
+void ol_report_print_steps(const ol_report *report, const ol_malloc_adapter *adapter, FILE *text) {
   size_t lines = 0;
   for (size_t i = 0; i < report->count; i += line_length(report, i)) lines++;
   for (size_t i = 0; i < report->count; i += line_length(report, i), lines--) {
     if (lines == MAX_LINES && i) (void)fprintf(text, "\n  (earlier steps: %zu)", i);
-    if (lines <= MAX_LINES)
-      print_line(report, i, line_length(report, i), print_request ? print_request : print_allocate,
-                 context, text);
+    if (lines <= MAX_LINES) print_line(report, i, line_length(report, i), adapter, text);
   }
 }

@@ -2,6 +2,8 @@
 #include "memory/conformance/single_step.h"
 #include "memory/conformance/trial.h"
 
+#include <stdlib.h>
+
 enum { INSTRUCTIONS_PER_POLL = 8, INSTRUCTIONS_UNDER_LOCK = 128 };
 
 static void run_job(void *context) {
@@ -36,6 +38,23 @@ static bool create_second_thread(ol_trial *trial) {
   if (ol_second_thread_create(&trial->second)) return true;
   ol_report_fault(trial->report, "the kit can't start a thread");
   return false;
+}
+
+static void use_malloc(void *unused) {
+  void *volatile block = malloc(1);
+  free(block);
+  (void)unused;
+}
+
+// A starved process can't start a thread. Nor could the loader get that thread's first memory from
+// the C library, for the thread-local variables of the library under test.
+static void prepare_for_starving(ol_trial *trial) {
+  if (!ol_trial_has_library(trial) || trial->subject->is_single_threaded ||
+      !create_second_thread(trial) || trial->adapter->is_preloaded)
+    return;
+  trial->second.job = use_malloc;
+  ol_second_thread_begin_job(&trial->second);
+  ol_second_thread_finish_job(&trial->second);
 }
 
 // Both return the step after the last that they used.
@@ -74,8 +93,9 @@ static void compare_count(ol_trial *trial) {
 
 void ol_trial_run(ol_trial *trial, const ol_step *steps, size_t count) {
   for (const ol_step *end = steps + count; steps < end && !ol_trial_has_failed(trial);) {
-    if (steps->kind == OL_STEP_ALLOCATE || steps->kind == OL_STEP_REUSE)
+    if (steps->kind == OL_STEP_ALLOCATE || steps->kind == OL_STEP_REUSE || trial->adapter)
       ol_trial_create_allocator(trial);
+    if (steps->kind == OL_STEP_STARVE && steps->size) prepare_for_starving(trial);
     if (ol_trial_has_failed(trial)) return;
     if (!steps->on_second_thread && !steps->is_single_stepped)
       ol_trial_run_here(trial, steps++);

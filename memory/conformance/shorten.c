@@ -3,7 +3,6 @@
 
 #include "memory/util/arithmetic.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -46,10 +45,12 @@ static bool remove_stretches(search *self, size_t length) {
 }
 
 void ol_shorten(const ol_run *run, ol_report *report) {
+  // Only its steps are used. malloc may be the library under test.
+  ol_report *room = ol_report_create();
   search self = {*run,
                  report,
                  ol_report_create(),
-                 calloc(report->count + 1, sizeof(ol_step)),
+                 room ? room->steps : NULL,
                  MAX_ATTEMPTS,
                  time(NULL) + MAX_SECONDS};
   self.run.steps = self.steps;
@@ -63,6 +64,6 @@ void ol_shorten(const ol_run *run, ol_report *report) {
       remove_stretches(&self, length);
     while (remove_stretches(&self, 1)) continue;
   }
-  free(self.steps);
+  if (room) ol_report_destroy(room);
   if (self.attempt) ol_report_destroy(self.attempt);
 }

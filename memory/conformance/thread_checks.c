@@ -174,6 +174,7 @@ static void *run_freely(void *argument) {
     const size_t slot = self->first_slot + ol_random_below(&self->random, SLOTS_PER_THREAD);
     ol_step step = ol_allocation_step(slot, i % 16 ? 48 : ol_random_size(&self->random, 17));
     step.zeroed = i % 3 == 0;
+    if (i % 5 == 4 && self->trial->subject->reallocate) step.kind = OL_STEP_REALLOCATE;
     if (i % 200 == 199) step.kind = OL_STEP_TRIM;
     if (self->only_frees) step.kind = OL_STEP_FREE;
     ol_trial_run_here(self->trial, &step);

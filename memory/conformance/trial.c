@@ -1,4 +1,4 @@
-// What each step does, and what counts as a fault in it.
+// What each step does.
 #include "memory/conformance/trial.h"
 
 #include "memory/conformance/single_step.h"
@@ -7,22 +7,18 @@
 #include <string.h>
 
 enum {
-  LARGEST_GRANTED = 16 << 20, // a subject may refuse more
-  SLOTS_GRANTED = 384,        // and likewise more blocks
-  LARGEST_UNCHECKED_MAPPING = 1 << 30,
-  QUARANTINE_BOUND = 1 << 30, // a subject may hold back so many freed bytes before it reuses any
+  // A subject may hold back so many freed bytes, or so many blocks, before it reuses any.
+  QUARANTINE_BYTES = 1 << 30,
+  QUARANTINE_BLOCKS = 4096,
   REMEMBERED_ADDRESSES = 1024,
-
+  SLAB_SIZE = 64 << 10,           // what a bounded heap may set aside for a small block
+  LARGEST_SURE_TOTAL = 512 << 20, // after more than this, any heap may have come to an end
 };
 
 static void list_step(ol_trial *trial, const ol_step *step) {
   ol_report *report = trial->report;
   if (!trial->is_unlisted && !ol_trial_has_failed(trial) && report->count < OL_MAX_STEPS)
     report->steps[report->count++] = *step;
-}
-
-static bool may_touch(const ol_trial *trial, unsigned watch) {
-  return trial->subject->memory != OL_MEMORY_DEVICE && ol_trial_watches(trial, watch);
 }
 
 // Never 0, so that reused memory doesn't pass for zeroed.
@@ -42,92 +38,34 @@ static void leave_subject(ol_trial *trial, const ol_step *step) {
   ol_second_thread_finish_job(&trial->second);
 }
 
-void ol_trial_judge_failure(ol_trial *trial, ol_status status, const char *call) {
-  uint64_t injected = trial->malloc_ops != NULL;
-  if (!injected && ol_faults_injected(trial->faults, &injected) != OL_OK) return;
-  if (!trial->is_starved || !injected)
-    ol_report_fault(trial->report, "%s failed: %s", call, ol_last_error());
-  else if (status != OL_ERROR_MEMORY)
-    ol_report_fault(trial->report, "out of memory, %s gave status %d, not OL_ERROR_MEMORY: %s",
-                    call, status, ol_last_error());
-}
-
 static bool request_block(ol_trial *trial, const ol_step *step, ol_block *block) {
-  static const char silence[] = "no message";
   const bool zeroed = step->zeroed && trial->subject->memory != OL_MEMORY_DEVICE;
   const ol_request request = {.size = step->size, .alignment = step->alignment, .zeroed = zeroed};
-  ol_set_error("%s", silence);
+  ol_set_error(OL_NO_MESSAGE);
   enter_subject(trial, step, "an allocation");
-  const ol_status status = ol_allocate(trial->allocator, &request, block);
+  const ol_status status = trial->adapter ? ol_adapter_allocate(trial->adapter, step, block)
+                                          : ol_allocate(trial->allocator, &request, block);
   leave_subject(trial, step);
-  if (status == OL_OK) return true;
-  char call[64];
-  (void)snprintf(call, sizeof call, "a request for %zu bytes", step->size);
-  const size_t promised = trial->subject->largest_alignment;
-  if (strcmp(ol_last_error(), silence) == 0)
-    ol_report_fault(trial->report, "%s failed with no message", call);
-  else if (promised && step->alignment > promised && status != OL_ERROR_RUNTIME)
-    return false;
-  else if (step->size <= LARGEST_GRANTED && step->slot < SLOTS_GRANTED)
-    ol_trial_judge_failure(trial, status, call);
-  else if (status != OL_ERROR_MEMORY)
-    ol_report_fault(trial->report, "%s gave status %d, not OL_ERROR_MEMORY: %s", call, status,
-                    ol_last_error());
-  return false;
-}
-
-static void judge_description(ol_trial *trial, const ol_step *step, const ol_block *block) {
-  ol_report *report = trial->report;
-  const size_t size = step->size;
-  if (!block->data)
-    ol_report_fault(report, "a block of %zu bytes is at NULL", size);
-  else if (size > PTRDIFF_MAX / 4)
-    ol_report_fault(report, "it granted %zu bytes, beyond the address space", size);
-  else if (ol_trial_watches(trial, OL_WATCH_COUNTS) && block->size != size)
-    ol_report_fault(report, "a block of %zu bytes says it has %zu", size, block->size);
-  else if (ol_trial_watches(trial, OL_WATCH_ALIGNMENT) && (uintptr_t)block->data % step->alignment)
-    ol_report_fault(report, "a block of %zu bytes at %p is not aligned to %u", size, block->data,
-                    (unsigned)step->alignment);
-  else if (may_touch(trial, OL_WATCH_MARKS) && size > LARGEST_UNCHECKED_MAPPING &&
-           !ol_held_block_is_mapped((ol_held_block){block->data, size}))
-    ol_report_fault(report, "a block of %zu bytes at %p is only partly mapped", size, block->data);
-}
-
-static void judge_memory(ol_trial *trial, const ol_step *step, ol_held_block held) {
-  ol_report *report = trial->report;
-  const size_t size = held.size;
-  if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) {
-    const ol_held_block *other = ol_held_blocks_add(&trial->live, held);
-    if (other)
-      ol_report_fault(report, "%zu bytes at %p overlap %zu live bytes at %p", size,
-                      (void *)held.data, other->size, (void *)other->data);
-  }
-  if (ol_trial_watches(trial, OL_WATCH_COUNTS) && trial->malloc_ops) {
-    const size_t usable = trial->malloc_ops->usable_size(trial->subject->context, held.data);
-    if (usable < size)
-      ol_report_fault(report, "a block of %zu bytes has a usable size of %zu", size, usable);
-  }
-  if (may_touch(trial, OL_WATCH_ZEROS) && step->zeroed) {
-    const size_t offset = ol_held_block_find_other_than(held, 0);
-    if (offset < size)
-      ol_report_fault(report, "a zeroed block of %zu bytes is not all zeros: see byte %zu", size,
-                      offset);
-  }
+  if (status != OL_OK) ol_trial_judge_refusal(trial, step, status);
+  if (status == OL_OK && trial->subject->capacity)
+    trial->used_up += step->size + step->alignment + SLAB_SIZE;
+  return status == OL_OK;
 }
 
 // A wrong block is never freed: an allocator that gave it may well crash on it.
 static void keep_block(ol_trial *trial, const ol_step *step, const ol_block *block) {
-  ol_trial_note(trial, "the first use of a block");
-  judge_description(trial, step, block);
-  if (!ol_trial_has_failed(trial))
-    judge_memory(trial, step, (ol_held_block){block->data, step->size});
   if (ol_trial_has_failed(trial)) return;
-  if (may_touch(trial, OL_WATCH_MARKS))
-    ol_held_block_mark((ol_held_block){block->data, step->size}, mark_of(step));
-  else if (may_touch(trial, OL_WATCH_ZEROS))
-    memset(block->data, mark_of(step), step->size);
-  trial->slots[step->slot] = (ol_slot){*block, step->size};
-  atomic_fetch_add_explicit(&trial->live_bytes, step->size, memory_order_relaxed);
+  ol_trial_note(trial, "the first use of a block");
+  const ol_held_block held = ol_trial_judge_memory(trial, step, block);
+  if (ol_trial_has_failed(trial)) return;
+  if (ol_trial_may_touch(trial, OL_WATCH_MARKS))
+    ol_held_block_mark(held, mark_of(step));
+  else if (ol_trial_may_touch(trial, OL_WATCH_ZEROS))
+    memset(held.data, mark_of(step), held.size);
+  trial->slots[step->slot] = (ol_slot){*block, held.size, ol_step_is_plain(step)};
+  const size_t live =
+      atomic_fetch_add_explicit(&trial->live_bytes, held.size, memory_order_relaxed);
+  if (live + held.size > LARGEST_SURE_TOTAL) trial->may_be_full = true;
 }
 
 // Empties the slot, and returns whether its block is intact.
@@ -137,7 +75,7 @@ static bool vacate(ol_trial *trial, const ol_step *step) {
   slot->block.data = NULL;
   atomic_fetch_sub_explicit(&trial->live_bytes, slot->size, memory_order_relaxed);
   if (ol_trial_watches(trial, OL_WATCH_ADDRESSES)) ol_held_blocks_remove(&trial->live, held);
-  if (!may_touch(trial, OL_WATCH_MARKS)) return true;
+  if (!ol_trial_may_touch(trial, OL_WATCH_MARKS)) return true;
   ol_trial_note(trial, "the reading of a live block");
   const size_t offset = ol_held_block_find_damage(held, mark_of(step));
   if (offset == held.size) return true;
@@ -148,10 +86,11 @@ static bool vacate(ol_trial *trial, const ol_step *step) {
 }
 
 static void free_slot(ol_trial *trial, const ol_step *step) {
-  const ol_block block = trial->slots[step->slot].block;
-  if (!block.data || !vacate(trial, step)) return;
+  const ol_slot slot = trial->slots[step->slot];
+  if (!slot.block.data || !vacate(trial, step)) return;
+  if (ol_trial_watches(trial, OL_WATCH_REFUSALS)) trial->last_freed = slot.is_plain ? slot.size : 0;
   enter_subject(trial, step, "a free");
-  ol_free(trial->allocator, &block);
+  ol_free(trial->allocator, &slot.block);
   leave_subject(trial, step);
 }
 
@@ -161,72 +100,103 @@ static void fill_slot(ol_trial *trial, const ol_step *step) {
   free_slot(trial, &(ol_step){OL_STEP_FREE, .slot = step->slot,
                               .on_second_thread = step->on_second_thread});
   ol_block block = {0};
-  if (!ol_trial_has_failed(trial) && request_block(trial, step, &block))
-    keep_block(trial, step, &block);
+  if (ol_trial_has_failed(trial) || !request_block(trial, step, &block)) return;
+  ol_trial_judge_description(trial, step, &block);
+  keep_block(trial, step, &block);
 }
 
-static unsigned char pattern_at(size_t offset) { return (unsigned char)(offset % 251 + 1); }
+// `old` is empty for realloc(NULL). A call that fails must leave it as it was.
+static void resize(ol_trial *trial, const ol_step *step, const ol_slot *old) {
+  const ol_subject *subject = trial->subject;
+  const bool has_contents = old->block.data && ol_trial_may_touch(trial, OL_WATCH_MARKS);
+  ol_held_block kept = {old->block.data, has_contents ? OL_MIN(old->size, step->size) : 0};
+  ol_held_block_number(kept);
+  ol_block block = old->block;
+  ol_set_error(OL_NO_MESSAGE);
+  enter_subject(trial, step, "a realloc");
+  const ol_status status =
+      subject->reallocate(subject->context, trial->allocator, &block, step->size);
+  leave_subject(trial, step);
+  ol_step result = *step;
+  if (status == OL_OK) {
+    ol_trial_judge_description(trial, step, &block);
+    if (subject->capacity) trial->used_up += step->size + SLAB_SIZE;
+  } else {
+    ol_trial_judge_refusal(trial, step, status);
+    block = old->block, result.size = old->size;
+  }
+  if (ol_trial_has_failed(trial) || !block.data) return;
+  ol_trial_note(trial, "the reading of a block after realloc");
+  kept.data = block.data;
+  const size_t offset = ol_held_block_find_misnumbered(kept);
+  if (offset < kept.size)
+    ol_report_fault(trial->report, "%s from %zu to %zu bytes lost byte %zu",
+                    status == OL_OK ? "realloc" : "a failed realloc", old->size, step->size,
+                    offset);
+  keep_block(trial, &result, &block);
+}
 
 static void reallocate(ol_trial *trial, const ol_step *step) {
   const ol_slot old = trial->slots[step->slot];
-  if (!old.block.data || !vacate(trial, step)) return;
-  unsigned char *bytes = old.block.data;
-  for (size_t i = 0; i < old.size; i++) bytes[i] = pattern_at(i);
-  enter_subject(trial, step, "a realloc");
-  void *moved = trial->malloc_ops->reallocate(trial->subject->context, bytes, step->size);
-  if (!moved && step->size <= LARGEST_GRANTED && !trial->is_starved)
-    ol_report_fault(trial->report, "realloc from %zu to %zu bytes failed", old.size, step->size);
-  ol_step result = *step; // a failed call leaves the old block
-  result.size = moved ? step->size : old.size;
-  bytes = moved ? moved : bytes;
-  ol_trial_note(trial, "the reading of a block after realloc");
-  const size_t kept = result.size > PTRDIFF_MAX / 4 ? 0 : OL_MIN(old.size, result.size);
-  for (size_t i = 0; i < kept && !ol_trial_has_failed(trial); i++)
-    if (bytes[i] != pattern_at(i))
-      ol_report_fault(trial->report, "realloc from %zu to %zu bytes lost byte %zu", old.size,
-                      step->size, i);
-  if (!moved) result.alignment = 1;
-  keep_block(trial, &result, &(ol_block){bytes, result.size});
+  if (trial->subject->reallocate && old.block.data && vacate(trial, step))
+    resize(trial, step, &old);
 }
 
 static void pass_null(ol_trial *trial, const ol_step *step) {
-  ol_block block = {0};
-  enter_subject(trial, step, "a call with NULL");
-  if (step->size)
-    block.data = trial->malloc_ops->reallocate(trial->subject->context, NULL, step->size);
-  if (step->size && !block.data) ol_report_fault(trial->report, "realloc of NULL failed");
+  if (!step->size) {
+    enter_subject(trial, step, "a free of NULL");
+    ol_free(trial->allocator, &(ol_block){0});
+  } else if (!trial->slots[step->slot].block.data) {
+    resize(trial, step, &(ol_slot){0});
+  }
+}
+
+// Whether that many such blocks can be live at once.
+static bool has_room_for(ol_trial *trial, const ol_step *step, size_t count) {
+  ol_block block;
+  if (!count || !request_block(trial, step, &block)) return !count;
+  const bool has_room = has_room_for(trial, step, count - 1);
+  ol_trial_note(trial, "a free");
   ol_free(trial->allocator, &block);
+  return has_room;
 }
 
 // Needs no view of the memory beneath: an allocator that never frees never reuses an address.
 static void await_reuse(ol_trial *trial, const ol_step *step) {
-  const size_t size = step->size, rounds = QUARANTINE_BOUND / OL_MAX(size, 1024) + 1;
+  const size_t size = step->size;
+  const size_t rounds = OL_MAX(QUARANTINE_BYTES / OL_MAX(size, 1024), QUARANTINE_BLOCKS) + 1;
   const size_t remembered = OL_MIN(size / 1024 + 8, REMEMBERED_ADDRESSES);
   uintptr_t seen[REMEMBERED_ADDRESSES];
   const bool was_unlisted = trial->is_unlisted;
   bool is_reused = false;
-  ol_held_block first = {NULL, 1};
-  for (size_t round = 0; round < rounds && !is_reused; round++) {
-    ol_block block;
-    if (!request_block(trial, step, &block)) break;
+  char *first = NULL;
+  size_t round = 0;
+  for (ol_block block; round < rounds && !is_reused && request_block(trial, step, &block);
+       round++) {
     trial->is_unlisted = true;
     const uintptr_t address = (uintptr_t)block.data;
-    // A system need not offer an address again, so it counts too if the first block is unmapped.
-    if (round == 0 && ol_held_block_is_mapped((ol_held_block){block.data, 1}))
-      first.data = block.data;
+    // An address need never come again, so it counts too if the first block's memory is given back.
+    if (round == 0 && block.data && trial->subject->memory != OL_MEMORY_DEVICE) {
+      ol_trial_note(trial, "the first use of a block");
+      first = (char *)block.data + size / 2;
+      *(volatile char *)first = 1;
+    }
     ol_trial_note(trial, "a free");
     ol_free(trial->allocator, &block);
-    is_reused = first.data && !(round & (round - 1)) && !ol_held_block_is_mapped(first);
+    is_reused = first && !(round & (round - 1)) && !ol_is_resident(first);
     for (size_t i = 0; i < OL_MIN(round, remembered); i++)
       is_reused |= address < seen[i] + size && seen[i] < address + size;
     // Later addresses replace the first ones ever more slowly, which finds a cycle of any length.
     if (round < remembered || !(round & (round - 1)))
       seen[round < remembered ? round : (size_t)__builtin_ctzll(round) % remembered] = address;
   }
+  // A heap that has leaked all its room may still reuse a last odd piece.
+  if (is_reused && trial->subject->capacity)
+    is_reused = has_room_for(trial, step, OL_MIN(round / 8, 64));
   trial->is_unlisted = was_unlisted;
-  if (!is_reused)
+  if (!is_reused && round)
     ol_report_fault(trial->report, "it leaked: %zu blocks of %zu bytes were freed and none reused",
-                    rounds, size);
+                    round, size);
 }
 
 static void starve(ol_trial *trial, const ol_step *step) {
@@ -234,8 +204,8 @@ static void starve(ol_trial *trial, const ol_step *step) {
   list_step(trial, step);
   trial->is_starved = step->size != 0;
   const uint64_t count = !step->size ? 0 : step->once ? 1 : UINT64_MAX;
-  if (trial->malloc_ops)
-    trial->malloc_ops->starve(trial->subject->context, trial->is_starved);
+  if (ol_trial_has_library(trial))
+    trial->adapter->starve(trial->is_starved);
   else if (ol_faults_injected(trial->faults, &trial->injected) != OL_OK ||
            ol_faults_arm(trial->faults, step->size, count) != OL_OK)
     ol_report_fault(trial->report, "the kit can't inject failures: %s", ol_last_error());
@@ -259,7 +229,11 @@ void ol_trial_run_here(ol_trial *trial, const ol_step *step) {
     reallocate(trial, step);
     break;
   case OL_STEP_PASS_NULL:
-    if (ol_trial_create_allocator(trial)) pass_null(trial, step);
+    if (ol_trial_has_library(trial)) pass_null(trial, step);
+    break;
+  case OL_STEP_MISALIGN:
+    if (trial->adapter && trial->adapter->functions.posix_memalign)
+      request_block(trial, step, &(ol_block){0});
     break;
   case OL_STEP_STARVE:
     starve(trial, step);
@@ -268,7 +242,8 @@ void ol_trial_run_here(ol_trial *trial, const ol_step *step) {
     await_reuse(trial, step);
     break;
   case OL_STEP_END_THREAD:
-    if (!trial->second.exists) break;
+    // A new one might not get its stack.
+    if (!trial->second.exists || trial->is_starved) break;
     enter_subject(trial, step, "the end of a thread");
     ol_second_thread_destroy(&trial->second);
   }

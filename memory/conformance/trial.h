@@ -1,5 +1,6 @@
 // Runs steps on a subject, and judges what it does. After the first fault, steps do nothing.
 //   trial.c     the steps
+//   verdicts.c  what counts as a fault in their results
 //   schedule.c  their threads
 //   audit.c     the allocator's creation and end, and what it leaves behind
 #pragma once
@@ -18,41 +19,40 @@ enum {
   OL_WATCH_FOOTPRINT = 1 << 6,   // likewise; may run the steps several times
   OL_WATCH_TRIMMED = 1 << 7,     // both of those after a trim too
   OL_WATCH_EVERY_COUNT = 1 << 8, // the subject's own after each step, and not only at the end
+  OL_WATCH_USABLE = 1 << 9,      // a block then reaches as far as its usable size
+  OL_WATCH_HUGE = 1 << 10,       // the zeros and the usable size of huge blocks alone
+  OL_WATCH_REFUSALS = 1 << 11,   // how posix_memalign refuses, and that a full heap recovers
   OL_WATCH_OVERLAP = OL_WATCH_ADDRESSES | OL_WATCH_MARKS,
   OL_WATCH_LEAKS = OL_WATCH_BENEATH | OL_WATCH_FOOTPRINT,
 };
 
-// What a library with malloc's interface has beyond an ol_subject. All get the subject's context.
-typedef struct ol_malloc_ops {
-  ol_request_printer *print_request;
-  void *(*reallocate)(void *context, void *data, size_t size); // may be NULL
-  size_t (*usable_size)(void *context, void *data);            // SIZE_MAX if unknown
-  void (*starve)(void *context, bool is_starved); // makes the system refuse more memory
-} ol_malloc_ops;
-
 typedef struct ol_slot {
   ol_block block; // `data` is NULL if it is empty
-  size_t size;    // as requested
+  size_t size;    // as requested; stays when the slot is emptied
+  bool is_plain;  // from this thread, with no special alignment, and never resized
 } ol_slot;
 
 typedef struct ol_trial {
   ol_allocator beneath; // what `create` gets; then statistics -> faults -> debug -> system
   ol_allocator *statistics, *faults, *debug;
   const ol_subject *subject;
-  const ol_malloc_ops *malloc_ops; // may be NULL
+  const ol_malloc_adapter *adapter; // may be NULL
   ol_report *report;
   uint64_t random;
   ol_allocator *allocator;           // NULL until a step needs it
   size_t first_count, first_beneath; // just after `create`
   int64_t first_footprint[2];        // just before it
   bool is_starved, is_unlisted;      // the latter keeps steps out of the report
-  bool is_closing;
+  bool is_in_child, is_closing;
   uint64_t injected; // by the last starving
   ol_second_thread second;
   const ol_step *job, *job_end; // the second thread's
   const ol_step *pending, *end; // the steps that wait for their pause
   unsigned position;            // in the call that is being single-stepped
   _Atomic size_t live_bytes;
+  _Atomic size_t used_up; // the most that a bounded heap may have spent on its blocks so far
+  _Atomic bool may_be_full;
+  size_t last_freed; // with OL_WATCH_REFUSALS, that block's size if it was plain, or 0
   ol_slot slots[OL_SLOT_COUNT];
   ol_held_blocks live;
 } ol_trial;
@@ -84,10 +84,29 @@ static inline long long ol_trial_count(const ol_trial *trial) {
 // Reports a failed call, unless memory beneath was refused on purpose and it says so.
 void ol_trial_judge_failure(ol_trial *trial, ol_status status, const char *call);
 
+// Reports a step that got no block, unless the subject may refuse it and did so properly.
+void ol_trial_judge_refusal(ol_trial *trial, const ol_step *step, ol_status status);
+
+// What a call must replace as the thread's last error if it fails.
+#define OL_NO_MESSAGE "no message"
+
+// These judge what a step got: first all that needs no access to the block, and then its memory.
+// The second gives the bytes that the trial now holds.
+void ol_trial_judge_description(ol_trial *trial, const ol_step *step, const ol_block *block);
+ol_held_block ol_trial_judge_memory(ol_trial *trial, const ol_step *step, const ol_block *block);
+
+static inline bool ol_trial_has_library(const ol_trial *trial) {
+  return trial->adapter && trial->adapter->is_library;
+}
+
 static inline bool ol_trial_has_failed(const ol_trial *trial) { return trial->report->format; }
 
 static inline bool ol_trial_watches(const ol_trial *trial, unsigned watch) {
   return trial->report->watches & watch;
+}
+
+static inline bool ol_trial_may_touch(const ol_trial *trial, unsigned watch) {
+  return trial->subject->memory != OL_MEMORY_DEVICE && ol_trial_watches(trial, watch);
 }
 
 // Call just before calling the subject.

@@ -1,4 +1,4 @@
-// Presents a library to the kit as an allocator, and runs the checks on it.
+// Learns what a library has, and runs the checks on it.
 #include "memory/conformance/checks.h"
 #include "memory/conformance/footprint.h"
 #include "memory/conformance/runner/commands.h"
@@ -14,141 +14,91 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-typedef struct adapter {
-  ol_allocator allocator;
-  const char *path, *prefix;
-  ol_library library; // in the parent, only tells which functions there are
+enum { SMALLEST_HEAP = 1024, UNBOUNDED = 1 << 30 };
+
+// In the order of the command's words.
+enum {
+  PATH,
+  PREFIX,
+  NAME,
+  SEED,
+  DEADLINE,
+  CAPACITY,
+  MIN_ALIGNMENT,
+  SINGLE_THREADED,
+  PRELOADED,
+  CHECKS
+};
+
+static struct {
+  char **words;
+  ol_malloc_adapter adapter; // in the parent, its functions only tell which ones there are
   bool is_loaded;
   struct rlimit address_space;
   int error_output, sink;
-} adapter;
-
-typedef enum function { MALLOC, CALLOC, POSIX_MEMALIGN, ALIGNED_ALLOC, MEMALIGN, NONE } function;
-
-typedef struct call {
-  function function;
-  size_t first, size; // `first` is a count or an alignment
-} call;
-
-// malloc aligns a block for any object that fits it. malloc(0) may give NULL, as C allows.
-static call choose_call(const ol_library *library, size_t size, size_t alignment, bool zeroed) {
-  const bool is_natural = alignment <= _Alignof(max_align_t);
-  if (!is_natural || alignment > OL_MAX(size, 1)) {
-    const size_t at_least = OL_MAX(alignment, sizeof(void *));
-    if (library->aligned_alloc && size % at_least == 0)
-      return (call){ALIGNED_ALLOC, at_least, size};
-    if (library->memalign && (size % 2 || !library->posix_memalign))
-      return (call){MEMALIGN, at_least, size};
-    if (library->posix_memalign) return (call){POSIX_MEMALIGN, at_least, size};
-    if (library->aligned_alloc && size < PTRDIFF_MAX)
-      return (call){ALIGNED_ALLOC, at_least, ol_round_up(size, at_least)};
-    if (!is_natural) return (call){NONE};
-    size = alignment;
-  }
-  if (!zeroed || !library->calloc) return (call){MALLOC, 0, size};
-  if (size == SIZE_MAX) return (call){CALLOC, SIZE_MAX / 2 + 9, 2}; // the product wraps to 16
-  return size % 4 ? (call){CALLOC, 1, size} : (call){CALLOC, size / 4, 4};
-}
-
-static void *make_call(const ol_library *library, call chosen) {
-  void *data = NULL;
-  switch (chosen.function) {
-  case MALLOC:
-    return library->malloc(chosen.size);
-  case CALLOC:
-    return library->calloc(chosen.first, chosen.size);
-  case POSIX_MEMALIGN:
-    return library->posix_memalign(&data, chosen.first, chosen.size) == 0 ? data : NULL;
-  case ALIGNED_ALLOC:
-    return library->aligned_alloc(chosen.first, chosen.size);
-  case MEMALIGN:
-    return library->memalign(chosen.first, chosen.size);
-  default:
-    return NULL;
-  }
-}
-
-static void print_request(void *context, const ol_step *step, FILE *text) {
-  static const char *const formats[] = {[CALLOC] = "calloc(%zu, %zu)",
-                                        [POSIX_MEMALIGN] = "posix_memalign(%zu, %zu)",
-                                        [ALIGNED_ALLOC] = "aligned_alloc(%zu, %zu)",
-                                        [MEMALIGN] = "memalign(%zu, %zu)",
-                                        [NONE] = "NULL"};
-  const adapter *self = context;
-  const call chosen = choose_call(&self->library, step->size, step->alignment, step->zeroed);
-  if (chosen.function == MALLOC)
-    (void)fprintf(text, "malloc(%zu)", chosen.size);
-  else
-    (void)fprintf(text, formats[chosen.function], chosen.first, chosen.size);
-}
-
-static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol_block *block) {
-  const ol_library *library = &((adapter *)allocator)->library;
-  const size_t size = request->size;
-  const call chosen = choose_call(library, size, request->alignment, request->zeroed);
-  void *data = make_call(library, chosen);
-  if (!data && !size)
-    data = make_call(library, choose_call(library, 1, request->alignment, request->zeroed));
-  if (!data) return ol_fail(OL_ERROR_MEMORY, "it returned NULL");
-  if (request->zeroed && chosen.function != CALLOC && size <= PTRDIFF_MAX / 4)
-    memset(data, 0, size);
-  *block = (ol_block){data, size, NULL};
-  return OL_OK;
-}
-
-static void free_block(ol_allocator *allocator, const ol_block *block) {
-  ((adapter *)allocator)->library.free(block->data);
-}
-
-static void trim(ol_allocator *allocator) { ((adapter *)allocator)->library.trim(1); }
-
-static void *reallocate(void *context, void *data, size_t size) {
-  return ((adapter *)context)->library.realloc(data, size);
-}
-
-static size_t usable_size(void *context, void *data) {
-  const ol_library *library = &((adapter *)context)->library;
-  return library->usable_size ? library->usable_size(data) : SIZE_MAX;
-}
+} library;
 
 // Some libraries print a line for each request that the system refuses.
-static void starve(void *context, bool is_starved) {
-  const adapter *self = context;
-  struct rlimit limit = self->address_space;
+static void starve(bool is_starved) {
+  struct rlimit limit = library.address_space;
   if (is_starved) limit.rlim_cur = (rlim_t)ol_process_bytes("VmSize:");
   setrlimit(RLIMIT_AS, &limit);
-  dup2(is_starved ? self->sink : self->error_output, STDERR_FILENO);
+  dup2(is_starved ? library.sink : library.error_output, STDERR_FILENO);
 }
 
-// Each check's child loads the library for itself, since that may start threads.
+static ol_status load(ol_malloc_functions *functions) {
+  const char *path = library.words[PATH];
+  const bool is_missing = library.adapter.is_preloaded && !ol_library_is_loaded(path);
+  OL_TRY(ol_library_load(path, library.words[PREFIX], functions));
+  return is_missing ? ol_fail(OL_ERROR_VALUE, "the loader did not preload %s", path) : OL_OK;
+}
+
+// Each child loads the library for itself, since that may start threads.
 static ol_status create(void *context, ol_allocator *beneath, ol_allocator **allocator) {
-  (void)beneath;
-  static ol_allocator_ops ops = {"library", allocate, free_block};
-  adapter *self = context;
-  if (!self->is_loaded) OL_TRY(ol_library_load(self->path, self->prefix, &self->library));
-  self->is_loaded = true;
-  ops.trim = self->library.trim ? trim : NULL;
-  self->allocator.ops = &ops;
-  *allocator = &self->allocator;
+  (void)context, (void)beneath;
+  if (!library.is_loaded) OL_TRY(load(&library.adapter.functions));
+  library.is_loaded = true;
+  *allocator = &library.adapter.allocator;
   return OL_OK;
 }
 
-// Loads the library in a child, to learn which functions it has.
-static bool probe(adapter *self, double deadline) {
-  ol_library *shared =
-      mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  const pid_t child = shared == MAP_FAILED ? -1 : fork();
-  if (child == 0) {
-    alarm((unsigned)OL_MIN(deadline, 1e6) + 1);
-    _exit(ol_library_load(self->path, self->prefix, shared) == OL_OK ? 0 : ol_complain());
-  }
+typedef struct findings {
+  ol_malloc_functions functions;
+  bool is_loaded, hooks_threads;
+  size_t largest_block; // to within a sixteenth; UNBOUNDED at most, and if the search crashed
+} findings;
+
+// From the top down, so that nothing is granted before the answer, which a heap might never merge.
+static size_t find_largest_block(const ol_malloc_functions *functions) {
+  size_t size = UNBOUNDED;
+  while (size >= SMALLEST_HEAP && !functions->malloc(size)) size -= size / 16;
+  return size;
+}
+
+static _Noreturn void examine(findings *found, double deadline) {
+  alarm((unsigned)OL_MIN(deadline ? deadline : 30, 1e6) + 1);
+  if (load(&found->functions) != OL_OK) _exit(ol_complain());
+  found->hooks_threads = ol_library_hooks_threads(library.words[PATH]);
+  found->is_loaded = true;
+  dup2(library.sink, STDERR_FILENO);
+  if (!strtoull(library.words[CAPACITY], NULL, 10))
+    found->largest_block = find_largest_block(&found->functions);
+  _exit(EXIT_SUCCESS);
+}
+
+// Examines the library in a child. Prints the cause and returns NULL if it can't be loaded.
+static const findings *probe(double deadline) {
+  findings *found =
+      mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (found != MAP_FAILED) found->largest_block = UNBOUNDED;
+  const pid_t child = found == MAP_FAILED ? -1 : fork();
+  if (child == 0) examine(found, deadline);
   int status = 0;
-  if (child < 0 || waitpid(child, &status, 0) < 0) return perror("can't start a process"), false;
-  if (WIFSIGNALED(status))
-    (void)fprintf(stderr, "%s %s while it was being loaded\n", self->path,
+  if (child < 0 || waitpid(child, &status, 0) < 0) return perror("can't start a process"), NULL;
+  if (WIFSIGNALED(status) && !found->is_loaded)
+    (void)fprintf(stderr, "%s %s while it was being loaded\n", library.words[PATH],
                   WTERMSIG(status) == SIGALRM ? "hung" : "crashed");
-  self->library = *shared;
-  return status == 0;
+  return found->is_loaded ? found : NULL;
 }
 
 static bool is_among(const char *name, int count, char **names) {
@@ -170,45 +120,63 @@ static ol_status check_names(int count, char **names) {
   return OL_OK;
 }
 
-static const char *missing_function(const ol_library *library, ol_check check) {
-  if (check == OL_CHECK_ZEROING && !library->calloc) return "calloc";
-  if (check == OL_CHECK_ACCOUNTING && !library->usable_size) return "malloc_usable_size";
-  return check == OL_CHECK_COUNT && !library->realloc ? "realloc" : NULL;
+static const char *missing_function(const ol_malloc_functions *has, ol_check check) {
+  if (check == OL_CHECK_ZEROING && !has->calloc) return "calloc";
+  if (check == OL_CHECK_ACCOUNTING && !has->usable_size) return "malloc_usable_size";
+  return check == OL_CHECK_REALLOC && !has->realloc ? "realloc" : NULL;
+}
+
+// Prints the check's line, and its report if it fails.
+static ol_status run_check(const ol_check_entry *entry, const ol_subject *subject,
+                           const ol_conformance_options *options) {
+  printf("%-22s", entry->name);
+  const char *missing = missing_function(&library.adapter.functions, entry->check);
+  const ol_status status =
+      missing ? OL_OK : ol_check_run(entry, subject, &library.adapter, options);
+  if (missing)
+    printf("skipped: there is no %s%s\n", library.words[PREFIX], missing);
+  else if (status == OL_OK)
+    puts(ol_check_applies(entry->check, subject) ? "ok" : "skipped: it is single-threaded");
+  else if (status != OL_ERROR_VALUE)
+    printf("FAILED\n\n%s\n\n", ol_last_error());
+  return status;
 }
 
 int ol_command_check(int count, char **words) {
-  adapter self = {.path = words[0], .prefix = words[1]};
-  const ol_conformance_options options = {strtoull(words[3], NULL, 10), strtod(words[4], NULL)};
-  char **chosen = words + 5;
-  if (check_names(count - 5, chosen) != OL_OK) return ol_complain();
-  if (!probe(&self, options.deadline)) return OL_EXIT_BAD_INPUT;
-  getrlimit(RLIMIT_AS, &self.address_space);
-  self.error_output = dup(STDERR_FILENO);
-  self.sink = open("/dev/null", O_WRONLY);
-  const ol_library *library = &self.library;
-  const bool aligns = library->posix_memalign || library->aligned_alloc || library->memalign;
-  const ol_malloc_ops ops = {print_request, library->realloc ? reallocate : NULL, usable_size,
-                             starve};
-  const ol_subject subject = {.name = words[2],
-                              .create = create,
-                              .context = &self,
-                              .largest_alignment = aligns ? 4096 : _Alignof(max_align_t)};
+  const ol_conformance_options options = {strtoull(words[SEED], NULL, 10),
+                                          strtod(words[DEADLINE], NULL)};
+  if (check_names(count - CHECKS, words + CHECKS) != OL_OK) return ol_complain();
+  library.words = words;
+  library.adapter = (ol_malloc_adapter){.least_alignment = strtoull(words[MIN_ALIGNMENT], NULL, 10),
+                                        .is_library = true,
+                                        .is_preloaded = *words[PRELOADED] != '0',
+                                        .starve = starve};
+  getrlimit(RLIMIT_AS, &library.address_space);
+  library.error_output = dup(STDERR_FILENO);
+  library.sink = open("/dev/null", O_WRONLY);
+  const findings *found = probe(options.deadline);
+  if (!found) return OL_EXIT_BAD_INPUT;
+  ol_subject subject = {.name = words[NAME],
+                        .create = create,
+                        .is_single_threaded = *words[SINGLE_THREADED] != '0',
+                        .capacity = strtoull(words[CAPACITY], NULL, 10)};
+  // One that grants next to nothing is held to the usual rules, and fails them.
+  if (found->largest_block >= SMALLEST_HEAP && found->largest_block < UNBOUNDED) {
+    subject.capacity = found->largest_block;
+    printf("Its largest block has about %zu bytes, so the checks are scaled to that.\n\n",
+           subject.capacity);
+  }
+  library.adapter.functions = found->functions;
+  ol_adapter_complete(&library.adapter, &subject);
   int failures = 0;
-  for (const ol_check_entry *entry = ol_checks; entry < ol_checks + OL_COUNT_OF(ol_checks);
-       entry++) {
-    if (count > 5 && !is_among(entry->name, count - 5, chosen)) continue;
-    printf("%-22s", entry->name);
-    const char *missing = missing_function(library, entry->check);
-    const ol_status status = missing ? OL_OK : ol_check_run(entry, &subject, &ops, &options);
+  for (size_t i = 0; i < OL_COUNT_OF(ol_checks); i++) {
+    if (count > CHECKS && !is_among(ol_checks[i].name, count - CHECKS, words + CHECKS)) continue;
+    const ol_status status = run_check(&ol_checks[i], &subject, &options);
     if (status == OL_ERROR_VALUE) return puts(""), ol_complain();
-    if (missing)
-      printf("skipped: there is no %s%s\n", self.prefix, missing);
-    else if (status == OL_OK)
-      puts("ok");
-    else
-      printf("FAILED\n\n%s\n\n", ol_last_error());
     failures += status != OL_OK;
   }
   if (failures > 1) puts("\nStart with the first failure, which may be the cause of the others.");
+  if (failures && found->hooks_threads && !library.adapter.is_preloaded)
+    puts("\nThe library has its own pthread_create, which is called only with --preload.");
   return failures ? OL_EXIT_FAULT : EXIT_SUCCESS;
 }

@@ -4,7 +4,8 @@
 
 enum { OL_EXIT_FAULT = 1, OL_EXIT_BAD_INPUT = 2 };
 
-// LIBRARY PREFIX NAME SEED DEADLINE [CHECK...]
+// LIBRARY PREFIX NAME SEED DEADLINE CAPACITY MIN_ALIGNMENT SINGLE_THREADED PRELOADED [CHECK...]
+// A number that is 0 stands for its default.
 int ol_command_check(int count, char **words);
 
 // STEPS_FILE SLOTS [LIBRARY PREFIX]

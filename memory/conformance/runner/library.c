@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
+#include <string.h>
 
 // A library's calloc that calls malloc must get its own, as it would if it were preloaded.
 // The sanitizers refuse that flag.
@@ -24,10 +25,15 @@ static void *find(void *handle, const char *prefix, const char *name) {
   return found.dli_fname == own->l_name ? function : NULL;
 }
 
-ol_status ol_library_load(const char *path, const char *prefix, ol_library *library) {
-  *library = (ol_library){0};
+ol_status ol_library_load(const char *path, const char *prefix, ol_malloc_functions *library) {
+  *library = (ol_malloc_functions){0};
   void *handle = dlopen(path, RTLD_NOW | OWN_SYMBOLS_FIRST);
-  if (!handle) return ol_fail(OL_ERROR_VALUE, "can't load %s", dlerror());
+  if (!handle) {
+    const char *cause = dlerror();
+    const bool needs_preload = strstr(cause, "cannot be dlopen") || strstr(cause, "static TLS");
+    return ol_fail(OL_ERROR_VALUE, "can't load %s%s", cause,
+                   needs_preload ? "; try --preload" : "");
+  }
   // Of a function's names, the first that is found counts.
   const struct {
     void *function;
@@ -41,6 +47,8 @@ ol_status ol_library_load(const char *path, const char *prefix, ol_library *libr
                 {&library->memalign, "memalign"},
                 {&library->usable_size, "malloc_usable_size"},
                 {&library->usable_size, "malloc_size"},
+                {&library->usable_size, "msize"},
+                {&library->usable_size, "usable_size"},
                 {&library->trim, "malloc_trim"},
                 {&library->trim, "collect"},
                 {&library->trim, "ReleaseFreeMemory", "MallocExtension_"}};
@@ -54,4 +62,11 @@ ol_status ol_library_load(const char *path, const char *prefix, ol_library *libr
                  "%s exports no %s%s of its own; `nm -D --defined-only` lists its names, and "
                  "--prefix gives what they start with",
                  path, prefix, library->malloc ? "free" : "malloc");
+}
+
+bool ol_library_is_loaded(const char *path) { return dlopen(path, RTLD_LAZY | RTLD_NOLOAD); }
+
+bool ol_library_hooks_threads(const char *path) {
+  void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  return handle && find(handle, "", "pthread_create") && !find(handle, "", "printf");
 }

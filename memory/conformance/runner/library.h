@@ -1,20 +1,14 @@
 // A shared library with malloc's interface.
 #pragma once
 
-#include <onloan/allocator.h>
-
-// Any function but the first two may be NULL.
-typedef struct ol_library {
-  void *(*malloc)(size_t size);
-  void (*free)(void *data);
-  void *(*calloc)(size_t count, size_t size);
-  void *(*realloc)(void *data, size_t size);
-  int (*posix_memalign)(void **data, size_t alignment, size_t size);
-  void *(*aligned_alloc)(size_t alignment, size_t size);
-  void *(*memalign)(size_t alignment, size_t size);
-  size_t (*usable_size)(void *data);
-  void (*trim)(size_t one); // a padding for glibc, and "force" for mimalloc
-} ol_library;
+#include "memory/conformance/malloc_adapter.h"
 
 // Finds the functions whose names start with `prefix`. The process's own malloc stays as it is.
-OL_CHECKED ol_status ol_library_load(const char *path, const char *prefix, ol_library *library);
+OL_CHECKED ol_status ol_library_load(const char *path, const char *prefix,
+                                     ol_malloc_functions *library);
+
+// Whether the library is in this process already.
+bool ol_library_is_loaded(const char *path);
+
+// Whether a loaded library has a pthread_create of its own, and is not the C library.
+bool ol_library_hooks_threads(const char *path);

@@ -10,7 +10,7 @@ int ol_complain(void) {
 }
 
 int main(int count, char **words) {
-  if (count >= 7 && !strcmp(words[1], "check")) return ol_command_check(count - 2, words + 2);
+  if (count >= 11 && !strcmp(words[1], "check")) return ol_command_check(count - 2, words + 2);
   if ((count == 4 || count == 6) && !strcmp(words[1], "replay"))
     return ol_command_replay(count - 2, words + 2);
   ol_set_error("run this through `python -m onloan.testing`");

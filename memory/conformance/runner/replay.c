@@ -28,7 +28,7 @@ typedef struct step {
 
 typedef struct replay {
   ol_allocator *chain; // CPUPlace's, or NULL for `library`
-  ol_library library;
+  ol_malloc_functions library;
   const step *steps, *end;
   ol_block *blocks;
 } replay;
@@ -38,7 +38,7 @@ static bool allocate(const replay *self, size_t size, bool zeroed, ol_block *blo
     const ol_request request = {.size = size, .alignment = OL_DEFAULT_ALIGNMENT, .zeroed = zeroed};
     return ol_allocate(self->chain, &request, block) == OL_OK;
   }
-  const ol_library *library = &self->library;
+  const ol_malloc_functions *library = &self->library;
   block->data = zeroed && library->calloc ? library->calloc(1, OL_MAX(size, 1))
                                           : library->malloc(OL_MAX(size, 1));
   if (block->data && zeroed && !library->calloc) memset(block->data, 0, size);

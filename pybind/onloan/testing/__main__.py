@@ -19,6 +19,12 @@ def _positive(kind: Callable[[str], float], bound: float = math.inf) -> Callable
     return number
 
 
+def _capacity(text: str) -> int:
+    if not text.isdecimal() or not 1024 <= int(text) < 2**48:
+        raise argparse.ArgumentTypeError(f"must be a number of bytes from 1024 to 2^48, not {text}")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m onloan.testing", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -35,6 +41,23 @@ def _parser() -> argparse.ArgumentParser:
         help="after which a call has hung (default 30)",
     )
     add("--only", action="append", default=[], metavar="CHECK", help="may be given several times")
+    add(
+        "--capacity",
+        type=_capacity,
+        default=0,
+        metavar="BYTES",
+        help="of a bounded heap (default: found by probing)",
+    )
+    add(
+        "--min-alignment",
+        type=int,
+        choices=[2**bits for bits in range(13)],
+        default=0,
+        metavar="BYTES",
+        help="of every block (default: that of any object that fits in it)",
+    )
+    add("--single-threaded", action="store_true", help="for a library with no locks")
+    add("--preload", action="store_true", help="load it in place of the C library's malloc")
 
     add = commands.add_parser("replay", help="time a trace on the pool and libraries").add_argument
     add("trace", metavar="TRACE", help="a file from memory.record().save()")
@@ -53,7 +76,7 @@ def main() -> int:
     given = _parser().parse_args()
     try:
         if given.command == "check":
-            check(given.library, given.prefix, given.seed, given.deadline, given.only)
+            check(given)
         replay(given.trace, [_split(name, given.prefix) for name in given.libraries], given.rounds)
     except InputError as error:
         print(error, file=sys.stderr)

@@ -1,6 +1,7 @@
 """Running the C program that loads allocator libraries."""
 
 import os
+from argparse import Namespace
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,8 +25,22 @@ def environment() -> dict[str, str]:
     return os.environ | {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
 
 
-def check(library: str, prefix: str, seed: int, deadline: float, only: list[str]) -> NoReturn:
+def _preloading(path: str) -> dict[str, str]:
+    """The loader splits LD_PRELOAD at spaces and colons, and its search path at colons alone."""
+    folder, name = os.path.split(path)
+    if ":" in path or " " in name or (" " in folder and ";" in folder):
+        raise InputError(f"the loader can't preload {path!r}; give it a path without ' ' or ':'")
+    if " " not in folder:
+        return {"LD_PRELOAD": path}
+    search = filter(None, (folder, os.environ.get("LD_LIBRARY_PATH")))
+    return {"LD_PRELOAD": name, "LD_LIBRARY_PATH": ":".join(search)}
+
+
+def check(given: Namespace) -> NoReturn:
     """Become the program, whose exit status is 1 if a check fails. 0 stands for a default."""
-    name = os.path.basename(library)
-    words = [str(RUNNER), "check", locate(library), prefix, name, str(seed), str(deadline), *only]
-    os.execve(RUNNER, words, environment())
+    path = locate(given.library)
+    words = [RUNNER, "check", path, given.prefix, os.path.basename(given.library)]
+    words += [given.seed, given.deadline, given.capacity, given.min_alignment]
+    words += [int(given.single_threaded), int(given.preload), *given.only]
+    variables = environment() | (_preloading(path) if given.preload else {})
+    os.execve(RUNNER, [*map(str, words)], variables)

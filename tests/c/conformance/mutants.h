@@ -1,10 +1,10 @@
-// Two sound allocators, and the one-line faults that can be switched on in them.
+// Three sound allocators, and the one-line faults that can be switched on in them.
 #ifndef OL_TESTS_CONFORMANCE_MUTANTS_H
 #define OL_TESTS_CONFORMANCE_MUTANTS_H
 
 #include <onloan/conformance.h>
 
-extern const ol_subject size_classes, thread_heaps;
+extern const ol_subject size_classes, thread_heaps, buffer_heap;
 
 // The subject, the fault, the first check to fail, and words of its message.
 #define MUTANTS(X)                                                                                 \
@@ -41,7 +41,12 @@ extern const ol_subject size_classes, thread_heaps;
   X(thread_heaps, THREAD_EXIT_LOSES_BLOCKS, CROSS_THREAD, "it leaked")                             \
   X(thread_heaps, REMOTE_PUSH_IS_NOT_ATOMIC, RACES, "")                                            \
   X(thread_heaps, DRAIN_IS_NOT_ATOMIC, RACES, "")                                                  \
-  X(thread_heaps, REMOTE_FREE_USES_LOCAL_LIST, RACES, "")
+  X(thread_heaps, REMOTE_FREE_USES_LOCAL_LIST, RACES, "")                                          \
+  X(buffer_heap, LAST_HEADER_IS_OUTSIDE, OVERLAP, "past the end")                                  \
+  X(buffer_heap, FREE_IGNORES_ONE_SIZE, LEAKS, "none reused")                                      \
+  X(buffer_heap, REQUEST_IS_CUT_TO_32_BITS, HUGE_SIZE, "it granted")                               \
+  X(buffer_heap, REALLOC_DROPS_A_WORD, REALLOC, "lost byte")                                       \
+  X(buffer_heap, FULL_HEAP_LOSES_THE_BLOCK, FAILURE_PATHS, "realloc(")
 
 #define AS_ENUMERATOR(subject, name, check, words) name,
 typedef enum mutation { NO_MUTATION, MUTANTS(AS_ENUMERATOR) } mutation;

@@ -161,6 +161,42 @@ static void finds_a_leak_in_a_source_that_it_cannot_see_beneath(void) {
   ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_LEAKS), OL_ERROR_RUNTIME, "none reused");
 }
 
+// The context says whether it forgets to copy small blocks that are aligned to 64 KiB.
+static ol_status reallocate(void *context, ol_allocator *self, ol_block *block, size_t size) {
+  ol_block moved;
+  OL_TRY(ol_allocate(self, &(ol_request){size, 8}, &moved));
+  const size_t kept = size < block->size ? size : block->size;
+  const bool is_aligned = (uintptr_t)block->data % (1 << 16) == 0 && kept < 256;
+  if (!*(const bool *)context || !is_aligned) memcpy(moved.data, block->data, kept);
+  ol_free(self, block);
+  *block = moved;
+  return OL_OK;
+}
+
+static void tests_an_allocators_own_realloc(void) {
+  bool forgets_aligned_blocks = false;
+  const ol_subject subject = {.allocator = ol_system_allocator(),
+                              .reallocate = reallocate,
+                              .context = &forgets_aligned_blocks};
+  ASSERT_OK(ol_conformance_check(&subject, OL_CHECK_REALLOC));
+  forgets_aligned_blocks = true;
+  ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_REALLOC), OL_ERROR_RUNTIME, "lost byte");
+}
+
+static ol_status create_limit(void *context, ol_allocator *beneath, ol_allocator **limit) {
+  (void)context;
+  return ol_limit_create(beneath, MIB, limit);
+}
+
+static void a_capacity_excuses_refusals(void) {
+  ol_subject subject = {.create = create_limit, .is_single_threaded = true};
+  ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_ALIGNMENT), OL_ERROR_RUNTIME, "failed");
+  subject.capacity = MIB;
+  ASSERT_OK(ol_conformance_run(&subject));
+  subject.capacity = 10;
+  ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_VALUE, "at least 1024");
+}
+
 static void shortens_the_steps_to_those_that_matter(void) {
   const ol_subject subject = subject_with(&(flaw){CAPS_ALIGNMENT});
   const ol_conformance_options options = {.seed = 77};
@@ -246,6 +282,8 @@ int main(void) {
   CU_TestInfo tests[] = {TEST(passes_it_without_a_flaw),
                          TEST(each_check_finds_its_flaw),
                          TEST(finds_a_leak_in_a_source_that_it_cannot_see_beneath),
+                         TEST(tests_an_allocators_own_realloc),
+                         TEST(a_capacity_excuses_refusals),
                          TEST(shortens_the_steps_to_those_that_matter),
                          TEST(a_crash_a_hang_and_an_exit_are_failures),
                          TEST(they_are_named_before_they_end_a_process_that_cannot_fork),

@@ -35,6 +35,7 @@ static void passes_the_sound_allocators(void) {
   for (uint64_t seed = 1; seed <= (seeds ? seeds : 1) && is_chosen("NO_MUTATION"); seed++) {
     for (ol_check check = 0; check < OL_CHECK_COUNT; check++) {
       ASSERT_OK(ol_conformance_check_with(&size_classes, check, &(ol_conformance_options){seed}));
+      ASSERT_OK(ol_conformance_check_with(&buffer_heap, check, &(ol_conformance_options){seed}));
       ASSERT_OK(ol_conformance_check_with(&thread_heaps, check, &(ol_conformance_options){seed}));
     }
   }
@@ -42,8 +43,7 @@ static void passes_the_sound_allocators(void) {
 
 static bool is_caught(const struct mutant_case *which, uint64_t seed) {
   for (const ol_check_entry *entry = ol_checks; seeds && entry->check != which->check; entry++)
-    if (entry->check != OL_CHECK_COUNT &&
-        ol_conformance_check_with(which->subject, entry->check, &(ol_conformance_options){seed}))
+    if (ol_conformance_check_with(which->subject, entry->check, &(ol_conformance_options){seed}))
       return false;
   // A race can end in a hang too.
   const bool may_hang = strstr(which->words, "hung") || which->check == OL_CHECK_RACES;

@@ -3,6 +3,7 @@
 import ctypes.util
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,18 +21,27 @@ MUTANTS = {
     "SPLIT_OVERLAPS": ("overlap", "malloc(1001)"),
     "GRAIN_IS_8": ("alignment", "not aligned to 16"),
     "MEMALIGN_IGNORES_PAGES": ("alignment", "posix_memalign("),
+    "BAD_ALIGNMENT_IS_TAKEN": ("alignment", "not EINVAL"),
     "EMPTY_BLOCK_IS_SHARED": ("zero size", "overlap 0 live bytes"),
     "FREE_READS_NULL": ("zero size", "free(NULL)"),
     "CALLOC_SKIPS_LARGE": ("zeroing", "calloc("),
     "USABLE_SIZE_IS_SHORT": ("accounting", "usable size"),
+    "USABLE_SIZE_IGNORES_OFFSET": ("accounting", "posix_memalign("),
     "ONE_SIZE_LEAKS": ("leaks", "it leaked"),
     "MAPPING_LEAKS": ("leaks", "it leaked"),
     "REALLOC_COPIES_LESS": ("realloc", "lost byte"),
     "REALLOC_FREES_ON_FAILURE": ("realloc", "= realloc(p"),
-    "CALLOC_OVERFLOWS": ("huge size", "calloc(9223372036854775816, 2)"),
+    "REALLOC_IGNORES_OFFSET": ("realloc", "posix_memalign("),
+    "REALLOC_OF_HUGE_OVERFLOWS": ("realloc", "it granted a realloc"),
+    "CALLOC_OVERFLOWS": ("huge size", "it granted calloc(9223372036854775816, 2)"),
+    "CLEARING_HAS_32_BITS": ("huge size", "4294967232 bytes is not all zeros"),
+    "FAILURE_WRITES_OUTPUT": ("huge size", "failed, yet set the pointer"),
+    "FAILURE_GIVES_MINUS_1": ("huge size", "-1, not ENOMEM"),
     "HEADER_OVERFLOWS": ("huge size", "beyond the address space"),
     "MAPPING_HAS_32_BITS": ("huge size", "malloc(42"),
     "FAILURE_KEEPS_LOCK": ("failure paths", "it hung"),
+    "FAILED_REALLOC_KEEPS_NEIGHBOUR": ("failure paths", "= realloc(p"),
+    "REALLOC_NEEDS_THREAD_STATE": ("cross-thread release", "thread 2: p1 = realloc(p1"),
     "FREE_TAKES_NO_LOCK": ("races", "at instruction"),
     "SEARCH_DROPS_LOCK": ("races", "at instruction"),
 }
@@ -47,8 +57,8 @@ def verdicts(done):
     return dict(re.findall(r"^([a-z -]+?) {2,}(ok|FAILED|skipped)", done.stdout, re.MULTILINE))
 
 
-def build(source, path):
-    flags = ["-std=c11", "-O2", "-fno-builtin", "-shared", "-fPIC"]
+def build(source, path, *options):
+    flags = ["-std=c11", "-O2", "-fno-builtin", "-shared", "-fPIC", *options]
     subprocess.run(["cc", *flags, "-x", "c", "-", "-o", path], input=source, text=True, check=True)
     return path
 
@@ -63,6 +73,98 @@ def test_a_sound_library_passes_every_check(library):
     for seed in range(1, max(SEEDS, 1) + 1):
         done = check(library.name, "--seed", seed, cwd=library.parent)
         assert (done.returncode, verdicts(done)) == (0, dict.fromkeys(CHECKS, "ok")), done.stdout
+
+
+@pytest.mark.parametrize("size", [2**14, 2**20, 2**28, 2**30])
+@pytest.mark.slow
+def test_a_sound_bounded_heap_passes(library, size):
+    names = CHECKS if size == 2**20 or SEEDS else ["leaks", "failure paths"]
+    for seed in range(1, max(SEEDS, 1) + 1):
+        only = (f"--only={name}" for name in names)
+        done = check(library, "--seed", seed, *only, HEAP_SIZE=str(size))
+        assert verdicts(done) == dict.fromkeys(names, "ok"), done.stdout
+    assert 0.9 * size < int(re.search(r"about (\d+) bytes", done.stdout)[1]) < size
+
+
+@pytest.mark.parametrize("mutant", ["ONE_SIZE_LEAKS", "FAILED_REALLOC_KEEPS_NEIGHBOUR"])
+def test_a_bounded_heap_has_no_excuse_for_a_fault(library, mutant):
+    name, _ = MUTANTS[mutant]
+    done = check(library, "--only", name, "--deadline", 2, HEAP_SIZE="1048576", MUTANT=mutant)
+    assert verdicts(done) == {name: "FAILED"}, done.stdout
+
+
+def test_a_stated_capacity_is_held_to(library):
+    done = check(library, "--only=overlap", "--capacity", 2**40, HEAP_SIZE="16384")
+    assert "failed: it returned NULL" in done.stdout
+
+
+def test_a_small_alignment_fails_one_check_unless_it_is_stated(library):
+    only = "--only=alignment", "--only=realloc"
+    done = check(library, *only, MUTANT="GRAIN_IS_8")
+    assert verdicts(done) == {"alignment": "FAILED", "realloc": "ok"}, done.stdout
+    assert check(library, only[0], "--min-alignment=8", MUTANT="GRAIN_IS_8").returncode == 0
+    assert "not aligned to 32" in check(library, only[0], "--min-alignment=32").stdout
+
+
+def test_a_single_threaded_library_needs_no_locks(library):
+    only = [f"--only={name}" for name in CHECKS[-2:]]
+    done = check(library, "--single-threaded", *only, MUTANT="FREE_TAKES_NO_LOCK")
+    assert (done.returncode, verdicts(done)) == (0, dict.fromkeys(CHECKS[-2:], "skipped"))
+
+
+def test_a_quarantine_that_holds_no_memory_is_no_leak(tmp_path):
+    source = """
+        #define _DEFAULT_SOURCE
+        #include <stdlib.h>
+        #include <sys/mman.h>
+        static size_t *quarantine[1280], count;
+        void *my_malloc(size_t size) {
+          size_t *p = mmap(0, size + 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+          return p == MAP_FAILED ? NULL : (*p = size + 16, p + 2);
+        }
+        static size_t sizes[1280];
+        void my_free(size_t *data) {
+          size_t slot = count++ % 1280;
+          if (quarantine[slot]) munmap(quarantine[slot], sizes[slot]);
+          quarantine[slot] = data - 2, sizes[slot] = data[-2];
+          mmap(data - 2, data[-2], PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANON, -1, 0);
+        }
+    """
+    done = check(build(source, tmp_path / "libheld.so"), "--prefix=my_", "--only=leaks")
+    assert verdicts(done) == {"leaks": "ok"}, done.stdout
+
+
+def test_a_library_that_refuses_dlopen_is_preloaded(library):
+    source = Path(__file__).with_name("boundary_tags.c").read_text()
+    path = build(source, library.with_name("libfixed.so"), "-Wl,-z,nodlopen")
+    done = check(path)
+    assert done.returncode == 2 and "try --preload" in done.stderr
+    done = check(path, "--preload", "--only=cross-thread release")
+    assert verdicts(done) == {"cross-thread release": "ok"}, done.stdout + done.stderr
+    done = check(path, "--preload", "--only=overlap", MUTANT="SPLIT_OVERLAPS")
+    assert "malloc(1001)" in done.stdout
+
+
+def test_a_library_that_hooks_pthread_create_is_preloaded(tmp_path):
+    source = """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <pthread.h>
+        #include <stdlib.h>
+        static _Thread_local int is_known;
+        static void *(*job)(void *);
+        __attribute__((constructor)) static void meet(void) { is_known = 1; }
+        static void *start(void *argument) { return meet(), job(argument); }
+        int pthread_create(pthread_t *t, const pthread_attr_t *a, void *(*f)(void *), void *x) {
+          __typeof__(pthread_create) *next = dlsym(RTLD_NEXT, "pthread_create");
+          return job = f, next(t, a, start, x);
+        }
+        void *my_malloc(size_t size) { return is_known ? malloc(size) : NULL; }
+        void my_free(void *data) { free(data); }
+    """
+    words = build(source, tmp_path / "libhook.so"), "--prefix=my_", "--only=cross-thread release"
+    assert "called only with --preload" in check(*words).stdout
+    assert check(*words, "--preload").returncode == 0
 
 
 @pytest.mark.parametrize("mutant", MUTANTS)
@@ -93,17 +195,27 @@ def really_misaligns(name):
     return run_python(program).strip() == "True"
 
 
+def really_crashes_when_starved(name, folder):
+    """jemalloc 5.3 does in a thread's first call, as a program without onloan shows."""
+    source = Path(__file__).with_name("starved_thread.c")
+    subprocess.run(["cc", source, "-pthread", "-ldl", "-o", folder / "starved"], check=True)
+    tunables = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=262144"}
+    return subprocess.run([folder / "starved", name], env=tunables).returncode == -signal.SIGSEGV
+
+
 @pytest.mark.parametrize(
     ("stem", "prefix"), [("c", ""), ("mimalloc", "mi_"), ("jemalloc", ""), ("tcmalloc_minimal", "")]
 )
 @pytest.mark.slow
-def test_real_allocators_are_not_accused(stem, prefix):
+def test_real_allocators_are_not_accused(stem, prefix, tmp_path):
     name = ctypes.util.find_library(stem)
     if not name and not os.environ.get("ONLOAN_REQUIRE_PEERS"):
         pytest.skip(f"there is no lib{stem}")
     expected = dict.fromkeys(CHECKS, "ok")
     if stem == "mimalloc" and really_misaligns(name):
         expected["alignment"] = "FAILED"
+    if stem == "jemalloc" and really_crashes_when_starved(name, tmp_path):
+        expected["cross-thread release"] = "FAILED"
     for seed in range(1, max(SEEDS, 1) + 1):
         done = check(name, "--prefix", prefix, "--seed", seed)
         assert verdicts(done) == expected, done.stdout + done.stderr
@@ -142,6 +254,10 @@ def test_a_crash_while_loading_is_named(tmp_path):
         (["libc.so.6", "--only", "speed"], "the checks are: overlap, alignment"),
         (["libc.so.6", "--deadline", "nan"], "above 0"),
         (["libc.so.6", "--seed", "-1"], "above 0"),
+        (["libc.so.6", "--capacity", "1MiB"], "number of bytes from 1024"),
+        (["libc.so.6", "--min-alignment", "12"], "invalid choice"),
+        (["libnone.so", "--preload"], "No such file"),
+        (["a:b.so", "--preload"], "can't preload"),
     ],
 )
 def test_bad_arguments_name_the_cause(words, cause):

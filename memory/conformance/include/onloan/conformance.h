@@ -10,7 +10,19 @@
 
 OL_EXTERN_C_BEGIN
 
-// The allocator under test. Set either `allocator` or `create`; the rest may be left zero.
+// A heap that lives in a buffer, which the kit provides. The first three functions are needed.
+typedef struct ol_buffer_heap {
+  // Returns what the others get as `heap`, or NULL if it fails. The buffer is not zeroed.
+  void *(*init)(void *buffer, size_t size);
+  void *(*allocate)(void *heap, size_t size); // NULL if there is no room
+  void (*free)(void *heap, void *data);
+  void *(*reallocate)(void *heap, void *data, size_t size);
+  void *(*allocate_aligned)(void *heap, size_t alignment, size_t size);
+  size_t alignment; // of every block; 0 means that of a pointer
+  bool is_thread_safe;
+} ol_buffer_heap;
+
+// The allocator under test. Set one of `allocator`, `create` and `heap`; the rest may be left zero.
 typedef struct ol_subject {
   const char *name;
   ol_allocator *allocator; // stays the caller's
@@ -25,6 +37,12 @@ typedef struct ol_subject {
   ol_memory_kind memory;        // the kit never touches device memory
   size_t largest_alignment;     // above it, refusing is right too; 0 means 2 MiB
   bool allocates_on_one_thread; // other threads only free
+  bool is_single_threaded;      // other threads make no calls at all
+  // Resizes a block as realloc does, to a size above 0. A failure must leave the block as it was.
+  ol_status (*reallocate)(void *context, ol_allocator *allocator, ol_block *block, size_t size);
+  // The bytes that it can hold, at least 1024. 0 means no bound, or for `heap` a buffer of 1 MiB.
+  size_t capacity;
+  ol_buffer_heap heap;
 } ol_subject;
 
 typedef enum ol_check {
@@ -38,6 +56,7 @@ typedef enum ol_check {
   OL_CHECK_CROSS_THREAD,
   OL_CHECK_LEAKS,
   OL_CHECK_RACES,
+  OL_CHECK_REALLOC,
   OL_CHECK_COUNT,
 } ol_check;
 
@@ -52,7 +71,8 @@ typedef struct ol_conformance_options {
 const char *ol_check_name(ol_check check);
 
 // Fails with a message that names the subject, the check, the fault and the seed, and lists
-// requests that reproduce the fault.
+// requests that reproduce the fault. A check passes if the subject lacks what it tests, such as
+// `reallocate`.
 OL_CHECKED ol_status ol_conformance_check(const ol_subject *subject, ol_check check);
 
 // The same with options, which may be NULL.
