@@ -3,7 +3,8 @@
 //   [ padding | red zone | block | red zone | two guard pages ]
 //
 // A block with guard pages ends as close to them as its alignment allows. The first may be opened
-// to let a faulty program go on, and the second then still protects the next block.
+// to let a faulty program go on, and the second then still protects the next block. With
+// OL_GUARD_START the picture is mirrored.
 #include "memory/allocators/debug.h"
 
 #include "memory/allocators/debug_patterns.h"
@@ -12,6 +13,7 @@
 #include "memory/core/hooks.h"
 #include "memory/os/pages.h"
 #include "memory/os/segfault.h"
+#include "memory/os/symbols.h"
 #include "memory/util/address_map.h"
 
 #include <stdio.h>
@@ -41,7 +43,7 @@ typedef struct block_entry {
   ol_link link; // in `live` or `quarantine`, or in neither while it is being freed
   block_facts block;
   ol_block outer;
-  char *guard_page; // NULL if it has none
+  char *guard_page; // the first of them; NULL if it has none
   uint64_t sequence;
   bool is_freed;
   _Atomic bool is_protected; // all of `outer` is inaccessible
@@ -61,6 +63,7 @@ typedef struct debug_allocator {
 } debug_allocator;
 
 _Atomic int ol_debug_output = STDERR_FILENO;
+_Atomic ol_guard_side ol_debug_guard_side;
 static _Atomic uint64_t next_sequence;
 static debug_allocator *_Atomic place_allocators;
 
@@ -72,13 +75,22 @@ void ol_debug_abort(const char *message) {
   abort();
 }
 
-static void report(const ol_guard_options *options, const char *error, const block_facts *block) {
+// `fault` is NULL unless the access is being made now.
+static void report(const ol_guard_options *options, const char *error, const block_facts *block,
+                   const ol_segfault *fault) {
   char message[OL_DEBUG_MESSAGE_CAPACITY];
-  const size_t length = (size_t)snprintf(message, sizeof message, "%s the block of %zu bytes at %p",
-                                         error, block->size, (void *)block->data);
+  size_t length = (size_t)snprintf(message, sizeof message, "%s the block of %zu bytes at %p",
+                                   error, block->size, (void *)block->data);
   if (block->file)
     (void)snprintf(message + length, sizeof message - length, ", allocated at %s:%d", block->file,
                    block->line);
+  for (int i = 0; fault && i < OL_SEGFAULT_FRAMES && fault->code[i]; i++) {
+    length = strlen(message);
+    length +=
+        (size_t)snprintf(message + length, sizeof message - length, "\n    %s ", i ? "by" : "at");
+    if (length < sizeof message)
+      ol_describe_code(fault->code[i], message + length, sizeof message - length);
+  }
   // The memory is already corrupt, and `free` has no status to return.
   if (!options->report) ol_debug_abort(message);
   options->report(options->context, message);
@@ -86,16 +98,25 @@ static void report(const ol_guard_options *options, const char *error, const blo
 
 static void report_once(const debug_allocator *self, const char *error, block_entry *entry) {
   if (error && !atomic_exchange(&entry->is_reported, true))
-    report(&self->options, error, &entry->block);
+    report(&self->options, error, &entry->block, NULL);
 }
 
 static bool is_host_memory(const debug_allocator *self) {
   return self->options.memory != OL_MEMORY_DEVICE;
 }
 
+static bool is_guarded_in_front(const block_entry *entry) {
+  return entry->guard_page == entry->outer.data;
+}
+
+static size_t front_zone_size(const block_entry *entry) {
+  return is_guarded_in_front(entry) ? 0 : RED_ZONE;
+}
+
 static size_t rear_zone_size(const block_entry *entry) {
   const block_facts *block = &entry->block;
-  return entry->guard_page ? (size_t)(entry->guard_page - block->data) - block->size : RED_ZONE;
+  if (!entry->guard_page || is_guarded_in_front(entry)) return RED_ZONE;
+  return (size_t)(entry->guard_page - block->data) - block->size;
 }
 
 // The error that the block's red zones show, or NULL.
@@ -104,27 +125,44 @@ static const char *check_red_zones(const block_entry *entry) {
   const block_facts *block = &entry->block;
   if (!ol_pattern_is_intact(pattern, block->data + block->size, rear_zone_size(entry)))
     return "write past the end of";
-  if (!ol_pattern_is_intact(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE, RED_ZONE))
+  if (!ol_pattern_is_intact(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE,
+                            front_zone_size(entry)))
     return "write before the start of";
   return NULL;
 }
 
+static void shrink_quarantine(debug_allocator *self, size_t size);
+
+// Where every block is guarded, freed ones must not use up the mappings.
+static bool has_mappings_left(debug_allocator *self, ol_guard_side side) {
+  if (side != OL_GUARD_LARGE_BLOCKS && self->protected_blocks >= MAX_PROTECTED_BLOCKS)
+    shrink_quarantine(self, 0);
+  return self->protected_blocks < MAX_PROTECTED_BLOCKS;
+}
+
 // Takes the outer block from beneath, and places the inner one in it.
 static ol_status place_block(debug_allocator *self, const ol_request *request, block_entry *entry) {
-  const size_t page = ol_page_size(), front = OL_MAX(RED_ZONE, request->alignment);
-  const bool wants_pages = self->options.memory == OL_MEMORY_PAGEABLE && request->size >= page &&
-                           self->protected_blocks < MAX_PROTECTED_BLOCKS;
-  const size_t usable = ol_round_up(front + request->size, page), guard_size = GUARD_PAGES * page;
+  const size_t page = ol_page_size(), size = request->size, alignment = request->alignment;
+  const ol_guard_side side = self->serves_place && alignment <= OL_DEFAULT_ALIGNMENT
+                                 ? ol_debug_guard_side
+                                 : OL_GUARD_LARGE_BLOCKS;
+  const bool wants_pages = self->options.memory == OL_MEMORY_PAGEABLE &&
+                           (size >= page || side != OL_GUARD_LARGE_BLOCKS) &&
+                           has_mappings_left(self, side);
+  const size_t front = OL_MAX(RED_ZONE, alignment);
+  const size_t usable = ol_round_up(front + size, page), guard_size = GUARD_PAGES * page;
   ol_request outer = *request;
-  outer.size = wants_pages ? usable + guard_size : front + request->size + RED_ZONE;
-  if (wants_pages) outer.alignment = OL_MAX(request->alignment, page);
+  outer.size = wants_pages ? usable + guard_size : front + size + RED_ZONE;
+  if (wants_pages) outer.alignment = OL_MAX(alignment, page);
   OL_TRY(ol_allocate(self->decorator.beneath, &outer, &entry->outer));
-  char *start = entry->outer.data;
-  entry->block = (block_facts){start + front, request->size};
-  if (!wants_pages || !ol_pages_protect(start + usable, guard_size, false)) return OL_OK;
+  char *start = entry->outer.data, *guard_page = side == OL_GUARD_START ? start : start + usable;
+  entry->block = (block_facts){start + front, size};
+  if (!wants_pages || !ol_pages_protect(guard_page, guard_size, false)) return OL_OK;
   self->protected_blocks++;
-  entry->guard_page = start + usable;
-  entry->block.data = start + ((usable - request->size) & ~(request->alignment - 1));
+  entry->guard_page = guard_page;
+  entry->block.data = side == OL_GUARD_START ? start + guard_size
+                      : side == OL_GUARD_END ? guard_page - size
+                                             : start + ((usable - size) & ~(alignment - 1));
   return OL_OK;
 }
 
@@ -141,7 +179,8 @@ static void free_beneath(debug_allocator *self, block_entry *entry) {
 static void fill_new_block(const block_entry *entry, bool is_zeroed) {
   const ol_pattern pattern = ol_pattern_of(entry->sequence);
   const block_facts *block = &entry->block;
-  ol_pattern_fill(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE, RED_ZONE);
+  ol_pattern_fill(ol_front_pattern_of(entry->sequence), block->data - RED_ZONE,
+                  front_zone_size(entry));
   ol_pattern_fill(pattern, block->data + block->size, rear_zone_size(entry));
   if (!is_zeroed) memset(block->data, FRESH_BYTE, OL_MIN(block->size, LARGEST_FILL));
   ol_unpoison(block->data, block->size, is_zeroed);
@@ -216,7 +255,7 @@ static block_entry *mark_freed(debug_allocator *self, const ol_block *block) {
   ol_shards_unlock(&self->lock);
   if (!error) return entry;
   facts.size = block->size;
-  report(&self->options, error, &facts);
+  report(&self->options, error, &facts, NULL);
   return NULL;
 }
 
@@ -254,7 +293,7 @@ static void destroy(ol_allocator *allocator) {
   while (self->live.first) {
     block_entry *entry = (block_entry *)self->live.first;
     ol_list_remove(&self->live, &entry->link);
-    report(&self->options, "leak of", &entry->block);
+    report(&self->options, "leak of", &entry->block, NULL);
     free_beneath(self, entry);
   }
   ol_address_map_destroy(&self->entries);
@@ -284,16 +323,16 @@ ol_status ol_guard_create(ol_allocator *beneath, const ol_guard_options *options
 static block_entry *find_protector(const ol_list *list, const char *address) {
   for (ol_link *link = list->first; link; link = link->next) {
     block_entry *entry = (block_entry *)link;
-    const char *start = entry->outer.data, *end = start + entry->outer.size;
-    if (entry->guard_page && address >= (entry->is_freed ? start : entry->guard_page) &&
-        address < end)
-      return entry;
+    const char *start = entry->is_freed ? entry->outer.data : entry->guard_page;
+    const size_t size = entry->is_freed ? entry->outer.size : GUARD_PAGES * ol_page_size();
+    if (entry->guard_page && address >= start && address < start + size) return entry;
   }
   return NULL;
 }
 
 // The signal is synchronous, and no code under the lock touches a protected page.
-static bool explain_segfault(debug_allocator *self, const char *address) {
+static bool explain_segfault(debug_allocator *self, const ol_segfault *fault) {
+  const char *address = fault->address;
   ol_shards_lock(&self->lock);
   block_entry *entry = find_protector(&self->live, address);
   if (!entry) entry = find_protector(&self->quarantine, address);
@@ -301,22 +340,25 @@ static bool explain_segfault(debug_allocator *self, const char *address) {
     ol_shards_unlock(&self->lock);
     return false;
   }
-  const char *error =
-      entry->is_freed ? "read or write after free of" : "read or write past the end of";
+  const bool is_in_front = is_guarded_in_front(entry);
+  const char *error = entry->is_freed ? "read or write after free of"
+                      : is_in_front   ? "read or write before the start of"
+                                      : "read or write past the end of";
   const block_facts block = entry->block;
-  const size_t opened = entry->outer.size - ol_page_size();
-  const bool can_go_on = address < (char *)entry->outer.data + opened &&
-                         ol_pages_protect(entry->outer.data, opened, true);
+  char *opened = (char *)entry->outer.data + (is_in_front ? ol_page_size() : 0);
+  const size_t size = entry->outer.size - ol_page_size();
+  const bool can_go_on =
+      address >= opened && address < opened + size && ol_pages_protect(opened, size, true);
   const bool is_news = !atomic_exchange(&entry->is_reported, true);
   ol_shards_unlock(&self->lock);
-  if (!can_go_on) report(&(ol_guard_options){0}, error, &block);
-  if (is_news) report(&self->options, error, &block);
+  if (!can_go_on) report(&(ol_guard_options){0}, error, &block, fault);
+  if (is_news) report(&self->options, error, &block, fault);
   return true;
 }
 
-static bool on_segfault(const char *address) {
+static bool on_segfault(const ol_segfault *fault) {
   for (debug_allocator *self = place_allocators; self; self = self->next)
-    if (explain_segfault(self, address)) return true;
+    if (explain_segfault(self, fault)) return true;
   return false;
 }
 
@@ -358,6 +400,6 @@ void ol_debug_check(ol_allocator *debug, uint64_t since) {
     found[count++].block = entry->block;
   }
   ol_shards_unlock(&self->lock);
-  while (count--) report(&self->options, found[count].error, &found[count].block);
+  while (count--) report(&self->options, found[count].error, &found[count].block, NULL);
   shrink_quarantine(self, 0);
 }

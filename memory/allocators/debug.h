@@ -3,7 +3,7 @@
 
 #include <onloan/decorators.h>
 
-enum { OL_DEBUG_MESSAGE_CAPACITY = 1024 };
+enum { OL_DEBUG_MESSAGE_CAPACITY = 2048 };
 
 // ol_guard_create for an allocator that lives for ever. Its reports name the line that allocated
 // the block, and an access to a protected page is reported too, from a signal handler. If
@@ -11,6 +11,15 @@ enum { OL_DEBUG_MESSAGE_CAPACITY = 1024 };
 OL_CHECKED ol_status ol_debug_create_for_place(ol_allocator *beneath,
                                                const ol_guard_options *options,
                                                ol_allocator **debug);
+
+// Which of the blocks for a place get guard pages, and where.
+typedef enum ol_guard_side {
+  OL_GUARD_LARGE_BLOCKS, // after those of a page or more, as near as their alignment allows
+  OL_GUARD_END,          // right after each, which costs it any alignment that its size lacks
+  OL_GUARD_START,        // right before each
+} ol_guard_side;
+
+extern _Atomic ol_guard_side ol_debug_guard_side;
 
 // Puts the signal handler back in front of any that was installed since.
 void ol_debug_catch_segfaults(void);

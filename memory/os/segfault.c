@@ -4,6 +4,14 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
+#if __has_include(<execinfo.h>)
+#include <execinfo.h>
+#else
+#define backtrace(frames, count) ((void)(frames), 0)
+#endif
+
+enum { MAX_HANDLER_FRAMES = 6 };
 
 static ol_segfault_handler *_Atomic current;
 static struct sigaction previous;
@@ -24,14 +32,28 @@ static void pass_on(int number, siginfo_t *info, void *context) {
   is_passing = false;
 }
 
+// The handler's own frames end with the one that it returns to.
+static void find_code(const void *handler_return, ol_segfault *fault) {
+  void *frames[MAX_HANDLER_FRAMES + OL_SEGFAULT_FRAMES];
+  const int count = backtrace(frames, OL_COUNT_OF(frames));
+  int next = 0;
+  while (next < count && frames[next++] != handler_return) continue;
+  // A caller's frame has the address after its call, which may be in the next function.
+  for (int i = 0; i < OL_SEGFAULT_FRAMES && next < count; i++)
+    fault->code[i] = (const char *)frames[next++] - (i > 0);
+}
+
 static void on_signal(int number, siginfo_t *info, void *context) {
   const int saved_errno = errno;
-  if (info->si_code != SEGV_ACCERR || !current(info->si_addr)) pass_on(number, info, context);
+  ol_segfault fault = {info->si_addr};
+  if (info->si_code == SEGV_ACCERR) find_code(__builtin_return_address(0), &fault);
+  if (info->si_code != SEGV_ACCERR || !current(&fault)) pass_on(number, info, context);
   errno = saved_errno;
 }
 
 void ol_catch_segfaults(ol_segfault_handler *handler) {
-  current = handler;
+  // The first call loads the unwinder, which a signal handler can't.
+  if (!atomic_exchange(&current, handler)) (void)backtrace(&(void *){NULL}, 1);
   // SA_ONSTACK keeps a stack overflow reportable by the previous handler.
   const struct sigaction action = {.sa_sigaction = on_signal,
                                    .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};

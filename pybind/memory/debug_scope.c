@@ -85,9 +85,12 @@ static PyObject *close_debug_scope(PyObject *state, PyObject *Py_UNUSED(args)) {
   PyObject *found = NULL;
   unsigned long long since = 0;
   Py_ssize_t earlier_reports = 0;
-  if (!PyArg_ParseTuple(state, "OKn", &found, &since, &earlier_reports)) return NULL;
+  int outer_side = 0;
+  if (!PyArg_ParseTuple(state, "OKni", &found, &since, &earlier_reports, &outer_side)) return NULL;
   ol_status status = OL_OK;
   ol_py_lock(OL_PY_DEBUG_SCOPES);
+  if (open_scopes == 1 || outer_side >= 0)
+    ol_debug_guard_side = open_scopes == 1 ? OL_GUARD_LARGE_BLOCKS : (ol_guard_side)outer_side;
   if (open_scopes == 1) status = ol_place_decorate(ol_cpu_place(), NULL);
   for (const layer *each = layers; each; each = each->next) {
     set_quarantine(each, open_scopes > 1);
@@ -104,18 +107,22 @@ static PyObject *close_debug_scope(PyObject *state, PyObject *Py_UNUSED(args)) {
 static PyObject *open_debug_scope(PyObject *Py_UNUSED(module), PyObject *args) {
   static PyMethodDef on_exit = {"close_debug_scope", close_debug_scope, METH_VARARGS};
   PyObject *exits = NULL, *found = NULL;
-  if (!PyArg_ParseTuple(args, "O!O!", &PyList_Type, &exits, &PyList_Type, &found)) return NULL;
+  int side = 0;
+  if (!PyArg_ParseTuple(args, "O!O!i", &PyList_Type, &exits, &PyList_Type, &found, &side))
+    return NULL;
   pthread_mutex_lock(&lock);
   const size_t earlier_reports = report_count;
   pthread_mutex_unlock(&lock);
-  PyObject *state = Py_BuildValue("OKn", found, (unsigned long long)ol_debug_sequence(),
-                                  (Py_ssize_t)earlier_reports);
+  PyObject *state =
+      Py_BuildValue("OKni", found, (unsigned long long)ol_debug_sequence(),
+                    (Py_ssize_t)earlier_reports, side ? (int)ol_debug_guard_side : -1);
   const int added = state ? ol_py_on_exit(exits, &on_exit, state) : -1;
   Py_XDECREF(state);
   if (added < 0) return NULL;
   // The callback counts one scope fewer, even if this fails.
   ol_py_lock(OL_PY_DEBUG_SCOPES);
   const ol_status status = open_scopes++ ? OL_OK : ol_place_decorate(ol_cpu_place(), decorate);
+  if (side) ol_debug_guard_side = (ol_guard_side)side;
   if (status == OL_OK) ol_debug_catch_segfaults();
   ol_py_unlock(OL_PY_DEBUG_SCOPES);
   return ol_py_check(status) < 0 ? NULL : Py_NewRef(Py_None);
@@ -133,9 +140,10 @@ static void reset_in_child(void) {
 
 static PyMethodDef functions[] = {
     {"open_debug_scope", open_debug_scope, METH_VARARGS,
-     "open_debug_scope($module, exits, reports, /)\n--\n\n"
+     "open_debug_scope($module, exits, reports, guard, /)\n--\n\n"
      "Serve CPUPlace through the debug allocator. When the scope ends, check the blocks and\n"
-     "append the text of the reports, one to a line."},
+     "append the text of the reports, one to a line. `guard` is an ol_guard_side, or 0 to keep "
+     "it."},
     {"swap_debug_output", swap_debug_output, METH_O,
      "swap_debug_output($module, descriptor, /)\n--\n\n"
      "Write fatal reports to this file descriptor, and return the previous one."},

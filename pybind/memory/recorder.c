@@ -14,8 +14,14 @@
 
 #define CAPSULE_NAME "onloan.log"
 
-// The last two stay small however long they are open.
-typedef enum log_kind { ALL_EVENTS, HIDDEN_COPIES, LIVE_BLOCKS, LOG_KIND_COUNT } log_kind;
+// All but the first stay small however long they are open.
+typedef enum log_kind {
+  ALL_EVENTS,
+  HIDDEN_COPIES,
+  LIVE_BLOCKS,
+  PEAK_BLOCKS,
+  LOG_KIND_COUNT
+} log_kind;
 
 typedef struct entry {
   ol_event event;
@@ -34,6 +40,10 @@ typedef struct event_log {
   // For LIVE_BLOCKS:
   ol_address_map positions; // from an identity to its item's index, plus one
   int import_depth;         // a block made in a deeper import is that module's state
+  // PEAK_BLOCKS is such a log of owned blocks, which on closing is left with those of the peak:
+  size_t bytes, peak;
+  int64_t peak_time;
+  struct event_log *freed; // those of the peak that have been freed since
 } event_log;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -75,23 +85,54 @@ static bool remove_item(event_log *self, const void *identity) {
   return index_item(self, position - 1);
 }
 
+// Call before the item is added or removed.
+static bool follow_peak(event_log *self, const entry *item) {
+  if (starts_life(&item->event)) {
+    self->bytes += item->event.size;
+    if (self->bytes <= self->peak) return true;
+    self->peak = self->bytes;
+    self->peak_time = item->nanoseconds;
+    self->freed->count = 0;
+    return true;
+  }
+  const size_t position = (size_t)ol_address_map_find(&self->positions, item->event.identity);
+  if (!position) return true;
+  const entry *start = &self->items[position - 1];
+  self->bytes -= start->event.size;
+  return start->nanoseconds > self->peak_time || append(self->freed, start);
+}
+
+static void keep_only_peak(event_log *self) {
+  size_t kept = 0;
+  for (size_t i = 0; i < self->count; i++)
+    if (self->items[i].nanoseconds <= self->peak_time) self->items[kept++] = self->items[i];
+  self->count = kept;
+  for (size_t i = 0; i < self->freed->count; i++)
+    self->has_gaps = self->has_gaps || !append(self, &self->freed->items[i]);
+}
+
 // False if memory is exhausted.
 static bool add_to_log(event_log *self, const entry *item, int import_depth) {
   if (self->kind == ALL_EVENTS) return append(self, item);
   if (self->kind == HIDDEN_COPIES) return !item->event.reason || append(self, item);
-  if (ends_life(&item->event)) return remove_item(self, item->event.identity);
-  if (!starts_life(&item->event) || import_depth > self->import_depth) return true;
+  const bool ends = ends_life(&item->event);
+  if (!ends && (!starts_life(&item->event) || import_depth > self->import_depth)) return true;
+  if (self->kind == PEAK_BLOCKS) {
+    if (item->event.kind != OL_EVENT_ALLOCATE && item->event.kind != OL_EVENT_FREE) return true;
+    if (!follow_peak(self, item)) return false;
+  }
+  if (ends) return remove_item(self, item->event.identity);
   return append(self, item) && index_item(self, self->count - 1);
 }
 
 static void observe(const ol_event *event) {
+  const bool follows_blocks = open_counts[LIVE_BLOCKS] || open_counts[PEAK_BLOCKS];
   const bool is_wanted = open_counts[ALL_EVENTS] || (open_counts[HIDDEN_COPIES] && event->reason) ||
-                         (open_counts[LIVE_BLOCKS] && (starts_life(event) || ends_life(event)));
+                         (follows_blocks && (starts_life(event) || ends_life(event)));
   if (!is_wanted) return;
   entry item = {.event = *event, .thread = PyThread_get_thread_ident()};
   if (starts_life(event) || event->kind == OL_EVENT_COPY) item.lines = ol_py_find_lines();
-  const int import_depth =
-      starts_life(event) && open_counts[LIVE_BLOCKS] ? ol_py_import_depth() : 0;
+  const int import_depth = starts_life(event) && follows_blocks ? ol_py_import_depth() : 0;
   pthread_mutex_lock(&lock);
   item.nanoseconds = ol_nanoseconds();
   for (ol_link *link = open_logs.first; link; link = link->next) {
@@ -110,6 +151,7 @@ static void set_open(event_log *self, bool is_open) {
     ol_list_push(&open_logs, &self->link);
   else
     ol_list_remove(&open_logs, &self->link);
+  if (!is_open && self->kind == PEAK_BLOCKS) keep_only_peak(self);
   open_counts[self->kind] += is_open ? 1 : -1;
   ol_observing += is_open ? 1 : -1;
 }
@@ -124,6 +166,7 @@ static void destroy_log(PyObject *capsule) {
   event_log *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   assert(!self->is_open);
   ol_address_map_destroy(&self->positions);
+  free(self->freed->items);
   free(self->items);
   free(self);
 }
@@ -148,7 +191,7 @@ static PyObject *close_log(PyObject *capsule, PyObject *Py_UNUSED(args)) {
 }
 
 static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
-  static const char *const names[] = {"all events", "hidden copies", "live blocks"};
+  static const char *const names[] = {"all events", "hidden copies", "live blocks", "peak blocks"};
   static PyMethodDef on_exit = {"close_log", close_log, METH_VARARGS};
   PyObject *exits = NULL;
   const char *name = NULL;
@@ -157,8 +200,9 @@ static PyObject *open_log(PyObject *Py_UNUSED(module), PyObject *args) {
   while (kind < LOG_KIND_COUNT && strcmp(name, names[kind]) != 0) kind++;
   if (kind == LOG_KIND_COUNT) return PyErr_Format(PyExc_ValueError, "%s is no kind of log", name);
   ol_stats stats[OL_PLACE_COUNT];
-  event_log *self = calloc(1, sizeof *self);
+  event_log *self = calloc(2, sizeof *self);
   if (!self) return PyErr_NoMemory();
+  self->freed = self + 1;
   PyObject *capsule = PyCapsule_New(self, CAPSULE_NAME, destroy_log);
   if (!capsule) free(self);
   if (!capsule || ol_py_on_exit(exits, &on_exit, capsule) < 0) {

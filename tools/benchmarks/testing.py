@@ -1,4 +1,4 @@
-"""What onloan.testing costs: the debug allocator must at most double an ordinary suite's time."""
+"""What onloan.testing costs: the debug allocator may add half to an ordinary suite's time."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from harness import Result
 
 from onloan import testing
 
-SUITES = "sklearn.svm.tests.test_svm", "sklearn.metrics.tests.test_regression"
+SUITES = "sklearn.svm.tests.test_svm", "sklearn.metrics.tests.test_regression", "scipy.ndimage"
 
 
 def suite_seconds(suite: str, *options: str) -> float:
@@ -37,7 +37,7 @@ def rows() -> Iterator[Result]:
             f"--onloan-debug, {suite}",
             debug,
             {"pytest": plain},
-            {"pytest": 0.5},
+            {"pytest": 0.67},
             turns=1,
             is_comparable=False,
         )

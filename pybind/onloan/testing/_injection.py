@@ -12,7 +12,7 @@ from .._events import describe_line
 from .._recording import block_of
 from .._scope import EffectScope, Exits
 from ._arrays import is_out_of_memory, take_arrays
-from ._scopes import listing, still_held
+from ._scopes import listing, live_blocks, still_held
 
 __tracebackhide__ = True
 
@@ -115,7 +115,7 @@ def each_allocation_failure(
     with _injecting(0, place) as first:
         function()
     for n in range(1, first.requests + 1):
-        with EffectScope(lambda exits: _core.open_log(exits, "live blocks")[0]) as log:
+        with live_blocks() as log:
             injection = _call_failing(function, n, place)
             if not injection.has_failed:
                 return n - 1

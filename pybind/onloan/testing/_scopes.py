@@ -1,16 +1,21 @@
 """The scopes that raise AssertionError when they are left."""
 
 import gc
-from collections import Counter
+import operator
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 from .. import _core
 from .._events import Event
-from .._recording import block_of, copy_of
+from .._recording import LiveBlock, block_of, copy_of
 from .._scope import EffectScope, Exits, on_success
 from ._arrays import take_arrays, unwatched
 
 __tracebackhide__ = True
+
+Guard = Literal["end", "start"]
 
 
 def listing(items: Iterable[object]) -> str:
@@ -18,6 +23,15 @@ def listing(items: Iterable[object]) -> str:
     counts = Counter(items).items()
     lines = (f"\n  {item}" + f" ({count:,} times)" * (count > 1) for item, count in counts)
     return "".join(lines) + unwatched()
+
+
+def live_blocks() -> EffectScope[object]:
+    """Gives a log for `still_held`."""
+    return EffectScope(lambda exits: _core.open_log(exits, "live blocks")[0])
+
+
+def leak_report(leaks: list[Event]) -> str:
+    return f"memory that is still held:{listing(map(block_of, leaks))}"
 
 
 def still_held(log: object) -> list[Event]:
@@ -56,7 +70,7 @@ def no_leaks() -> EffectScope[None]:
 
     def check(log: object) -> None:
         if leaks := still_held(log):
-            raise AssertionError(f"memory that is still held:{listing(map(block_of, leaks))}")
+            raise AssertionError(leak_report(leaks))
 
     def start(exits: Exits) -> None:
         log, *_ = _core.open_log(exits, "live blocks")
@@ -66,22 +80,73 @@ def no_leaks() -> EffectScope[None]:
     return EffectScope(start)
 
 
-def debug_allocator() -> EffectScope[None]:
+def peak_below(nbytes: int) -> EffectScope[None]:
+    """Fail on leaving if the blocks that were allocated inside ever took more than `nbytes`."""
+    if (nbytes := operator.index(nbytes)) < 0:
+        raise ValueError(f"a peak can't be below {nbytes} bytes")
+
+    def check(log: object) -> None:
+        blocks = [block_of(Event._make(event)) for event in _core.read_log(log)]
+        if (peak := sum(block.nbytes for block in blocks)) <= nbytes:
+            return
+        sizes: defaultdict[LiveBlock, list[int]] = defaultdict(list)
+        for block in blocks:
+            sizes[block._replace(nbytes=0)].append(block.nbytes)
+        lines = (
+            f"{line._replace(nbytes=sum(each))}" + f", in {len(each):,} blocks" * (len(each) > 1)
+            for line, each in sorted(sizes.items(), key=lambda item: -sum(item[1]))
+        )
+        raise AssertionError(f"a peak of {peak:,} bytes exceeds {nbytes:,}:{listing(lines)}")
+
+    def start(exits: Exits) -> None:
+        # Added first, so that it runs once the log has closed.
+        on_success(exits, lambda: check(log))
+        log, *_ = _core.open_log(exits, "peak blocks")
+        take_arrays(exits)
+
+    return EffectScope(start)
+
+
+def _demangle(symbol: re.Match[str]) -> str:
+    """A C++ function's name, if the C++ library that its code needs can read it."""
+    import ctypes  # noqa: PLC0415 - only a report needs it
+
+    try:
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except OSError:
+        return symbol[0]
+    demangle.restype = ctypes.c_void_p
+    if not (text := demangle(symbol[0].encode(), None, None, None)):
+        return symbol[0]
+    name = ctypes.string_at(text).decode()
+    ctypes.CDLL(None).free(ctypes.c_void_p(text))
+    return name
+
+
+def debug_allocator(guard: Guard | None = None) -> EffectScope[None]:
     """Fail on leaving if memory on CPUPlace was used out of bounds, or after it was freed.
 
     Blocks get red zones, guard pages, poison and a quarantine. An error that is found while no
     such scope is open, or that runs a whole page past a guarded block, aborts the process.
+
+    With `guard`, every block has a guard page right at its "end" or its "start", so that even a
+    read of `a[len(a)]`, or of `a[-1]`, is caught. The default is that of the scope around this one.
     """
+    sides = None, "end", "start"
+    if guard not in sides:
+        raise ValueError(f"guard must be 'end', 'start' or None, not {guard!r}")
 
     def check(reports: list[str]) -> None:
-        if lines := "".join(reports).splitlines():
-            raise AssertionError(f"memory errors:{listing(lines)}")
+        if text := "".join(reports).rstrip():
+            text = re.sub(r"(?<=    (?:at|by) )_Z[\w.$]+", _demangle, text)
+            errors = re.split(r"\n(?! )", text)
+            raise AssertionError(f"memory errors:{listing(errors)}")
 
     def start(exits: Exits) -> None:
         reports: list[str] = []
         # Also in place of another exception, which the memory error may have caused.
         exits.append(lambda *_: check(reports))
-        _core.open_debug_scope(exits, reports)
+        _core.open_debug_scope(exits, reports, sides.index(guard))
         on_success(exits, _core.synchronize)
         take_arrays(exits)
 

@@ -84,7 +84,7 @@ def test_a_kernels_write_one_past_the_end_is_caught(kernel, length):
         line = next_line()
         array = np.ones(length)
         fill(array, length + 1)
-    (report,) = str(caught.value).splitlines()[1:]
+    (report,) = re.findall(r"^  \w.*", str(caught.value), re.M)
     assert f"write past the end of the block of {8 * length} bytes" in report
     assert report.endswith(f"allocated at {line}")
     assert not array.any()
@@ -128,6 +128,52 @@ def test_a_read_past_a_large_block_is_caught():
     with pytest.raises(AssertionError, match="read or write past"), testing.debug_allocator():
         array = np.ones(8192, "u1")
         np.lib.stride_tricks.as_strided(array, [8193]).sum()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+@pytest.mark.parametrize("length", [1, 3, 100, 511, 4096, 5001])
+@pytest.mark.parametrize(
+    ("guard", "words"), [("end", "past the end"), ("start", "before the start")]
+)
+def test_a_guard_catches_a_read_of_the_next_element(guard, words, length, dtype):
+    with testing.debug_allocator(guard):
+        array = np.ones(length, dtype)
+        assert array.flags.aligned and array.sum() == length
+    caught = pytest.raises(AssertionError, match=f"{words} of the block of {array.nbytes} bytes")
+    with caught, testing.debug_allocator(guard), testing.debug_allocator():
+        array = np.ones(length, dtype)
+        ctypes.string_at(address(array) + (array.nbytes if guard == "end" else -1), 1)
+
+
+@pytest.mark.parametrize(("guard", "offset"), [("end", -1), ("start", 5)])
+def test_the_other_side_of_a_guarded_block_keeps_its_red_zone(guard, offset):
+    with pytest.raises(AssertionError, match=r"  write .* 5 bytes"), testing.debug_allocator(guard):
+        poke(_array := np.ones(5, "u1"), offset)
+
+
+def test_a_guard_outlasts_many_frees_and_ends_with_its_scope():
+    with testing.debug_allocator():
+        with testing.debug_allocator("end"):
+            kept = [np.empty(1, "u1") for _ in range(4000)]
+            ends = {(address(np.empty(1, "u1")) + 1) % mmap.PAGESIZE for _ in range(6000)}
+        assert (ends, address(np.empty(1, "u1")) % 64) == ({0}, 0)
+    del kept
+    with pytest.raises(ValueError, match="'end', 'start' or None"):
+        testing.debug_allocator("both")
+
+
+def test_a_report_names_the_native_function_and_its_caller(tmp_path):
+    (tmp_path / "kernel.cpp").write_text("""
+        namespace image { static double last(const double *x, long n) { return x[n]; } }
+        extern "C" int blur(const double *x, long n) { return image::last(x, n) > 0; }
+    """)
+    command = ["c++", "-O0", "-shared", "-fPIC", "kernel.cpp", "-o", "kernel.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    blur = ctypes.CDLL(tmp_path / "kernel.so").blur
+    with pytest.raises(AssertionError) as caught, testing.debug_allocator("end"):
+        blur(ctypes.c_void_p(address(array := np.ones(3))), ctypes.c_long(array.size))
+    at, by = (line.partition(" (kernel.so+0x")[0] for line in str(caught.value).splitlines()[2:4])
+    assert (at, by) == ("    at image::last(double const*, long)", "    by blur")
 
 
 def test_fresh_memory_is_poisoned_and_counted_as_requested():
