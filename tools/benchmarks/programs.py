@@ -71,7 +71,8 @@ def measure(title: str) -> dict[str, Figures]:
         steps: dict[str, list[Step]] = {name: [] for name in names}
         for turn in range(WARM_UPS + ROUNDS + 1):
             time.sleep(IDLE_SECONDS * (turn == WARM_UPS + ROUNDS))
-            for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            first = (turn + list(_programs.PROGRAMS).index(title)) % len(names)
+            for name in names[first:] + names[:first]:
                 steps[name].append(take_step(processes[name]))
     assert [step.digest for step in steps["onloan"]] == [step.digest for step in steps["torch"]]
     return {
