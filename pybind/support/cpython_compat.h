@@ -1,4 +1,4 @@
-// Every use of CPython's private API, each beside its public equivalent.
+// Every use of CPython's private API but that in frames.c, each beside its public equivalent.
 #pragma once
 
 #include "pybind/support/core.h"

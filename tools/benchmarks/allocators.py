@@ -82,7 +82,7 @@ def c_rows() -> Iterator[Result]:
     ranges = [
         ("64 B to 4 KiB", 64, 4 * KIB, 1_000_000, {"glibc": 4, "best": 1 / 1.5}),
         ("4 KiB to 1 MiB", 4 * KIB, MIB, 200_000, {"best": 1.0}),
-        ("1 to 64 MiB", MIB, 64 * MIB, 6000, {"best": 2.0}),
+        ("1 to 64 MiB", MIB, 64 * MIB, 6000, {"best": 1.0}),
     ]
     for title, smallest, largest, steps, targets in ranges:
         for mode, how in THREADS.items():

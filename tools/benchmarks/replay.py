@@ -17,8 +17,8 @@ from onloan.testing._replay import measure, read_trace
 
 ROUNDS = 5
 MEASURES = [
-    ("first pass", 2, "s"),
-    ("later passes", 2, "s"),
+    ("first pass", 1, "s"),
+    ("later passes", 1, "s"),
     ("calls alone", 2, "s"),
     ("peak resident memory", 1, "B"),
 ]
