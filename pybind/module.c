@@ -19,7 +19,7 @@
     X(numpy_methods) \
   /* memory */ X(statistics) X(source_lines) X(recorder) X(fault_injection) X(debug_scope) \
     X(tracemalloc) X(numpy_handler) X(torch_allocator) X(shared) \
-  /* data */ X(collate) X(batches) \
+  /* data */ X(field) X(collate) X(rows) X(arrow_columns) X(batches) \
   /* capi */ X(function_table)
 // clang-format on
 #define DECLARE(name) extern const ol_py_part ol_py_##name##_part;

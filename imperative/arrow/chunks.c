@@ -1,10 +1,8 @@
 #include "imperative/arrow/chunks.h"
 
-#include <inttypes.h>
-#include <string.h>
+#include "imperative/arrow/arrays.h"
 
-// No array comes near this, and below it no offset in bytes can overflow.
-#define MAX_LENGTH (INT64_C(1) << 56)
+#include <inttypes.h>
 
 typedef struct reader {
   ol_arrow_type *type;
@@ -12,31 +10,8 @@ typedef struct reader {
   ol_column *column;
 } reader;
 
-static ol_status malformed(const char *what) {
-  return ol_fail(OL_ERROR_BUFFER, "the Arrow array is malformed: %s", what);
-}
-
-// Whether items `first` to `end` can be read.
-static ol_status check(const struct ArrowArray *array, int64_t buffers, int64_t first,
-                       int64_t end) {
-  if (!array) return malformed("a child or a dictionary is NULL");
-  if ((uint64_t)array->length > MAX_LENGTH || (uint64_t)array->offset > MAX_LENGTH)
-    return malformed("its length or offset is out of range");
-  if (first < 0 || end > array->length) return malformed("a child is too short for its parent");
-  if (buffers == 0 || first == end) return OL_OK;
-  if (array->n_buffers != buffers || !array->buffers || (buffers > 1 && !array->buffers[1]) ||
-      !(buffers == 1 || array->buffers[buffers - 1]))
-    return malformed("its buffers aren't those of its type");
-  return array->null_count > 0 && !array->buffers[0] ? malformed("it has nulls and no bitmap")
-                                                     : OL_OK;
-}
-
-static const uint8_t *validity_of(const struct ArrowArray *array) {
-  return array->null_count == 0 ? NULL : array->buffers[0];
-}
-
 static ol_buffer items_of(const struct ArrowArray *array, int64_t first, int64_t size) {
-  return (ol_buffer){array->buffers[1], array->offset + first, size, validity_of(array)};
+  return (ol_buffer){array->buffers[1], array->offset + first, size, ol_arrow_validity_of(array)};
 }
 
 // Until the widths of all lists are known, a null chunk's length counts items of the level that
@@ -50,35 +25,24 @@ static ol_status add_values(const reader *self, const struct ArrowArray *array, 
                             int64_t end) {
   const ol_column *column = self->column;
   const bool is_null = column->dtype == OL_DTYPE_ANY, has_runs = column->has_run_ends;
-  OL_TRY(check(array, is_null || has_runs ? 0 : 2, first, end));
+  OL_TRY(ol_arrow_check_array(array, is_null || has_runs ? 0 : 2, first, end));
   if (is_null) return add_nulls(self, self->type->level_count, end - first);
   if (has_runs && (array->n_children != 2 || !array->children))
-    return malformed("a child is missing");
+    return ol_arrow_malformed("a child is missing");
   ol_chunk chunk = {.length = end - first, .first_position = array->offset + first};
   if (!has_runs) chunk.items = items_of(array, first, self->type->value_size);
   if (column->code_dtype != OL_DTYPE_ANY) {
     // A run's value is as an entry of a dictionary.
     const struct ArrowArray *values = has_runs ? array->children[1] : array->dictionary;
     chunk.dictionary_length = values ? values->length : 0;
-    OL_TRY(check(values, 2, 0, chunk.dictionary_length));
-    if (has_runs) OL_TRY(check(array->children[0], 2, 0, chunk.dictionary_length));
+    OL_TRY(ol_arrow_check_array(values, 2, 0, chunk.dictionary_length));
+    if (has_runs) OL_TRY(ol_arrow_check_array(array->children[0], 2, 0, chunk.dictionary_length));
     if (chunk.dictionary_length) chunk.dictionary = items_of(values, 0, self->type->value_size);
     if (has_runs && chunk.dictionary_length)
       chunk.items = (ol_buffer){array->children[0]->buffers[1], array->children[0]->offset};
     chunk.items.stride = ol_dtypes[column->code_dtype].size;
   }
   return ol_table_add_chunk(self->table, self->column, &chunk);
-}
-
-static int64_t integer_at(const struct ArrowArray *array, int buffer, int size, int64_t index) {
-  const char *from = (const char *)array->buffers[buffer] + (array->offset + index) * size;
-  int32_t narrow = 0;
-  int64_t wide = 0;
-  if (size == sizeof narrow)
-    memcpy(&narrow, from, sizeof narrow);
-  else
-    memcpy(&wide, from, sizeof wide);
-  return wide + narrow;
 }
 
 static ol_status add_items(const reader *self, int depth, const struct ArrowArray *array,
@@ -92,18 +56,20 @@ static ol_status add_rows(const reader *self, int depth, const struct ArrowArray
   const int size = level->offset_size;
   int64_t begin = 0, reached = 0;
   for (int64_t row = first; row < end; row++) {
-    const int64_t start = integer_at(array, 1, size, row);
-    const int64_t next = integer_at(array, 1 + level->is_view, size, row + !level->is_view);
-    if ((uint64_t)start > MAX_LENGTH || (uint64_t)next > MAX_LENGTH ||
+    const int64_t start = ol_arrow_integer_at(array, 1, size, row);
+    const int64_t next =
+        ol_arrow_integer_at(array, 1 + level->is_view, size, row + !level->is_view);
+    if ((uint64_t)start > OL_ARROW_MAX_LENGTH || (uint64_t)next > OL_ARROW_MAX_LENGTH ||
         (!level->is_view && next < start))
-      return malformed("a list's offsets descend, or are out of range");
+      return ol_arrow_malformed("a list's offsets descend, or are out of range");
     const int64_t length = level->is_view ? next : next - start;
     if (level->width < 0) level->width = length;
     if (length != level->width)
-      return ol_fail(OL_ERROR_TYPE,
-                     "type list is ragged, with lengths %" PRId64 " and %" PRId64
-                     "; pad its rows to one length, as onloan.data.collate can",
-                     level->width, length);
+      return ol_fail(
+          OL_ERROR_TYPE,
+          "type list is ragged, with lengths %" PRId64 " and %" PRId64
+          "; onloan.data.gather pads or packs the outermost lists, and pad_axes names those inside",
+          level->width, length);
     if (start != reached) {
       OL_TRY(add_items(self, depth + 1, array->children[0], begin, reached));
       begin = start;
@@ -116,16 +82,13 @@ static ol_status add_rows(const reader *self, int depth, const struct ArrowArray
 static ol_status add_valid_items(const reader *self, int depth, const struct ArrowArray *array,
                                  int64_t first, int64_t end) {
   const ol_arrow_level *level = &self->type->levels[depth];
-  if (array->n_children <= level->child || !array->children) return malformed("a child is missing");
+  if (array->n_children <= level->child || !array->children)
+    return ol_arrow_malformed("a child is missing");
   if (level->offset_size) return add_rows(self, depth, array, first, end);
   if (__builtin_mul_overflow(array->offset + first, level->width, &first) ||
       __builtin_mul_overflow(array->offset + end, level->width, &end))
-    return malformed("its length or offset is out of range");
+    return ol_arrow_malformed("its length or offset is out of range");
   return add_items(self, depth + 1, array->children[level->child], first, end);
-}
-
-static inline bool is_valid(const uint8_t *validity, int64_t index) {
-  return validity[index >> 3] >> (index & 7) & 1;
 }
 
 // A list or a struct goes in runs of valid and of null items.
@@ -134,12 +97,12 @@ static ol_status add_items(const reader *self, int depth, const struct ArrowArra
   if (first == end) return OL_OK;
   if (depth == self->type->level_count) return add_values(self, array, first, end);
   const ol_arrow_level *level = &self->type->levels[depth];
-  OL_TRY(check(array, level->offset_size ? 2 + level->is_view : 1, first, end));
-  const uint8_t *validity = validity_of(array);
+  OL_TRY(ol_arrow_check_array(array, level->offset_size ? 2 + level->is_view : 1, first, end));
+  const uint8_t *validity = ol_arrow_validity_of(array);
   if (!validity) return add_valid_items(self, depth, array, first, end);
   for (int64_t next = first; first < end; first = next) {
-    const bool valid = is_valid(validity, array->offset + first);
-    while (next < end && is_valid(validity, array->offset + next) == valid) next++;
+    const bool valid = ol_arrow_is_valid(validity, array->offset + first);
+    while (next < end && ol_arrow_is_valid(validity, array->offset + next) == valid) next++;
     OL_TRY(valid ? add_valid_items(self, depth, array, first, next)
                  : add_nulls(self, depth, next - first));
   }
@@ -149,9 +112,9 @@ static ol_status add_items(const reader *self, int depth, const struct ArrowArra
 ol_status ol_arrow_count_rows(const ol_arrow_data *data, int64_t *rows) {
   *rows = 0;
   for (int64_t i = 0; i < data->count; i++) {
-    OL_TRY(check(&data->arrays[i], 0, 0, 0));
+    OL_TRY(ol_arrow_check_array(&data->arrays[i], 0, 0, 0));
     *rows += data->arrays[i].length;
-    if (*rows > MAX_LENGTH) return malformed("it has too many rows");
+    if (*rows > OL_ARROW_MAX_LENGTH) return ol_arrow_malformed("it has too many rows");
   }
   return OL_OK;
 }

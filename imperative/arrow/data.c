@@ -6,12 +6,22 @@
 
 enum { ARRAYS_BETWEEN_SIGNAL_CHECKS = 64 };
 
+static bool drop_last_reference(ol_arrow_data *data) {
+  return atomic_fetch_sub_explicit(&data->references, 1, memory_order_acq_rel) == 1;
+}
+
+// From within another release, which has the GIL if that is needed.
+static void release_now(ol_arrow_data *data) {
+  if (data && drop_last_reference(data)) ol_borrow_destroy(&data->borrow);
+}
+
 static void release_structs(ol_borrow *borrow) {
   ol_arrow_data *data = (ol_arrow_data *)borrow;
   for (int64_t i = 0; i < data->count; i++)
     if (data->arrays[i].release) data->arrays[i].release(&data->arrays[i]);
   if (data->schema.release) data->schema.release(&data->schema);
   if (data->arrays != &data->first) free(data->arrays);
+  release_now(data->outer);
 }
 
 // One for each tensor that shares memory, since several columns may share the data.
@@ -20,14 +30,7 @@ typedef struct shared_block {
   ol_arrow_data *data;
 } shared_block;
 
-static bool drop_last_reference(ol_arrow_data *data) {
-  return atomic_fetch_sub_explicit(&data->references, 1, memory_order_acq_rel) == 1;
-}
-
-static void release_block(ol_borrow *borrow) {
-  ol_arrow_data *data = ((shared_block *)borrow)->data;
-  if (drop_last_reference(data)) ol_borrow_destroy(&data->borrow);
-}
+static void release_block(ol_borrow *borrow) { release_now(((shared_block *)borrow)->data); }
 
 static const ol_allocator_ops ops = {
     .name = "arrow", .allocate = ol_refuse_to_allocate, .free = ol_borrow_free};
@@ -64,6 +67,7 @@ ol_status ol_arrow_data_create(const struct ArrowSchema *schema, const struct Ar
   data->count = array != NULL;
   data->capacity = 1;
   data->arrays = &data->first;
+  data->outer = NULL;
   if (array) data->first = *array;
   *result = data;
   return OL_OK;
@@ -100,6 +104,21 @@ static ol_status grow(ol_arrow_data *data) {
   data->arrays = arrays;
   data->capacity *= 2;
   return OL_OK;
+}
+
+ol_status ol_arrow_data_create_inside(ol_arrow_data *outer, const struct ArrowSchema *schema,
+                                      ol_arrow_data **result) {
+  ol_arrow_data *data = NULL;
+  OL_TRY(ol_arrow_data_create(schema, NULL, &data));
+  data->schema.release = NULL;
+  data->outer = ol_arrow_data_retain(outer);
+  ol_status status = OL_OK;
+  while (status == OL_OK && data->capacity < outer->count) status = grow(data);
+  if (status == OL_OK)
+    *result = data;
+  else
+    ol_arrow_data_release(data);
+  return status;
 }
 
 static ol_status read_some(ol_arrow_data *data, struct ArrowArrayStream *stream, bool *ended) {

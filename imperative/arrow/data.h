@@ -13,13 +13,19 @@ typedef struct ol_arrow_data {
   struct ArrowSchema schema;
   int64_t count, capacity;
   struct ArrowArray *arrays;
-  struct ArrowArray first; // room for one
+  struct ArrowArray first;     // room for one
+  struct ol_arrow_data *outer; // a reference to the data that this lies inside, or NULL
 } ol_arrow_data;
 
 // One reference to bitwise copies of the structs; the caller marks its own as released. `array`
 // may be NULL.
 OL_CHECKED ol_status ol_arrow_data_create(const struct ArrowSchema *schema,
                                           const struct ArrowArray *array, ol_arrow_data **data);
+
+// One reference to data of a type within `outer`'s, with room for as many arrays and none yet.
+OL_CHECKED ol_status ol_arrow_data_create_inside(ol_arrow_data *outer,
+                                                 const struct ArrowSchema *schema,
+                                                 ol_arrow_data **data);
 
 // One reference to the stream's schema, with no arrays yet.
 OL_CHECKED ol_status ol_arrow_data_open(struct ArrowArrayStream *stream, ol_arrow_data **data);

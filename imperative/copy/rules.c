@@ -8,7 +8,7 @@ static bool has_fill(const ol_target *target) { return target->fill.dtype != OL_
 
 static ol_dtype common_dtype(const ol_target *target, ol_contents contents) {
   if (!contents.dtypes && !contents.has_missing)
-    return contents.has_empty_list ? OL_FLOAT64 : target->if_empty;
+    return contents.empty_dtypes ? ol_promote_all(contents.empty_dtypes) : target->if_empty;
   if (!contents.dtypes) return has_fill(target) ? target->fill.dtype : OL_FLOAT64;
   // NumPy would promote uint64 and a signed dtype to float64.
   bool is_unsigned = contents.has_large_integer;

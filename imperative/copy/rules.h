@@ -12,7 +12,7 @@ typedef struct ol_target {
   ol_dtype dtype;    // may be OL_DTYPE_ANY
   ol_dtype if_empty; // for values that show no dtype, such as `[]`
   bool normalizes;   // a mean and a std come between the conversion and `dtype`
-  bool pads;         // then NumPy's `array([])` is taken for an empty list, which has no dtype
+  bool pads;         // then `array([])` and `tensor([])` count as empty lists among other values
   bool is_part;      // the values will be joined with others, and converted again with those
 } ol_target;
 
@@ -28,9 +28,9 @@ static inline bool ol_has_dtype(const ol_target *target) {
 // What the values hold. All zeros for no values.
 typedef struct ol_contents {
   ol_dtype_set dtypes;
-  bool has_missing;       // a null, a None or a masked element; NaNs don't count here
-  bool has_large_integer; // a Python integer that only uint64 holds
-  bool has_empty_list;    // of NumPy's kind
+  bool has_missing;          // a null, a None or a masked element; NaNs don't count here
+  bool has_large_integer;    // a Python integer that only uint64 holds
+  ol_dtype_set empty_dtypes; // of such empty vectors of floats
 } ol_contents;
 
 // Whether a value is `[]`, which suits any rank where there is padding.
@@ -39,8 +39,8 @@ static inline bool ol_is_empty_list(const ol_strided *value) {
 }
 
 static inline ol_contents ol_contents_of(const ol_target *target, const ol_strided *value) {
-  if (target->pads && value->dtype == OL_FLOAT64 && ol_is_empty_list(value))
-    return (ol_contents){.has_empty_list = true};
+  if (target->pads && ol_is_empty_list(value) && ol_is_inexact(value->dtype))
+    return (ol_contents){.empty_dtypes = ol_dtype_bit(value->dtype)};
   return (ol_contents){ol_dtype_bit(value->dtype)};
 }
 
@@ -48,7 +48,7 @@ static inline void ol_contents_add(ol_contents *self, ol_contents other) {
   self->dtypes |= other.dtypes;
   self->has_missing |= other.has_missing;
   self->has_large_integer |= other.has_large_integer;
-  self->has_empty_list |= other.has_empty_list;
+  self->empty_dtypes |= other.empty_dtypes;
 }
 
 // Refuses complex values for a real dtype, and a fill that the dtype can't hold.

@@ -3,44 +3,60 @@
 
 #include "imperative/copy/copy.h"
 #include "imperative/copy/sources.h"
+#include "imperative/data/spec.h"
 #include "imperative/engine/normalizer.h"
 
-#include <onloan/batch.h>
+// The part of a batch, or of its mask, that one sample has. Packed samples share one.
+typedef struct ol_slot {
+  ol_dtype dtype;
+  int ndim;
+  int64_t size;                 // in elements
+  uint8_t order[OL_MAX_RANK];   // its axes in the order of its memory, the outermost first
+  int64_t strides[OL_MAX_RANK]; // by axis
+} ol_slot;
 
 // Axes are those of a sample as it is given.
 typedef struct ol_batch {
   ol_rules rules;
   ol_sources samples;     // on host places, and valid until the batch is filled
-  const int64_t *numbers; // if not NULL, an error names sample i by `numbers[i]`
+  const int64_t *numbers; // if not NULL, an error calls sample i row `numbers[i]`
   ol_place place;
-  ol_dtype dtype, sample_dtype; // of `values`, and what the samples' own promote to
-  int ndim;
-  int64_t sample_size; // in elements, with the padding
+  ol_dtype sample_dtype; // what the samples' own dtypes promote to
   int64_t work;
-  bool is_ragged, normalizes;
+  bool is_ragged; // some sample is padded, cut or packed
+  bool packs, has_companion, normalizes;
   bool widens_on_device; // the samples cross the link in their own dtype
-  ol_item pad;
+  ol_side side, truncate;
+  ol_item pad, mask_items[2];
   ol_normalizer normalizer;
-  ol_tensor *values, *mask;   // NULL until they are allocated
-  ol_tensor *moments[2];      // the mean and std for a device to apply; either may be NULL
-  uint8_t axes[OL_MAX_RANK];  // in the result's order
-  uint8_t order[OL_MAX_RANK]; // in the order of the result's memory, the outermost first
-  int64_t shape[OL_MAX_RANK], strides[OL_MAX_RANK]; // of one sample's place in `values`
+  ol_tensor *values, *companion; // NULL until they are allocated
+  ol_tensor *moments[2];         // the mean and std for a device to apply; either may be NULL
+  uint64_t padded_axes;          // a bit for each
+  int64_t longest_packed;        // beyond which a packed sample is cut
+  uint8_t axes[OL_MAX_RANK];     // in the result's order
+  int64_t shape[OL_MAX_RANK];    // of a slot
+  ol_slot slot, mask_slot;
 } ol_batch;
 
-// Checks what doesn't depend on the samples, passes the gate for the field's tensors, and says what
-// the field asks of the values.
-OL_CHECKED ol_status ol_field_target(const ol_field *field, ol_target *target);
+// What an error calls a sample, as in "row 7".
+typedef struct ol_sample_name {
+  char text[32];
+} ol_sample_name;
 
-// The rules for samples of which nothing is missing but NaNs.
-OL_CHECKED ol_status ol_field_rules(const ol_field *field, const ol_sources *samples,
-                                    ol_rules *rules);
+ol_sample_name ol_name_sample(const ol_batch *batch, int64_t index);
 
-// For rules that were chosen for the field's target. End with ol_batch_finish, even on failure.
+// For rules that were chosen for the spec's target. End with ol_batch_finish, even on failure.
+// `numbers` may be NULL.
 OL_CHECKED ol_status ol_batch_plan(ol_batch *batch, const ol_sources *samples,
-                                   const ol_field *field, const ol_rules *rules, ol_place place);
+                                   const int64_t *numbers, const ol_batch_spec *spec,
+                                   const ol_rules *rules, ol_place place);
 
-OL_CHECKED ol_status ol_batch_allocate(ol_batch *batch, bool has_mask);
+// The part of the plan that sets the slot's rank and shape. `model` is the first sample that shows
+// the rank.
+OL_CHECKED ol_status ol_batch_measure(ol_batch *batch, const ol_batch_spec *spec,
+                                      const ol_strided *model);
+
+OL_CHECKED ol_status ol_batch_allocate(ol_batch *batch);
 
 // Writes samples `begin` to `end`, exclusive, of a batch on a host place.
 OL_CHECKED ol_status ol_batch_fill_range(ol_batch *batch, int64_t begin, int64_t end);
@@ -56,11 +72,12 @@ static inline OL_CHECKED ol_status ol_batch_fill(ol_batch *batch) {
   return OL_OK;
 }
 
-// Frees what the batch holds, and gives its tensors if `status` is OL_OK. Returns `status`.
+// Frees what the batch holds, and gives its tensors if `status` is OL_OK. Returns `status`. Either
+// pointer may be NULL, and `*companion` becomes NULL if there is none.
 OL_CHECKED ol_status ol_batch_finish(ol_batch *batch, ol_status status, ol_tensor **values,
-                                     ol_tensor **mask);
+                                     ol_tensor **companion);
 
 // All four steps.
-OL_CHECKED ol_status ol_batch_make(const ol_sources *samples, const ol_field *field,
+OL_CHECKED ol_status ol_batch_make(const ol_sources *samples, const ol_batch_spec *spec,
                                    const ol_rules *rules, ol_place place, ol_tensor **values,
-                                   ol_tensor **mask);
+                                   ol_tensor **companion);

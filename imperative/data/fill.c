@@ -1,14 +1,13 @@
-// Writes a batch: each sample through the copy engine, then its padding and its row of the mask.
-#include "imperative/data/batch.h"
+// Writes a batch: each sample through the copy engine, then its padding and its part of the mask.
+#include "imperative/data/padding.h"
 
 #include "imperative/engine/parallel.h"
 #include "imperative/engine/scratch.h"
 #include "imperative/engine/writer.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-enum { PREFETCHED_BYTES = 2048, LONGEST_PREFETCHED_ROW = 1024 };
+enum { PREFETCHED_BYTES = 2048, LONGEST_PREFETCHED_ROW = 1024, SAMPLES_AHEAD = 4 };
 
 typedef struct filling {
   const ol_batch *batch;
@@ -20,6 +19,7 @@ typedef struct filling {
 typedef struct copier {
   bool is_flat; // a sample is one run on both sides, and goes straight to `writer`
   int64_t size;
+  ol_window window;
   ol_writer writer;
 } copier;
 
@@ -33,7 +33,7 @@ static int64_t streaming_size(const ol_batch *batch) {
 static void open_writer(copier *self, const filling *job, const ol_strided *sample) {
   const ol_batch *batch = job->batch;
   ol_delivery delivery;
-  ol_delivery_init(&delivery, batch->dtype, sample, job->stages);
+  ol_delivery_init(&delivery, batch->slot.dtype, sample, job->stages);
   const int64_t cost = delivery.converter.to_size + delivery.converter.from_size;
   delivery.streams = ol_should_stream(ol_work_of(streaming_size(batch), cost));
   ol_writer_open(&self->writer, &delivery);
@@ -42,52 +42,16 @@ static void open_writer(copier *self, const filling *job, const ol_strided *samp
 static inline void classify(copier *self, const ol_batch *batch, const ol_strided *sample) {
   const ol_converter *converter = &self->writer.delivery.converter;
   bool is_flat = true;
-  int64_t size = sample->ndim == batch->ndim;
-  for (int at = batch->ndim; size && at-- > 0;) {
-    const int axis = batch->order[at];
+  int64_t size = sample->ndim == batch->slot.ndim;
+  for (int at = batch->slot.ndim; size && at-- > 0;) {
+    const int axis = batch->slot.order[at];
     is_flat &= sample->shape[axis] == 1 || (sample->strides[axis] == size * converter->from_size &&
-                                            batch->strides[axis] == size * converter->to_size);
+                                            batch->slot.strides[axis] == size * converter->to_size);
     size *= sample->shape[axis];
   }
   self->size = size;
   // The engine splits a larger one over threads.
   self->is_flat = is_flat && size * converter->to_size < OL_WORK_PER_THREAD;
-}
-
-static void repeat_item(char *to, const void *item, int64_t size, int64_t count) {
-  if (count) ol_move_plane(&(ol_plane){to, item, count, size, .rows = 1}, size);
-}
-
-// Fills what lies beyond the sample along each axis in turn, from the outermost in, so that no
-// element is written twice.
-static void pad_sample(const ol_batch *batch, char *to, const ol_strided *sample, bool is_empty) {
-  static const int64_t no_strides[OL_MAX_RANK];
-  const int64_t size = ol_dtypes[batch->dtype].size;
-  const int outermost = batch->order[0];
-  const int64_t filled = is_empty ? 0 : sample->shape[outermost] * batch->strides[outermost];
-  repeat_item(to + filled, batch->pad.bytes, size,
-              batch->sample_size - (filled >> ol_size_class(size)));
-  if (is_empty || batch->ndim == 1) return;
-  int64_t shape[OL_MAX_RANK];
-  for (int axis = 0; axis < batch->ndim; axis++) shape[axis] = batch->shape[axis];
-  shape[outermost] = sample->shape[outermost];
-  for (int at = 1; at < batch->ndim; at++) {
-    const int axis = batch->order[at];
-    shape[axis] -= sample->shape[axis];
-    ol_copy_elements(&(ol_strided){to + sample->shape[axis] * batch->strides[axis], batch->dtype,
-                                   false, batch->ndim, shape, batch->strides},
-                     &(ol_strided){(char *)batch->pad.bytes, batch->dtype, false, batch->ndim,
-                                   shape, no_strides});
-    shape[axis] = sample->shape[axis];
-  }
-}
-
-static void write_mask(const ol_batch *batch, int64_t index, const ol_strided *sample) {
-  const int64_t length = batch->mask->shape[1], size = sizeof(int64_t);
-  const int64_t ones = sample->ndim == batch->ndim ? sample->shape[batch->axes[0]] : 0;
-  char *row = batch->mask->data + index * length * size;
-  repeat_item(row, &(int64_t){1}, size, ones);
-  repeat_item(row + ones * size, &(int64_t){0}, size, length - ones);
 }
 
 // Labels and columns: samples of one element.
@@ -123,38 +87,46 @@ static void gather_runs(copier *self, const ol_batch *batch, int64_t begin, int6
   }
 }
 
+// Where the processor should look next. It can't guess that from a list of samples.
+static inline void prefetch_sample(const ol_sources *samples, int64_t index) {
+  const char *data = ol_source_at(samples, index).data;
+  __builtin_prefetch(data);
+  __builtin_prefetch((const char *)((uintptr_t)data + OL_LINE_BYTES));
+}
+
 static void fill_samples(void *context, int64_t begin, int64_t end) {
   const filling *job = context;
   begin += job->first;
   end += job->first;
   const ol_batch *batch = job->batch;
   const ol_sources *samples = &batch->samples;
-  const int64_t sample_bytes = batch->sample_size * ol_dtypes[batch->dtype].size;
+  const ol_slot *slot = &batch->slot;
   OL_SCRATCH(copier, self, 1);
   ol_strided opened = ol_source_at(samples, begin);
   open_writer(self, job, &opened);
   classify(self, batch, &opened);
-  if (samples->offsets && self->is_flat && self->size && !batch->is_ragged && !batch->mask) {
+  if (samples->offsets && self->is_flat && self->size && !batch->is_ragged &&
+      !batch->has_companion) {
     (self->size == 1 ? gather_elements : gather_runs)(self, batch, begin, end);
     begin = end;
   }
   for (int64_t index = begin; index < end; index++) {
-    const ol_strided sample = ol_source_at(samples, index);
-    char *to = batch->values->data + index * sample_bytes;
+    if (index + SAMPLES_AHEAD < end) prefetch_sample(samples, index + SAMPLES_AHEAD);
+    ol_strided sample = ol_source_at(samples, index);
     if (sample.dtype != opened.dtype || sample.swapped != opened.swapped) {
       ol_writer_close(&self->writer);
       opened = sample;
       open_writer(self, job, &opened);
     }
-    if (!samples->offsets) classify(self, batch, &sample);
+    char *to = ol_place_sample(batch, index, &sample, &self->window);
+    classify(self, batch, &sample);
     if (self->size && self->is_flat)
       ol_writer_put(&self->writer, to, sample.data, self->size);
     else if (self->size)
-      ol_copy_part(
-          &(ol_strided){to, batch->dtype, false, batch->ndim, sample.shape, batch->strides},
-          &sample, streaming_size(batch), job->stages);
-    if (self->size < batch->sample_size) pad_sample(batch, to, &sample, self->size == 0);
-    if (batch->mask) write_mask(batch, index, &sample);
+      ol_copy_part(&(ol_strided){to, slot->dtype, false, slot->ndim, sample.shape, slot->strides},
+                   &sample, streaming_size(batch), job->stages);
+    if (!batch->packs && (self->size < slot->size || batch->has_companion))
+      ol_pad_sample(batch, index, &self->window);
   }
   ol_writer_close(&self->writer);
 }
@@ -163,18 +135,19 @@ static void fill_samples(void *context, int64_t begin, int64_t end) {
 static OL_COLD ol_status refuse_a_sample(ol_batch *batch, int64_t begin, int64_t end) {
   const ol_status status = ol_rules_verdict(&batch->rules);
   for (int64_t i = begin; i < end; i++) {
-    const ol_strided sample = ol_source_at(&batch->samples, i);
+    ol_strided sample = ol_source_at(&batch->samples, i);
+    ol_window window;
+    ol_place_sample(batch, i, &sample, &window);
     ol_rules_forget_findings(&batch->rules);
     ol_check_elements(&sample, &batch->rules);
     const ol_status own = ol_rules_verdict(&batch->rules);
-    if (own != OL_OK)
-      return ol_fail(own, "sample %" PRId64 ": %s", batch->numbers ? batch->numbers[i] : i,
-                     ol_last_error());
+    if (own != OL_OK) return ol_fail(own, "%s: %s", ol_name_sample(batch, i).text, ol_last_error());
   }
   return status; // another thread has changed the sample since
 }
 
 ol_status ol_batch_fill_range(ol_batch *batch, int64_t begin, int64_t end) {
+  if (begin == end) return OL_OK;
   filling job = {batch, {&batch->rules, batch->normalizes ? &batch->normalizer : NULL}, begin};
   const int64_t count = end - begin, each = batch->work / batch->samples.count;
   // A few large samples are each split over the threads instead.

@@ -1,23 +1,16 @@
-// Gathering from rows that lie in several chunks.
+// Batches of rows, made now or on the queue's thread.
 #pragma once
 
-#include <onloan/batch.h>
+#include "imperative/data/rows.h"
+#include "imperative/data/spec.h"
 
-typedef struct ol_row_chunk {
-  int64_t first_row;
-  int64_t offset; // of that row from the first chunk's, in bytes
-} ol_row_chunk;
+typedef struct ol_selection {
+  int64_t count; // may be 0
+  const int64_t *indices;
+  const int64_t *numbers; // by which errors name the rows
+} ol_selection;
 
-// The chunks have one layout, and `first` keeps them all alive. Only it passes the gate, so several
-// must be memory that nobody writes.
-typedef struct ol_rows {
-  const ol_tensor *first;
-  int64_t count, chunk_count;
-  const ol_row_chunk *chunks;
-} ol_rows;
-
-// ol_batch_gather, or ol_batch_gather_queued.
-OL_CHECKED ol_status ol_batch_gather_rows(const ol_rows *rows, int64_t count,
-                                          const int64_t *indices, const ol_field *field,
-                                          ol_place place, bool queues, ol_tensor **batch,
-                                          ol_tensor **mask);
+// `companion` is as for ol_batch_finish.
+OL_CHECKED ol_status ol_batch_gather_rows(ol_rows *rows, ol_selection selection,
+                                          const ol_batch_spec *spec, ol_place place, bool queues,
+                                          ol_tensor **batch, ol_tensor **companion);

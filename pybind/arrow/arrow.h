@@ -12,6 +12,9 @@ ol_arrow_data *ol_py_read_arrow(PyObject *value, const ol_dtype *numbers);
 // A tuple of the names of a table's columns.
 PyObject *ol_py_arrow_names(const struct ArrowSchema *schema);
 
+// A pair of capsules, on structs that count as released until the caller fills them.
+PyObject *ol_py_create_arrow_capsules(struct ArrowSchema **schema, struct ArrowArray **array);
+
 // Variable.__arrow_c_array__ and __arrow_array__
 PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                      PyObject *kwnames);

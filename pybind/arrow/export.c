@@ -28,6 +28,15 @@ static PyObject *create_capsule(size_t size, const char *name, PyCapsule_Destruc
   return capsule;
 }
 
+PyObject *ol_py_create_arrow_capsules(struct ArrowSchema **schema, struct ArrowArray **array) {
+  PyObject *first = create_capsule(sizeof **schema, OL_PY_ARROW_SCHEMA, destroy_schema);
+  PyObject *second =
+      first ? create_capsule(sizeof **array, OL_PY_ARROW_ARRAY, destroy_array) : NULL;
+  if (second) *schema = PyCapsule_GetPointer(first, OL_PY_ARROW_SCHEMA);
+  if (second) *array = PyCapsule_GetPointer(second, OL_PY_ARROW_ARRAY);
+  return Py_BuildValue("NN", first, second);
+}
+
 // The interface lets a producer leave a requested type to the consumer, but PyArrow then fails.
 static ol_tensor *in_requested_dtype(ol_tensor *tensor, PyObject *requested) {
   if (!ol_py_is_given(requested)) return ol_tensor_retain(tensor);
@@ -62,18 +71,10 @@ PyObject *ol_py_variable_arrow_array(PyObject *self, PyObject *const *args, Py_s
       ol_py_check_implicit_export(self, PyExc_TypeError) < 0)
     return NULL;
   ol_tensor *tensor = in_requested_dtype(ol_py_tensor(self), values[0]);
-  PyObject *schema =
-      tensor ? create_capsule(sizeof(struct ArrowSchema), OL_PY_ARROW_SCHEMA, destroy_schema)
-             : NULL;
-  PyObject *array =
-      schema ? create_capsule(sizeof(struct ArrowArray), OL_PY_ARROW_ARRAY, destroy_array) : NULL;
-  PyObject *pair = NULL;
-  if (array &&
-      ol_py_check(ol_tensor_to_arrow(tensor, PyCapsule_GetPointer(schema, OL_PY_ARROW_SCHEMA),
-                                     PyCapsule_GetPointer(array, OL_PY_ARROW_ARRAY))) == 0)
-    pair = PyTuple_Pack(2, schema, array);
-  Py_XDECREF(schema);
-  Py_XDECREF(array);
+  struct ArrowSchema *schema = NULL;
+  struct ArrowArray *array = NULL;
+  PyObject *pair = tensor ? ol_py_create_arrow_capsules(&schema, &array) : NULL;
+  if (pair && ol_py_check(ol_tensor_to_arrow(tensor, schema, array)) < 0) Py_CLEAR(pair);
   ol_tensor_release(tensor);
   return pair;
 }

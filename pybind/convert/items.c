@@ -145,10 +145,16 @@ static int take_items(ol_py_conversion *parts, PyObject *values, unsigned use, a
   for (int64_t i = 0; i < count && !shaped; i++)
     if (all.tensors[i]) shaped = &all.layouts[i];
   items->are_numbers = !shaped;
-  for (int64_t i = 0; shaped && parts->contents.has_missing && i < count; i++)
-    if ((use & OL_PY_ONE_SHAPE) && ol_py_is_missing(given[i]))
+  for (int64_t i = 0; shaped && shaped->ndim && parts->contents.has_missing && i < count; i++) {
+    if (!ol_py_is_missing(given[i])) continue;
+    if (use & OL_PY_ONE_SHAPE)
       all.layouts[i] = (ol_strided){all.layouts[i].data, OL_FLOAT64,    false,
                                     shaped->ndim,        shaped->shape, no_strides};
+    else
+      return items->culprit = i,
+             ol_py_check(ol_fail(OL_ERROR_VALUE,
+                                 "None has no length; pass an empty list or array in its place"));
+  }
   return 1;
 }
 
@@ -191,10 +197,10 @@ Py_ssize_t ol_py_find_traced_item(const ol_py_items *items) {
 
 // A batch plans one copy for all items, where a join plans one for each.
 static ol_status stack_as_batch(const ol_py_items *items, ol_place place, ol_tensor **result) {
-  const ol_field plain = ol_plain_field();
   ol_batch batch;
-  ol_status status = ol_batch_plan(&batch, &items->sources, &plain, &items->rules, place);
-  if (status == OL_OK) status = ol_batch_allocate(&batch, false);
+  ol_status status =
+      ol_batch_plan(&batch, &items->sources, NULL, ol_plain_spec(), &items->rules, place);
+  if (status == OL_OK) status = ol_batch_allocate(&batch);
   if (status == OL_OK) status = ol_batch_fill_range(&batch, 0, items->sources.count);
   return ol_batch_finish(&batch, status, result, NULL);
 }

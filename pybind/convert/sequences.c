@@ -197,6 +197,13 @@ static PyObject *snapshot(PyObject *item, const ol_py_conversion *whole) {
 
 PyObject *ol_py_hold_items(PyObject *iterable, const ol_py_conversion *self) {
   if (is_container(iterable)) return PySequence_Tuple(iterable);
+  if (PyType_HasFeature(Py_TYPE(iterable), Py_TPFLAGS_MAPPING) ||
+      ol_py_has(iterable, OL_PY_IS_TABLE))
+    return PyErr_Format(
+        PyExc_TypeError,
+        "a %s is not supported as a sequence of values, since it could mean its keys, "
+        "its columns or its rows; pass a list of what you mean, or give a table to to_variable",
+        Py_TYPE(iterable)->tp_name);
   PyObject *iterator = PyObject_GetIter(iterable);
   PyObject *items = iterator ? PyList_New(0) : NULL;
   while (items) {

@@ -7,6 +7,7 @@
 #include "pybind/support/dtypes.h"
 #include "pybind/variable/variable.h"
 
+#include "imperative/arrow/children.h"
 #include "imperative/arrow/import.h"
 #include "imperative/arrow/types.h"
 
@@ -73,7 +74,18 @@ static void destroy_column(PyObject *capsule) {
   ol_arrow_data_release(PyCapsule_GetPointer(capsule, column_name));
 }
 
-static PyObject *wrap_column(ol_arrow_data *data, int64_t field) {
+bool ol_py_is_column(PyObject *value) { return PyCapsule_IsValid(value, column_name); }
+
+int ol_py_parse_column(PyObject *capsule, ol_py_column *column) {
+  column->data = PyCapsule_GetPointer(capsule, column_name);
+  if (!column->data) return -1;
+  column->field = (intptr_t)PyCapsule_GetContext(capsule);
+  column->schema =
+      column->field < 0 ? &column->data->schema : column->data->schema.children[column->field];
+  return ol_py_check(ol_arrow_check_schema(column->schema));
+}
+
+PyObject *ol_py_wrap_column(ol_arrow_data *data, int64_t field) {
   PyObject *column = PyCapsule_New(data, column_name, destroy_column);
   if (!column) return NULL;
   ol_arrow_data_retain(data);
@@ -84,65 +96,67 @@ static PyObject *wrap_column(ol_arrow_data *data, int64_t field) {
 static PyObject *list_columns(ol_arrow_data *data) {
   PyObject *columns = PyTuple_New(data->schema.n_children);
   for (int64_t field = 0; columns && field < data->schema.n_children; field++) {
-    PyTuple_SET_ITEM(columns, field, wrap_column(data, field));
+    PyTuple_SET_ITEM(columns, field, ol_py_wrap_column(data, field));
     if (!PyTuple_GET_ITEM(columns, field)) Py_CLEAR(columns);
   }
   return columns ? Py_BuildValue("(NN)", ol_py_arrow_names(&data->schema), columns) : NULL;
 }
 
-static PyObject *open_table(PyObject *Py_UNUSED(module), PyObject *value) {
-  const char *module = module_for(value);
-  if (module) return ol_py_call(module, "open_table", "(O)", value);
-  if (ol_py_is_variable(value) || !ol_py_has(value, OL_PY_IS_ARROW))
-    return Py_BuildValue("(OO)", Py_None, value);
-  ol_arrow_data *data = ol_py_read_arrow(value, NULL);
-  if (!data) return NULL;
-  PyObject *result = ol_arrow_is_table(&data->schema)
-                         ? list_columns(data)
-                         : Py_BuildValue("(ON)", Py_None, wrap_column(data, OL_ARROW_WHOLE));
-  ol_arrow_data_release(data);
+// A struct's nulls become those of its columns, but reach no further.
+static PyObject *open_struct(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  ol_py_column column;
+  int64_t null = -1;
+  if (ol_py_parse_column(capsule, &column) < 0) return NULL;
+  if (!ol_arrow_is_table(column.schema)) return Py_BuildValue("(OO)", Py_None, capsule);
+  if (column.field == OL_ARROW_WHOLE) return list_columns(column.data);
+  if (ol_py_check(ol_arrow_find_null(column.data, &null)) < 0) return NULL;
+  if (null >= 0)
+    return PyErr_Format(PyExc_ValueError,
+                        "row %lld of the struct around it is null; pass `list` "
+                        "for that struct's field",
+                        (long long)null);
+  ol_arrow_data *inner = NULL;
+  if (ol_py_check(ol_arrow_open_field(column.data, column.field, &inner)) < 0) return NULL;
+  PyObject *result = list_columns(inner);
+  ol_arrow_data_release(inner);
   return result;
 }
 
+static PyObject *read_column(PyObject *Py_UNUSED(module), PyObject *value) {
+  if (ol_py_is_column(value)) return Py_NewRef(value);
+  ol_arrow_data *data = ol_py_read_arrow(value, NULL);
+  PyObject *column = data ? ol_py_wrap_column(data, OL_ARROW_WHOLE) : NULL;
+  ol_arrow_data_release(data);
+  return column;
+}
+
+static PyObject *library_of(PyObject *Py_UNUSED(module), PyObject *value) {
+  const ol_py_type type = ol_py_type_of(value);
+  const char *name = type.peer == OL_PY_PANDAS          ? "pandas"
+                     : type.peer == OL_PY_DATASETS      ? "datasets"
+                     : type.peer == OL_PY_PYARROW_TABLE ? "pyarrow"
+                     : type.peer == OL_PY_POLARS_FRAME || type.peer == OL_PY_POLARS_SERIES
+                         ? "polars"
+                     : (type.traits & OL_PY_IS_ARROW) && !ol_py_is_variable(value) ? "arrow"
+                     : type.traits & OL_PY_IS_STORED                               ? "stored"
+                                                                                   : "";
+  return PyUnicode_FromString(name);
+}
+
 static PyObject *is_table(PyObject *Py_UNUSED(module), PyObject *value) {
-  // Iterating over a column gives its values, and over a table its columns or their names.
-  const bool is_foreign = ol_py_is(value, OL_PY_PANDAS) || ol_py_has(value, OL_PY_IS_ARROW);
-  return PyBool_FromLong(is_foreign && ol_py_type_defines(Py_TYPE(value), ol_py_names.columns));
-}
-
-static PyObject *list_chunks(ol_arrow_data *data, int64_t field) {
-  ol_tensor **tensors = PyMem_New(ol_tensor *, (size_t)data->count);
-  if (!tensors) return PyErr_NoMemory();
-  int64_t count = 0;
-  const ol_status status = ol_arrow_share_chunks(data, field, tensors, &count);
-  const bool shared = status == OL_OK && count > 1;
-  PyObject *list = shared                      ? PyList_New(count)
-                   : status == OL_ERROR_MEMORY ? ol_py_raise(status)
-                                               : Py_NewRef(Py_None);
-  for (int64_t i = 0; i < count; i++) {
-    PyObject *chunk = shared && list ? ol_py_variable_steal(ol_tensor_retain(tensors[i])) : NULL;
-    if (chunk)
-      PyList_SET_ITEM(list, i, chunk);
-    else if (shared)
-      Py_CLEAR(list);
-    ol_tensor_release(tensors[i]);
-  }
-  PyMem_Free((void *)tensors);
-  return list;
-}
-
-PyObject *ol_py_share_chunks(PyObject *value) {
-  if (!PyCapsule_IsValid(value, column_name)) Py_RETURN_NONE;
-  ol_arrow_data *data = PyCapsule_GetPointer(value, column_name);
-  return data->count > 1 ? list_chunks(data, (intptr_t)PyCapsule_GetContext(value))
-                         : Py_NewRef(Py_None);
+  return PyBool_FromLong(ol_py_has(value, OL_PY_IS_TABLE));
 }
 
 static PyMethodDef functions[] = {
-    {"open_table", open_table, METH_O,
-     "open_table($module, value, /)\n--\n\n"
-     "A table's names and columns, or None and the value. Arrow data is read here, once, and\n"
-     "given as objects that the conversion takes any number of times."},
+    {"read_column", read_column, METH_O,
+     "read_column($module, value, /)\n--\n\n"
+     "Arrow data, read once, as a column that the conversion takes any number of times."},
+    {"open_struct", open_struct, METH_O,
+     "open_struct($module, column, /)\n--\n\nIts names and columns, or None and the column "
+     "itself."},
+    {"library_of", library_of, METH_O,
+     "library_of($module, value, /)\n--\n\n"
+     "The module of onloan._peers for it; or \"arrow\", \"stored\" or an empty string."},
     {"is_table", is_table, METH_O,
      "is_table($module, value, /)\n--\n\nWhether it is a table of pandas or Arrow."},
     {0}};

@@ -3,6 +3,15 @@
 
 #include "pybind/support/core.h"
 
-// For a column that `open_table` has read, and whose several chunks can each be shared: a new list
-// of read-only Variables, one for each, any of which keeps all alive. Otherwise None.
-PyObject *ol_py_share_chunks(PyObject *value);
+#include "imperative/arrow/data.h"
+
+// Arrow data that `open_table` has read. In Python it is a capsule, which the conversion takes.
+typedef struct ol_py_column {
+  ol_arrow_data *data; // the capsule's
+  int64_t field;       // or OL_ARROW_WHOLE
+  const struct ArrowSchema *schema;
+} ol_py_column;
+
+bool ol_py_is_column(PyObject *value);
+int ol_py_parse_column(PyObject *capsule, ol_py_column *column);
+PyObject *ol_py_wrap_column(ol_arrow_data *data, int64_t field);

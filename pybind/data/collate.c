@@ -4,22 +4,26 @@
 #include "pybind/convert/numbers.h"
 #include "pybind/data/field.h"
 #include "pybind/runtime/scope.h"
+#include "pybind/support/arguments.h"
 #include "pybind/support/places.h"
 #include "pybind/variable/variable.h"
+
+#include <math.h>
 
 enum { MAX_DEPTH = 32 };
 
 // How a container's children are reached. The numbers are those of _structure.Kind.
-typedef enum kind { LEAF, TEXT, FOR_TORCH, BY_POSITION, BY_KEY, BY_ATTRIBUTE } kind;
+typedef enum kind { LEAF, TEXT, AS_LIST, FOR_TORCH, BY_POSITION, BY_KEY, BY_ATTRIBUTE } kind;
 
 typedef struct walk {
   ol_place place;
   bool place_is_given; // otherwise samples on a device stay there
   PyObject *output;    // a function for each Variable, or None
-  int gives_torch;
+  bool gives_torch;
   PyObject *structure; // the module
   int depth;
-  bool is_blamed; // the pending exception names its place already
+  bool is_inherited; // the present field is that of a whole container
+  bool is_blamed;    // the pending exception names its place already
   PyObject *path[MAX_DEPTH];
 } walk;
 
@@ -34,24 +38,35 @@ static OL_COLD PyObject *blame(walk *self, Py_ssize_t sample) {
   return NULL;
 }
 
-// The sample that shows what all are: the first that isn't missing, if there is one.
+// The sample that shows what all are: the first that isn't missing, if there is one. pandas gives
+// NaN for missing text.
 static PyObject *find_model(PyObject *samples) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(samples); i++)
-    if (!ol_py_is_missing(PyTuple_GET_ITEM(samples, i))) return PyTuple_GET_ITEM(samples, i);
-  return Py_None;
+  PyObject *model = Py_None;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(samples); i++) {
+    PyObject *sample = PyTuple_GET_ITEM(samples, i);
+    if (ol_py_is_missing(sample)) continue;
+    model = sample;
+    if (!PyFloat_Check(sample) || !isnan(PyFloat_AS_DOUBLE(sample))) break;
+  }
+  return model;
 }
 
 // Returns the kind, or -1. Sets `keys` to a new tuple for a container.
 static int classify(const walk *self, PyObject *first, PyObject *fields, PyObject **keys) {
+  if (fields == (PyObject *)&PyList_Type) return AS_LIST;
   if (PyArray_CheckExact(first) || PyLong_Check(first) || PyFloat_Check(first) ||
       ol_py_is_variable(first))
     return LEAF;
-  if (fields == Py_None && PyUnicode_Check(first)) return TEXT;
+  if (PyUnicode_Check(first) || PyBytes_Check(first))
+    return fields == Py_None || self->is_inherited ? TEXT : LEAF;
   if (fields == Py_None && first == Py_None) {
     PyErr_SetString(PyExc_TypeError, "every sample is None, which could be missing text or missing "
-                                     "numbers; for numbers, give it a Field");
+                                     "numbers; in `fields`, give it `list` or a Field");
     return -1;
   }
+  if (PyList_CheckExact(first) && fields != Py_None && ol_py_is_field(fields) &&
+      PyList_GET_SIZE(first) && ol_py_is_number(PyList_GET_ITEM(first, 0)))
+    return LEAF;
   if (fields == Py_None && self->gives_torch && ol_py_has(first, OL_PY_HAS_TORCH_HOOK))
     return FOR_TORCH;
   if (ol_py_is(first, OL_PY_TORCH_TENSOR)) return LEAF;
@@ -140,16 +155,47 @@ static PyObject *split(walk *self, PyObject *samples, PyObject *first, kind by, 
   return columns;
 }
 
+// The name under which the field's mask or offsets go, borrowed from it; or NULL.
+static PyObject *companion_of(PyObject *description) {
+  const ol_py_field *field = ol_py_is_field(description) ? ol_py_parse_field(description) : NULL;
+  PyObject *name = field ? field->companion : NULL;
+  if (field) ol_py_release_field(field);
+  return name;
+}
+
+// The usual fields: a dict of the sample's keys. Returns NULL with no exception for any others.
+static PyObject *split_fields_quickly(PyObject *fields, PyObject *first, PyObject *keys) {
+  if (!PyDict_CheckExact(fields) || !PyDict_CheckExact(first)) return NULL;
+  PyObject *parts = PyTuple_New(PyTuple_GET_SIZE(keys));
+  Py_ssize_t found = 0, companions = 0;
+  for (Py_ssize_t at = 0; parts && at < PyTuple_GET_SIZE(keys); at++) {
+    PyObject *part = PyDict_GetItemWithError(fields, PyTuple_GET_ITEM(keys, at));
+    PyTuple_SET_ITEM(parts, at, Py_NewRef(part ? part : Py_None));
+    found += part != NULL;
+    PyObject *name = part ? companion_of(part) : NULL;
+    if (PyErr_Occurred() || (name && (companions++ || PyDict_Contains(first, name))))
+      Py_CLEAR(parts);
+  }
+  if (found != PyDict_GET_SIZE(fields)) Py_CLEAR(parts);
+  return parts;
+}
+
 static PyObject *rebuild(const walk *self, PyObject *first, PyObject *keys, PyObject *children,
                          PyObject *fields) {
   if (PyList_CheckExact(first) || PyTuple_CheckExact(first)) return Py_NewRef(children);
-  if (!PyDict_CheckExact(first) || fields)
+  if (!PyDict_CheckExact(first))
     return PyObject_CallMethod(self->structure, "rebuild", "OOOO", first, keys, children,
                                fields ? fields : Py_None);
   PyObject *dict = PyDict_New();
-  for (Py_ssize_t at = 0; dict && at < PyTuple_GET_SIZE(keys); at++)
-    if (PyDict_SetItem(dict, PyTuple_GET_ITEM(keys, at), PyList_GET_ITEM(children, at)) < 0)
+  for (Py_ssize_t at = 0; dict && at < PyTuple_GET_SIZE(keys); at++) {
+    PyObject *child = PyList_GET_ITEM(children, at);
+    PyObject *name =
+        fields && PyTuple_CheckExact(child) ? companion_of(PyTuple_GET_ITEM(fields, at)) : NULL;
+    if (PyDict_SetItem(dict, PyTuple_GET_ITEM(keys, at),
+                       name ? PyTuple_GET_ITEM(child, 0) : child) < 0 ||
+        (name && PyDict_SetItem(dict, name, PyTuple_GET_ITEM(child, 1)) < 0))
       Py_CLEAR(dict);
+  }
   return dict;
 }
 
@@ -163,13 +209,15 @@ static PyObject *collate_children(walk *self, PyObject *samples, PyObject *first
     return blame(self, 0);
   }
   PyObject *parts = NULL, *result = NULL;
-  if (fields != Py_None)
+  if (fields != Py_None) parts = split_fields_quickly(fields, first, keys);
+  if (fields != Py_None && !parts && !PyErr_Occurred())
     parts = PyObject_CallMethod(self->structure, "split_fields", "OOiO", fields, first, by, keys);
   if (fields != Py_None && !parts) return NULL;
   PyObject *columns = split(self, samples, first, by, keys);
   PyObject *children = columns ? PyList_New(0) : NULL;
   for (Py_ssize_t at = 0; children && at < PyTuple_GET_SIZE(keys); at++) {
     self->path[self->depth++] = PyTuple_GET_ITEM(keys, at);
+    self->is_inherited = parts && PyTuple_GET_ITEM(parts, at) == fields;
     PyObject *child = collate_node(self, PyTuple_GET_ITEM(columns, at),
                                    parts ? PyTuple_GET_ITEM(parts, at) : Py_None, by);
     self->depth--;
@@ -185,33 +233,46 @@ static PyObject *collate_children(walk *self, PyObject *samples, PyObject *first
 
 // A join can keep a gradient and read a device, and can do nothing else that a Field asks.
 static ol_status make_batch(const walk *self, ol_py_items *items, const ol_py_field *field,
-                            ol_tensor **values, ol_tensor **mask) {
+                            ol_tensor **values, ol_tensor **companion) {
   const Py_ssize_t traced = ol_py_find_traced_item(items);
   if (traced >= 0 && !(field->is_plain && self->output == Py_None))
     return ol_fail(OL_ERROR_TYPE, "sample %zd would lose its gradient; pass its detach()", traced);
   if (!field->is_plain || (traced < 0 && ol_find_device_source(&items->sources) < 0))
-    return ol_batch_make(&items->sources, &field->field, &items->rules, self->place, values,
-                         field->has_mask ? mask : NULL);
+    return ol_batch_make(&items->sources, &field->spec, &items->rules, self->place, values,
+                         companion);
   OL_TRY(ol_py_join_items(items, true, 0, self->place, self->place_is_given, values));
   ol_count_copy_of(*values, NULL);
   return OL_OK;
 }
 
+// Lists inside a sample may be ragged. Gives None if the samples have no such lists.
+static PyObject *collate_nested(const walk *self, PyObject *samples, PyObject *description) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(samples); i++)
+    if (ol_py_is_list_or_tuple(PyTuple_GET_ITEM(samples, i)))
+      return ol_py_call("onloan.data._rows", "collate_nested", "(OONO)", samples, description,
+                        ol_py_place_object(self->place), self->output);
+  Py_RETURN_NONE;
+}
+
 static PyObject *collate_leaves(walk *self, PyObject *samples, PyObject *description) {
-  ol_py_field field;
+  const ol_py_field *field = ol_py_parse_field(description);
+  if (!field) return NULL;
+  PyObject *leaf =
+      field->pads_inner_axes ? collate_nested(self, samples, description) : Py_NewRef(Py_None);
   ol_py_items items;
-  ol_tensor *values = NULL, *mask = NULL;
   items.culprit = -1;
-  if (ol_py_parse_field(description, &field) == 0) {
-    ol_py_conversion conversion = ol_py_conversion_to(field.target);
+  if (leaf == Py_None) {
+    ol_tensor *values = NULL, *companion = NULL;
+    ol_py_conversion conversion = ol_py_conversion_to(field->spec.target);
     conversion.copy = OL_COPY_ALWAYS;
-    const unsigned use = OL_PY_ONE_SHAPE * !field.target.pads |
+    const unsigned use = OL_PY_ONE_SHAPE * !field->spec.target.pads |
                          OL_PY_TO_NEW_HOST_MEMORY * ol_place_is_host(self->place);
     if (ol_py_read_items(&conversion, samples, use, &items) == 0)
-      ol_py_finish_items(&items, make_batch(self, &items, &field, &values, &mask));
+      ol_py_finish_items(&items, make_batch(self, &items, field, &values, &companion));
+    Py_SETREF(leaf, values ? ol_py_leaf_steal(values, companion, self->output) : NULL);
   }
-  ol_py_release_field(&field);
-  return values ? ol_py_leaf_steal(values, mask, self->output) : blame(self, items.culprit);
+  ol_py_release_field(field);
+  return leaf ? leaf : blame(self, items.culprit);
 }
 
 static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, kind parent) {
@@ -219,8 +280,8 @@ static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, k
   const int by = classify(self, model, fields, &keys);
   if (by == LEAF)
     result = collate_leaves(self, samples, fields);
-  else if (by == TEXT) // in the container that torch leaves them in
-    result = parent == BY_POSITION ? Py_NewRef(samples) : PySequence_List(samples);
+  else if (by == TEXT || by == AS_LIST) // text, in the container that torch leaves it in
+    result = by == TEXT && parent == BY_POSITION ? Py_NewRef(samples) : PySequence_List(samples);
   else if (by == FOR_TORCH)
     result = ol_py_call("onloan._peers.torch", "collate", "(O)", samples);
   else if (by >= BY_POSITION)
@@ -229,20 +290,20 @@ static PyObject *collate_node(walk *self, PyObject *samples, PyObject *fields, k
   return result ? result : blame(self, -1);
 }
 
-static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *args) {
-  PyObject *samples = NULL, *fields = NULL, *place = NULL;
-  walk self = {ol_py_context().place};
-  if (!PyArg_ParseTuple(args, "O!OOOpO:collate", &PyTuple_Type, &samples, &fields, &place,
-                        &self.output, &self.gives_torch, &self.structure) ||
-      ol_py_parse_place(place, &self.place) < 0)
-    return NULL;
-  self.place_is_given = place != Py_None;
+static PyObject *collate(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs) {
+  enum { SAMPLES, FIELDS, PLACE, OUTPUT, GIVES_TORCH, STRUCTURE, COUNT };
+  if (nargs != COUNT || !PyTuple_Check(args[SAMPLES]))
+    return PyErr_Format(PyExc_TypeError, "collate got the wrong arguments");
+  PyObject *samples = args[SAMPLES], *fields = args[FIELDS];
+  walk self = {ol_py_context().place, args[PLACE] != Py_None, args[OUTPUT],
+               args[GIVES_TORCH] == Py_True, args[STRUCTURE]};
+  if (ol_py_parse_place(args[PLACE], &self.place) < 0) return NULL;
   if (PyTuple_GET_SIZE(samples)) return collate_node(&self, samples, fields, BY_KEY);
   return PyErr_Format(PyExc_ValueError, "collate needs at least one sample, and the list is empty");
 }
 
 static PyMethodDef functions[] = {
-    {"collate", collate, METH_VARARGS,
+    {"collate", OL_PY_FUNCTION(collate), METH_FASTCALL,
      "collate($module, samples, fields, place, output, gives_torch, structure, /)\n--\n\n"
      "The walk behind onloan.data.collate."},
     {0}};

@@ -6,17 +6,21 @@
 #include "imperative/data/batch.h"
 
 typedef struct ol_py_field {
-  ol_field field; // owns its tensors
-  ol_target target;
-  bool has_mask;
-  bool is_plain; // it asks for no more than a dtype and a fill
-  int64_t axes[OL_MAX_RANK];
+  ol_batch_spec spec;
+  bool is_plain;        // it asks for no more than a dtype and a fill
+  bool pads_inner_axes; // or may, once the rank is known
+  PyObject *companion;  // the name of the entry for its mask or offsets, or NULL
+  PyObject *holder;     // keeps what the rest points to
 } ol_py_field;
 
-// `value` is a Field or None. Call ol_py_release_field afterwards, even on failure.
-int ol_py_parse_field(PyObject *value, ol_py_field *field);
-void ol_py_release_field(const ol_py_field *field);
+// Looks only at its type.
+bool ol_py_is_field(PyObject *value);
 
-// A Variable, or a pair of them if there is a mask, each through `output` unless that is None.
-// Steals the tensors.
-PyObject *ol_py_leaf_steal(ol_tensor *values, ol_tensor *mask, PyObject *output);
+// `value` is a Field or None. After success, end with ol_py_release_field.
+const ol_py_field *ol_py_parse_field(PyObject *value);
+
+static inline void ol_py_release_field(const ol_py_field *field) { Py_XDECREF(field->holder); }
+
+// A Variable, or a pair of them if there is a companion, each through `output` unless that is
+// None. Steals the tensors.
+PyObject *ol_py_leaf_steal(ol_tensor *values, ol_tensor *companion, PyObject *output);

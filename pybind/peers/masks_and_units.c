@@ -22,7 +22,7 @@ int ol_py_find_mask(PyObject *value, PyArrayObject **mask) {
 int ol_py_raise_masked(PyArrayObject *mask) {
   PyErr_Format(PyExc_TypeError,
                "a masked array would lose its mask, which hides %zd of its elements; give it to "
-               "to_variable with a fill=, or pass its .filled()",
+               "to_variable with a fill=, or pass its .filled(value)",
                (Py_ssize_t)PyArray_CountNonzero(mask));
   return -1;
 }

@@ -102,16 +102,17 @@ static inline bool describe(PyObject *value, DLTensor *tensor) {
 }
 
 int ol_py_torch_is_plain(PyObject *value) {
-  DLTensor tensor;
-  if (!describe(value, &tensor)) return 0;
-  const int hides = ol_py_torch_hides_state(value, tensor.dtype.code == kDLComplex);
+  const ol_py_type type = ol_py_type_of(value);
+  if (type.peer != OL_PY_TORCH_TENSOR || !ol_py_exchange_table(type)) return 0;
+  const int hides = ol_py_torch_hides_state(value, false);
   return hides < 0 ? -1 : !hides;
 }
 
 bool ol_py_torch_peek(PyObject *value, ol_strided *elements, int64_t *strides, int capacity) {
   DLTensor tensor;
   ol_block block;
-  return describe(value, &tensor) && tensor.ndim <= capacity &&
+  // A complex one may be lazily conjugated.
+  return describe(value, &tensor) && tensor.ndim <= capacity && tensor.dtype.code != kDLComplex &&
          ol_dlpack_read_layout(&tensor, strides, elements, &block) == OL_OK;
 }
 

@@ -26,7 +26,7 @@ int ol_py_torch_pin(PyObject *storage, const void *address, bool insists, PyObje
 
 // Reading a tensor on the CPU without borrowing it, in two steps.
 
-// Returns 1 if the value is one, and its memory has its values. May run Python code.
+// Returns 1 if the value is a tensor that needs no gradient and isn't negated. May run Python code.
 int ol_py_torch_is_plain(PyObject *value);
 
 // For such a value: its elements, which are valid until Python code runs or the GIL is released.

@@ -30,6 +30,7 @@ static struct peer_class {
     {"pyarrow", "Table", OL_PY_PYARROW_TABLE},
     {"pyarrow", "ResizableBuffer", OL_PY_PYARROW_RESIZABLE_BUFFER},
     {"polars", "DataFrame", OL_PY_POLARS_FRAME},
+    {"polars", "Series", OL_PY_POLARS_SERIES},
     {"datasets", "Dataset", OL_PY_DATASETS},
     {"datasets", "Column", OL_PY_DATASETS},
     {"datasets.table", "Table", OL_PY_DATASETS},
@@ -94,7 +95,10 @@ static unsigned find_traits(PyTypeObject *type, ol_py_peer peer) {
       DEFINES(__array__) || DEFINES(__array_interface__) || DEFINES(__array_struct__);
   // Arrow's own containers speak NumPy's protocols too, but they also know of schemas or nulls.
   const bool is_arrow = !is_array || DEFINES(schema) || DEFINES(null_count);
+  const bool speaks_arrow = is_arrow && (DEFINES(__arrow_c_array__) || DEFINES(__arrow_c_stream__));
   return OL_PY_HAS_DLPACK * DEFINES(__dlpack__) |
+         OL_PY_IS_TABLE * ((speaks_arrow || peer == OL_PY_PANDAS) && DEFINES(columns)) |
+         OL_PY_IS_STORED * (is_array && DEFINES(chunks) && DEFINES(dtype) && DEFINES(__getitem__)) |
          OL_PY_HAS_CUDA_INTERFACE * DEFINES(__cuda_array_interface__) |
          OL_PY_HAS_ARRAY_PROTOCOL * is_array |
          OL_PY_HAS_ARROW_ARRAY * (is_arrow && DEFINES(__arrow_c_array__)) |

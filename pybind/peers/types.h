@@ -23,6 +23,7 @@ typedef enum ol_py_peer {
   OL_PY_PYARROW_TABLE,
   OL_PY_PYARROW_RESIZABLE_BUFFER,
   OL_PY_POLARS_FRAME,
+  OL_PY_POLARS_SERIES,
   OL_PY_DATASETS, // a data set, a table or a column of Hugging Face
 } ol_py_peer;
 
@@ -41,6 +42,8 @@ enum {
   OL_PY_DECLINES_UFUNCS = 1 << 9, // NumPy's way to ask for the reflected operator
   OL_PY_HAS_TORCH_HOOK = 1 << 10, // torch's functions let the type answer for them
   OL_PY_MAY_HAVE_MORE = 1 << 11,  // its instances may have attributes that it lacks
+  OL_PY_IS_TABLE = 1 << 12,       // iterating over it gives columns or their names, not rows
+  OL_PY_IS_STORED = 1 << 13,      // an array in chunks that are read on demand, as in HDF5 and Zarr
 };
 
 typedef struct ol_py_type {

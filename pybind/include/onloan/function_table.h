@@ -247,7 +247,13 @@ enum { OL_ABI_VERSION = 1 };
   FUNCTION(void *, ol_calloc, (ol_place a, size_t b, size_t c), (a, b, c)) \
   FUNCTION(void *, ol_realloc, (ol_place a, void *b, size_t c), (a, b, c)) \
   FUNCTION(bool, ol_malloc_free, (void *a), (a)) \
-  FUNCTION(bool, ol_malloc_size, (const void *a, size_t *b), (a, b))
+  FUNCTION(bool, ol_malloc_size, (const void *a, size_t *b), (a, b)) \
+  FUNCTION(ol_status, ol_batch_stack_padded, \
+    (int64_t a, const ol_tensor *const *b, const ol_field *c, const ol_padding *d, ol_place e, \
+     ol_tensor **f, ol_tensor **g), (a, b, c, d, e, f, g)) \
+  FUNCTION(ol_status, ol_batch_gather_padded, \
+    (const ol_tensor *a, const ol_tensor *b, int64_t c, const int64_t *d, const ol_field *e, \
+     const ol_padding *f, ol_place g, ol_tensor **h, ol_tensor **i), (a, b, c, d, e, f, g, h, i))
 // clang-format on
 
 typedef struct ol_function_table {

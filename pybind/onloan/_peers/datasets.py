@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
+from . import Decoded, Selection
+from .pandas import refuse_stored_index
 
 _ROWS_AT_ONCE = 256
 
@@ -23,19 +24,41 @@ def _take_rows(table: Any, rows: Any) -> Any:
     return pyarrow.Table.from_batches(parts, table.schema).take(np.argsort(order))
 
 
-def _table_of(dataset: Any, names: list[str]) -> Any:
+def _stored(dataset: Any, names: list[str]) -> tuple[Any, Any]:
+    """A table, and which of its rows the data set has, or None for all."""
     # After a shuffle, a split or a filter, the public calls slice each row out by itself, which
     # takes a hundred times as long as going by the private list of rows.
     table = dataset.data.table.select(names)
     rows: Any = getattr(dataset, "_indices", NotImplemented)
     if rows is None:
-        return table
+        return table, None
     if getattr(rows, "num_rows", None) == len(dataset):
-        return _take_rows(table, rows.column(0).to_numpy().astype(np.int64))
+        return table, rows.column(0).to_numpy().astype(np.int64)
     parts = dataset.with_format("arrow", columns=names).iter(_ROWS_AT_ONCE)
-    return sys.modules["pyarrow"].concat_tables(
-        [table.slice(0, 0), *(part.select(names).combine_chunks() for part in parts)]
-    )
+    tables = [table.slice(0, 0), *(part.select(names).combine_chunks() for part in parts)]
+    return sys.modules["pyarrow"].concat_tables(tables), None
+
+
+def _table_of(dataset: Any, names: list[str]) -> Any:
+    table, rows = _stored(dataset, names)
+    return table if rows is None else _take_rows(table, rows)
+
+
+def _names_of(dataset: Any) -> list[str]:
+    if "dtype" in dataset.format["format_kwargs"]:
+        raise TypeError(
+            "onloan reads the stored values, and not those of the format's dtype; "
+            "pass dataset.with_format(None), and ask onloan for the dtype"
+        )
+    chosen = dataset.format["columns"]
+    names = [name for name in dataset.column_names if name in chosen]
+    if dataset.format["output_all_columns"]:
+        names += [name for name in dataset.column_names if name not in chosen]
+    return names
+
+
+def _is_decoded(features: Any) -> bool:
+    return bool(sys.modules["datasets"].features.features.require_decoding(features))
 
 
 def describe(value: Any, dtype: Any = None) -> Any:
@@ -48,16 +71,50 @@ def describe(value: Any, dtype: Any = None) -> Any:
     if not isinstance(dataset, datasets.Dataset) or dataset.format["type"] == "custom":
         return value
     if not is_column:
-        names = dataset.format["columns"]
-        names = [name for name in dataset.column_names if name in names]
-        if dataset.format["output_all_columns"]:
-            names += [name for name in dataset.column_names if name not in names]
-        return _table_of(dataset, names)
-    if dataset.format["type"] or datasets.features.features.require_decoding(value.features):
+        return _table_of(dataset, _names_of(dataset))
+    if dataset.format["type"] or _is_decoded(value.features):
         return value
     return _table_of(dataset, [value.column_name]).column(0)
 
 
+def _has_nulls(array: Any) -> bool:
+    array = getattr(array, "storage", array)
+    if array.null_count or not array.type.num_fields:
+        return bool(array.null_count)
+    return any(map(_has_nulls, [array.values] if hasattr(array, "values") else array.flatten()))
+
+
+def _open_columns(dataset: Any, names: list[str]) -> list[Any]:
+    table, rows = _stored(dataset, names)
+    refuse_stored_index(names, None)
+
+    def open_column(name: str) -> Any:
+        if _is_decoded(dataset.features[name]):
+            one = dataset.select_columns(name)
+            return Decoded(len(one), lambda rows: list(one[rows][name]) if rows else [])
+        if rows is None:
+            return table[name]
+        # The nulls may be just what a filter has left out.
+        if any(map(_has_nulls, table[name].chunks)):
+            return _take_rows(table.select([name]), rows)[name]
+        return Selection(table[name], rows)
+
+    return [*map(open_column, names)]
+
+
 def open_table(value: Any) -> tuple[Any, Any]:
-    inner = describe(value)
-    return (None, value) if inner is value else _core.open_table(inner)
+    datasets = sys.modules["datasets"]
+    if isinstance(value, datasets.table.Table):
+        return value.column_names, value.table.columns
+    is_column = not isinstance(value, datasets.Dataset)
+    dataset = value.source if is_column else value
+    if not isinstance(dataset, datasets.Dataset):  # a field of a column
+        return None, list(value)
+    if dataset.format["type"] == "custom":
+        raise TypeError(
+            "a data set with a transform makes its rows on access. Use a DataLoader with collate, "
+            "or pass dataset.with_format(None) for the stored rows"
+        )
+    if is_column:
+        return None, _open_columns(dataset, [value.column_name])[0]
+    return (names := _names_of(dataset)), _open_columns(dataset, names)

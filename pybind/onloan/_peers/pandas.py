@@ -67,7 +67,7 @@ def _split(pandas: Any, values: Any, dtype: Dtype) -> tuple[Any, ...]:
     if isinstance(values, pandas.Categorical):
         categories = np.asarray(values.categories) if len(values.categories) else np.empty(0)
         if categories.dtype.kind not in "biufc":
-            raise _refuse("category", "pass its .cat.codes instead")
+            raise _refuse("category", "pass its .cat.codes, in which -1 is a missing value")
         return values.codes, None, categories
     if isinstance(values.dtype, pandas.ArrowDtype):
         return (values.__arrow_array__(),)
@@ -164,6 +164,26 @@ def describe(value: Any, dtype: Dtype) -> Any:
 
 def open_table(value: Any) -> tuple[Any, Any]:
     if not isinstance(value, sys.modules["pandas"].DataFrame):
-        return None, value
+        values = value.array if hasattr(value, "array") else value
+        if isinstance(values.dtype, sys.modules["pandas"].ArrowDtype):
+            return None, values.__arrow_array__()
+        return None, list(values) if getattr(values.dtype, "numpy_dtype", None) == np.dtype(
+            "O"
+        ) else value
     refuse_stored_index(value.columns, None)
     return value.columns, [column for _, column in value.items()]
+
+
+def is_na(value: Any) -> bool:
+    return "pandas" in sys.modules and value is sys.modules["pandas"].NA
+
+
+def holds_numbers(column: Any) -> bool:
+    dtype = getattr(column.dtype, "categories", column).dtype
+    return dtype.kind in "biufc" and not hasattr(dtype, "units")
+
+
+def take(column: Any, rows: list[int]) -> list[Any]:
+    """One by one, since `take` would first join the chunks of a column of text."""
+    values = getattr(column, "array", column)
+    return [values[row] for row in rows]

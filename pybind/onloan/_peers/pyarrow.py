@@ -4,7 +4,7 @@ A table's stream cuts every column wherever any has a chunk's end, which can mak
 the table has values. So a table of several chunks is read column by column.
 """
 
-import sys
+import importlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,10 +31,27 @@ def describe(table: Any, dtype: Any) -> Any:
 
 
 def open_table(table: Any) -> tuple[Any, Any]:
-    return _names_of(table), [_core.open_table(column)[1] for column in table.columns]
+    return _names_of(table), table.columns
+
+
+def _import_array(capsules: Any) -> Any:
+    producer = SimpleNamespace(__arrow_c_array__=lambda _: capsules)
+    return importlib.import_module("pyarrow").array(producer)
+
+
+def chunked_array(column: object) -> Any:
+    """What `_core.read_column` has read, for the types that only PyArrow can make objects of."""
+    pairs, field = _core.lend_column(column)
+    arrays = [*map(_import_array, pairs)]
+    chunks = arrays if field < 0 else [array.flatten()[field] for array in arrays]
+    return importlib.import_module("pyarrow").chunked_array(chunks or [[]])
+
+
+def take(column: Any, rows: list[int]) -> list[Any]:
+    """One by one, since `take` may first join the chunks."""
+    return [column[row].as_py() for row in rows]
 
 
 def array_of(variable: _core.Variable, type: Any) -> Any:
-    capsules = variable.__arrow_c_array__()
-    array = sys.modules["pyarrow"].array(SimpleNamespace(__arrow_c_array__=lambda _: capsules))
+    array = _import_array(variable.__arrow_c_array__())
     return array if type is None else array.cast(type)

@@ -3,5 +3,7 @@
 from ._batches import batches
 from ._collate import collate
 from ._field import Field
+from ._gather import gather
+from ._shards import Shards
 
-__all__ = ["Field", "batches", "collate"]
+__all__ = ["Field", "Shards", "batches", "collate", "gather"]

@@ -21,7 +21,8 @@ def collate(
     Mappings, named tuples, tuples, lists and dataclasses are walked, numbers and arrays are
     stacked, and strings stay a sequence.
 
-    fields: one `Field`, or a structure of them that mirrors part of a sample's.
+    fields: one `Field`, or a structure of them that mirrors part of a sample's. `list` in place
+        of a Field leaves that part as a list.
     place: where the batch lives; by default the guard's place, and SharedPlace in a DataLoader's
         worker, from where it reaches the training loop with no further copy.
     output: "variable", "numpy", "torch", or a function that is applied to each Variable.
@@ -34,11 +35,12 @@ def collate(
     ):
         raise TypeError(
             f"collate takes a list of samples, not a {type(samples).__name__}; "
-            "for the rows of arrays or a table, use batches"
+            "for the rows of arrays or a table, use batches or gather"
         )
     gives_torch = output == "torch" and place is None
     place, function = find_destination(place, output)
     samples = tuple(samples)
-    if fields is not None and samples and not isinstance(samples[0], Mapping):
-        _structure.check_mask(fields)
+    is_named = type(getattr(fields, "_companion", None)) is str
+    if is_named and samples and not isinstance(samples[0], Mapping):
+        _structure.check_companion(fields)
     return _core.collate(samples, fields, place, function, gives_torch, _structure)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -31,19 +31,53 @@ def _number(name: str, value: Any) -> Any:
     return variable.item()
 
 
+def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)
+
+
+def _lengths(length: Any, count: int) -> tuple[int, ...] | None:
+    """One for each padded axis, with 0 for the longest."""
+    if length is None:
+        return None
+    lengths = length if isinstance(length, tuple) else (length,) * count
+    if len(lengths) != count:
+        raise ValueError(f"length has {len(lengths)} sizes, but pad_axes has {count} axes")
+    if any(size is not None and size < 1 for size in lengths):
+        raise ValueError(f"length must be at least 1, not {length}")
+    return tuple(size or 0 for size in lengths)
+
+
+def _integers(value: Any) -> Any:
+    """An int, None, or a tuple of those."""
+    if np.ndim(value):
+        return tuple(map(_integers, value))
+    return None if value is None else operator.index(value)
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Field:
     """What is done to one leaf of every sample. All of it happens in one pass.
 
+    Every argument refers to a sample as it is given, and `axes` is applied last.
+
     dtype: convert to this. By default the samples' own, or float32 with `mean` or `std`.
     axes: transpose each sample.
     order: "C" lays the batch out in C order; "K" keeps the samples' own order in memory.
-    mean, std: `(x - mean) / std`. They broadcast against a sample as it is given, before `axes`.
-    pad: samples may differ in shape, and each is filled at the end with this value.
-    length: pad the first axis to exactly this; a longer sample raises.
-    mask: also give int64 ones where there is data along the first axis. A string names that entry
-        of the enclosing dict; True makes the leaf a pair.
+    mean, std: `(x - mean) / std`. They broadcast against a sample.
     fill: the value for missing ones, as in `to_variable`.
+    pad: samples may differ along `pad_axes`, and this value fills what each lacks.
+    pad_axes: that axis, or those axes.
+    length: one size for all padded axes, or a tuple with a size or None for each. None is the
+        longest sample's, rounded up to `multiple`.
+    side: where the padding goes: "right", "left" or "center".
+    truncate: the end that is cut from a sample beyond `length`: "right" or "left". None raises.
+    mask: also give ones of `mask_dtype` where there is data along the padded axes. A string names
+        that entry of the enclosing dict; True makes the leaf a pair.
+    offsets: join the samples along their first axis, with no padding, and also give the n + 1
+        offsets at which they begin and end. Named as `mask` is.
+    optional: the key may be absent from all samples.
     """
 
     dtype: DTypeLike | None = None
@@ -52,42 +86,69 @@ class Field:
     order: Literal["C", "K"] = "C"
     mean: ArrayLike | None = None
     std: ArrayLike | None = None
-    pad: complex | None = None
-    length: int | None = None
-    mask: str | bool | None = None
     fill: complex | None = None
+    pad: complex | None = None
+    pad_axes: int | Sequence[int] = 0
+    length: int | Sequence[int | None] | None = None
+    multiple: int = 1
+    side: Literal["right", "left", "center"] = "right"
+    truncate: Literal["right", "left"] | None = None
+    mask: str | bool | None = None
+    mask_dtype: DTypeLike = "int64"
+    offsets: str | bool | None = None
+    optional: bool = False
+
+    _compiled: ClassVar[object] = None
+    _companion: ClassVar[str | bool | None] = None  # the mask or the offsets
+    _pad_axes: ClassVar[tuple[int, ...]] = (0,)
+    _lengths: ClassVar[tuple[int, ...] | None] = None
 
     def __post_init__(self) -> None:
         assign = functools.partial(object.__setattr__, self)
-        if self.dtype is not None:
-            assign("dtype", _core.empty(0, self.dtype, place=_core.CPUPlace()).dtype)
+        for name in ("dtype", "mask_dtype"):
+            if (value := getattr(self, name)) is not None:
+                assign(name, _core.empty(0, value, place=_core.CPUPlace()).dtype)
         if self.axes is not None:
             assign("axes", tuple(map(operator.index, self.axes)))
-        if self.order not in ("C", "K"):
-            raise ValueError(f'order must be "C" or "K", not {self.order!r}')
+        for name in ("pad_axes", "length", "multiple"):
+            assign(name, _integers(getattr(self, name)))
         for name in ("mean", "std"):
             if (value := getattr(self, name)) is not None:
                 assign(name, _read_only(_private_copy(name, value)))
         for name in ("pad", "fill"):
             if (value := getattr(self, name)) is not None:
                 assign(name, _number(name, value))
-        if self.length is not None and operator.index(self.length) < 1:
-            raise ValueError(f"length must be at least 1, not {self.length}")
-        if not isinstance(self.mask, str | bool | None):
-            raise TypeError(f"mask must be a name or True, not {self.mask!r}")
-        # In the order in which pybind/data/field.c reads them.
-        layout = self.dtype, self.axes, self.order == "K"
-        padding = self.pad, self.length, self.mask not in (None, False)
-        assign("_arguments", (*layout, self.mean, self.std, *padding, self.fill))
+        for name in ("mask", "offsets"):
+            if not isinstance(value := getattr(self, name), str | bool | None):
+                raise TypeError(f"{name} must be a name or True, not {value!r}")
+        companions = [value for value in (self.mask, self.offsets) if value not in (None, False)]
+        if len(companions) > 1:
+            raise ValueError("samples with offsets have no padding, so they take no mask")
+        assign("_companion", next(iter(companions), None))
+        assign("_pad_axes", self.pad_axes if isinstance(self.pad_axes, tuple) else (self.pad_axes,))
+        assign("_lengths", _lengths(self.length, len(self._pad_axes)))
+        assign("_compiled", self._compile())
+
+    def _compile(self) -> object:
+        """The arguments are in the order in which pybind/data/field.c reads them."""
+        values = self.dtype, self.axes, _choice("order", self.order, ("C", "K"))
+        numbers = self.mean, self.std, self.fill, self.pad
+        sides = (
+            _choice("side", self.side, ("right", "left", "center")) + 1,
+            _choice("truncate", self.truncate, (None, "right", "left")),
+        )
+        padding = self._pad_axes, self._lengths, self.multiple, *sides
+        companion = self.mask_dtype, self.offsets not in (None, False), self._companion
+        return _core.compile_field(*values, *numbers, *padding, *companion)
 
     def _given(self) -> dict[str, Any]:
-        given = {entry.name: getattr(self, entry.name) for entry in dataclasses.fields(self)}
-        given["order"] = None if self.order == "C" else self.order
-        return {
-            name: value.tolist() if isinstance(value, np.ndarray) else value
-            for name, value in given.items()
-            if value is not None
-        }
+        given = {}
+        for entry in dataclasses.fields(self):
+            value = getattr(self, entry.name)
+            value = value.tolist() if isinstance(value, np.ndarray) else value
+            if value is not None and (entry.default is None or value != entry.default):
+                given[entry.name] = value
+        return given
 
     def __repr__(self) -> str:
         return f"Field({', '.join(f'{name}={value!r}' for name, value in self._given().items())})"

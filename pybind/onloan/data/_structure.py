@@ -7,7 +7,8 @@ import copy
 import dataclasses
 import enum
 import numbers
-from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
+from collections import UserDict, UserList, deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,10 +22,11 @@ class Kind(enum.IntEnum):
 
     LEAF = 0
     TEXT = 1
-    FOR_TORCH = 2
-    BY_POSITION = 3
-    BY_KEY = 4
-    BY_ATTRIBUTE = 5
+    AS_LIST = 2
+    FOR_TORCH = 3
+    BY_POSITION = 4
+    BY_KEY = 5
+    BY_ATTRIBUTE = 6
 
 
 def _is_named_tuple(value: Any) -> bool:
@@ -42,7 +44,7 @@ def _is_one_array(value: Sequence[Any]) -> bool:
 
 def classify(value: Any, fields: Any) -> tuple[Kind, Keys]:
     if isinstance(value, str | bytes):
-        return Kind.TEXT if fields is None else Kind.LEAF, ()
+        return Kind.TEXT, ()
     if isinstance(value, Mapping):
         return Kind.BY_KEY, tuple(value.keys())
     if dataclasses.is_dataclass(type(value)):
@@ -59,7 +61,7 @@ def children(sample: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
         return tuple(getattr(sample, key) for key in keys)
     if kind == Kind.BY_KEY:
         if not isinstance(sample, Mapping):
-            raise TypeError(f"it is a {name}, but sample 0 is a mapping")
+            raise TypeError(f"it is a {name}, but others are mappings")
         own, known = dict.fromkeys(sample.keys()), set(keys)
         if missing := [key for key in keys if key not in own]:
             raise KeyError(f"it lacks the key {missing[0]!r}, which sample 0 has")
@@ -67,7 +69,7 @@ def children(sample: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
             raise KeyError(f"it has the key {extra[0]!r}, which sample 0 lacks")
         return tuple(sample[key] for key in keys)
     if isinstance(sample, str | bytes | Mapping) or not hasattr(sample, "__len__"):
-        raise TypeError(f"it is a {name}, but sample 0 is a sequence")
+        raise TypeError(f"it is a {name}, but others are sequences")
     if len(sample) != len(keys):
         raise ValueError(
             f"it has {len(sample)} items, but sample 0 has {len(keys)}; "
@@ -76,20 +78,24 @@ def children(sample: Any, kind: int, keys: Keys) -> tuple[Any, ...]:
     return tuple(sample[key] for key in keys)
 
 
-def _names_its_mask(field: Any) -> bool:
-    return isinstance(field, Field) and isinstance(field.mask, str)
+def companion_name(field: Any) -> str | None:
+    """The entry of the enclosing dict for the field's mask or offsets."""
+    name = field._companion if isinstance(field, Field) else None
+    return name if isinstance(name, str) else None
 
 
-def check_mask(field: Any) -> None:
+def check_companion(field: Any) -> None:
     """For a leaf that is in no mapping."""
-    if _names_its_mask(field):
-        raise ValueError(f"there is no dict to hold the mask {field.mask!r}; use mask=True")
+    if (name := companion_name(field)) is not None:
+        what = "mask" if field.mask == name else "offsets"
+        raise ValueError(f"there is no dict to hold the {what} {name!r}; use {what}=True")
 
 
 def _fields_by_key(fields: Any, first: Any, kind: int, keys: Keys) -> Mapping[Any, Any]:
-    if isinstance(fields, Field):
+    if isinstance(fields, Field) or fields is list:
+        named = companion_name(fields) is not None  # which only one leaf can have
         pairs = zip(keys, children(first, kind, keys), strict=True)
-        return {key: fields for key, child in pairs if not isinstance(child, str | bytes)}
+        return {key: fields for key, child in pairs if not (named and isinstance(child, str))}
     own_kind, own_keys = classify(fields, None)
     if own_kind < Kind.BY_POSITION:
         raise TypeError(f"expected a Field, or a dict or tuple of them, not {fields!r}")
@@ -111,16 +117,21 @@ def split_fields(fields: Any, first: Any, kind: int, keys: Keys) -> tuple[Any, .
     taken = names.copy()
     for key, field in by_key.items():
         if key not in names:
-            raise KeyError(f"`fields` names {key!r}, but there are only {list(keys)}")
+            if isinstance(field, Field) and field.optional:
+                continue
+            raise KeyError(
+                f"`fields` names {key!r}, but there are only {list(keys)}; "
+                "if it may be absent, give its Field optional=True"
+            )
         if kind != Kind.BY_KEY:
-            check_mask(field)
-        elif _names_its_mask(field):
-            if field.mask in taken:
+            check_companion(field)
+        elif (name := companion_name(field)) is not None:
+            if name in taken:
                 raise ValueError(
-                    f"the mask of {key!r} would replace the entry {field.mask!r}; "
-                    "pad that entry with a Field of its own, or choose another name"
+                    f"the mask or offsets of {key!r} would replace the entry {name!r}; "
+                    "give that entry a Field of its own and drop this one, or choose another name"
                 )
-            taken.add(field.mask)
+            taken.add(name)
     return tuple(map(by_key.get, keys))
 
 
@@ -129,22 +140,32 @@ def _rebuild_mapping(first: Any, entries: dict[Any, Any]) -> Any:
     if type(first) is dict or hasattr(first, "__torch_function__"):
         return entries
     with suppress(TypeError):
-        if not isinstance(first, MutableMapping):
-            return type(first)(entries)
-        clone = copy.copy(first)  # which keeps what a subclass adds
-        clone.update(entries)
-        return clone
+        # A copy keeps what a subclass adds, but any other mapping's would share the sample's items.
+        if isinstance(first, dict | UserDict) and getattr(first, "__dict__", None) is not first:
+            clone = copy.copy(first)
+            for key, value in entries.items():
+                clone[key] = value
+            return clone
+        if list(built := type(first)(entries)) == list(entries):
+            return built
+    return entries
+
+
+def pair_up(keys: Keys, values: list[Any], fields: tuple[Any, ...] | None) -> dict[Any, Any]:
+    """A dict in which each named mask, and each named array of offsets, has an entry of its own."""
+    entries = {}
+    for key, value, field in zip(keys, values, fields or (None,) * len(keys), strict=True):
+        if type(value) is tuple and (name := companion_name(field)) is not None:
+            entries[key], entries[name] = value
+        else:
+            entries[key] = value
     return entries
 
 
 def rebuild(first: Any, keys: Keys, values: list[Any], fields: tuple[Any, ...] | None) -> Any:
     """A container like `first` that holds `values`, as torch's default_collate would make it."""
     if isinstance(first, Mapping):
-        entries = dict(zip(keys, values, strict=True))
-        for key, field in zip(keys, fields or (), strict=False):
-            if _names_its_mask(field) and type(entries[key]) is tuple:
-                entries[key], entries[field.mask] = entries[key]
-        return _rebuild_mapping(first, entries)
+        return _rebuild_mapping(first, pair_up(keys, values, fields))
     if dataclasses.is_dataclass(first):
         clone = copy.copy(first)  # __init__ may check for the values of one sample
         for key, value in zip(keys, values, strict=True):
@@ -153,7 +174,7 @@ def rebuild(first: Any, keys: Keys, values: list[Any], fields: tuple[Any, ...] |
     if _is_named_tuple(first):
         return type(first)(*values)
     with suppress(TypeError):
-        if isinstance(first, MutableSequence):
+        if isinstance(first, list | deque | UserList):
             sequence = copy.copy(first)
             for index, value in enumerate(values):
                 sequence[index] = value

@@ -5,7 +5,7 @@ from copy_cases import fenced_array, fill_with_noise
 from support import random_layout, random_values
 
 import onloan as ol
-from onloan.data import Field, batches, collate
+from onloan.data import Field, batches, collate, gather
 
 
 def normalize(sample, field, dtype):
@@ -13,28 +13,51 @@ def normalize(sample, field, dtype):
     return (sample.astype(dtype) - mean) / np.asarray(1 if field.std is None else field.std, dtype)
 
 
+def as_tuple(value, count=1):
+    return value if isinstance(value, tuple) else (value,) * count
+
+
+def cut(sample, lengths, end):
+    for axis, length in lengths.items():
+        if length and sample.shape[axis] > length:
+            sample = sample.take(range(length) if end == "right" else range(-length, 0), axis)
+    return sample
+
+
+def pad(sample, shape, side, value):
+    spare = np.subtract(shape, sample.shape, dtype=int)
+    before = {"right": 0 * spare, "left": spare, "center": spare // 2}[side]
+    widths = [*zip(before, spare - before, strict=True)]
+    return np.pad(sample, widths, constant_values=value) if widths else sample
+
+
 def reference(samples, field):
-    """The batch and its mask, one step at a time."""
+    """The batch and its mask or offsets, one step at a time."""
     normalizes = field.mean is not None or field.std is not None
     dtype = field.dtype or np.dtype("f4" if normalizes else np.result_type(*samples))
     if normalizes:
         exact = np.can_cast(np.result_type(*samples), "f4") and dtype != "f8"
         samples = [normalize(sample, field, "f4" if exact else "f8") for sample in samples]
-    if field.axes is not None:
-        samples = [sample.transpose(field.axes) for sample in samples]
-    shape = [max(lengths) for lengths in zip(*(sample.shape for sample in samples), strict=True)]
-    shape[:1] = [field.length] if field.length else shape[:1]
-    batch = np.full((len(samples), *shape), field.pad or 0, dtype)
-    mask = np.zeros(batch.shape[:2], "i8")
-    for index, sample in enumerate(samples):
-        batch[(index, *map(slice, sample.shape))] = sample
-        mask[(index, *map(slice, sample.shape[:1]))] = 1
-    return batch, mask
+    ndim = samples[0].ndim
+    padded = [axis % ndim for axis in as_tuple(field.pad_axes)] if ndim else []
+    lengths = dict(zip(padded, as_tuple(field.length, len(padded)), strict=True))
+    samples = [cut(np.asarray(x).astype(dtype), lengths, field.truncate) for x in samples]
+    axes = [axis % ndim for axis in field.axes or range(ndim)]
+    if field.offsets:
+        return np.concatenate(samples).transpose(axes), np.cumsum([0, *map(len, samples)])
+    shape = [max(sample.shape[axis] for sample in samples) for axis in range(ndim)]
+    for axis, length in lengths.items():
+        shape[axis] = length or -(-shape[axis] // field.multiple) * field.multiple
+    batch = [pad(sample, shape, field.side, field.pad or 0).transpose(axes) for sample in samples]
+    shown = [axis for axis in axes if axis in padded]
+    ones = [np.ones([x.shape[axis] for axis in shown], field.mask_dtype) for x in samples]
+    mask = [pad(x, [shape[axis] for axis in shown], field.side, 0) for x in ones]
+    return np.stack(batch), np.stack(mask)
 
 
 def assert_batch(actual, samples, field):
     wanted, mask = reference(samples, field)
-    if field.mask:
+    if field.mask or field.offsets:
         np.testing.assert_array_equal(actual[1].numpy(), mask, strict=True)
         actual = actual[0]
     assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype), field
@@ -60,13 +83,20 @@ def random_field(random, shape, ragged):
                 options[name] = random_moment(random, shape, ragged)
     if random.random() < 0.6:
         options["axes"] = random.permutation(len(shape)) - len(shape) * random.integers(2)
-    if any(ragged):
+    padded = [int(axis) for axis in random.permutation(np.flatnonzero(ragged))]
+    if padded and random.random() < 0.5:
+        lengths = [int(random.integers(1, shape[axis] + 3)) for axis in padded]
+        options["length"] = (lengths[0], *(random.choice([n, None]) for n in lengths[1:]))
+        options["truncate"] = str(random.choice(["left", "right"]))
+    if padded == [0] and random.random() < 0.4:
+        return Field(dtype, offsets=True, **options)
+    if padded:
         options["pad"] = int(random.integers(0, 100))
-        first = options.get("axes", [0])[0]
-        if ragged[first] and random.random() < 0.5:
-            options["length"] = shape[first] + int(random.integers(1, 3))
+        options["pad_axes"] = [axis - len(shape) * int(random.integers(2)) for axis in padded]
+        options["side"] = str(random.choice(["right", "left", "center"]))
+        options["multiple"] = int(random.choice([1, 1, 3, 8]))
     options["mask"] = bool(shape) and bool(random.integers(2))
-    return Field(dtype, **options)
+    return Field(dtype, mask_dtype=random.choice(["i8", "?", "f2", "u1"]), **options)
 
 
 def check_random_batch(random, largest):
@@ -82,8 +112,13 @@ def check_random_batch(random, largest):
         ]
         values = random_values(random, own, random.choice(dtypes))
         samples.append(random_layout(random, values) if random.random() < 0.5 else values)
+    if ndim == 1 and any(ragged):  # an empty vector of floats has no say in the dtype
+        samples = [x if len(x) else x.astype("u1") for x in samples]
     ol.set_num_threads(int(random.choice([1, 2, 5])))
     assert_batch(collate(samples, field), samples, field)
+    if not any(ragged[1:]) and any(ragged) and len(set(dtypes)) == 1 and any(map(len, samples)):
+        order = random.integers(count, size=count + 2)
+        assert_batch(gather(samples, order, field), [samples[i] for i in order], field)
     if not any(ragged):
         data = random_layout(random, np.stack(samples).astype(dtypes[0]))
         loader = batches({"x": data, "i": np.arange(count)}, 7, {"x": field}, shuffle=True)

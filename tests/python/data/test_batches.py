@@ -115,8 +115,6 @@ def test_a_table_is_a_dict_of_its_columns(library):
     assert list(loader) == [{"x": [1.5, 2.5], "label": [7, -1]}, {"x": [3.5], "label": [9]}]
     with pytest.raises(ValueError, match=r"\['label'\].*fill"):
         list(batches(convert(table), 2, {"label": Field("i8")}))
-    with pytest.raises(TypeError, match=r"\['name'\]"):
-        batches(convert(pa.table({"name": ["a"]})), 2)
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -201,7 +199,7 @@ def holds_itself():
         ),
         ({}, {}, ValueError, "holds no array"),
         ({"a": 1}, {}, ValueError, r"\['a'\].*rank 0"),
-        ({"a": ["text"]}, {}, TypeError, r"\['a'\]"),
+        ({"a": ["text"]}, {"fields": {"a": Field()}}, TypeError, r"\['a'\]"),
         (holds_itself(), {}, ValueError, "holds itself"),
         ({"a": np.ones(3)}, {"fields": {"b": Field()}}, KeyError, "names 'b'"),
         (np.ones((3, 1)), {"fields": Field(mask="m")}, ValueError, "no dict"),

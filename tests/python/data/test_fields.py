@@ -92,7 +92,7 @@ def test_nans_that_would_become_integers_are_missing(repeats):
     assert next(iter(batches(data, 3, Field("i8", fill=-1)))).tolist() == filled
     with pytest.raises(ValueError, match=r"sample 2.*fill"):
         collate(list(data), Field("i8"))
-    with pytest.raises(ValueError, match=r"\['x'\].*sample 2.*fill"):
+    with pytest.raises(ValueError, match=r"\['x'\].*row 2.*fill"):
         list(batches({"x": data}, 2, Field("i8"), shuffle=True))
 
 
@@ -109,7 +109,6 @@ def test_masks_need_a_fill():
         (Field(mean=[1, 2]), ValueError, r"mean has shape \(2,\).*sample 0, of shape \(4, 3\)"),
         (Field(std=[1, 0, 1]), ValueError, "std must not be zero"),
         (Field(mean=np.nan), ValueError, "must be finite"),
-        (Field("i4", mean=1), TypeError, "need a float dtype, not int32"),
         (Field(mean=1j), TypeError, "imaginary"),
         (Field(axes=(0,)), ValueError, "1 axes don't match sample 0"),
         (Field(axes=(0, 0)), ValueError, "repeated"),
@@ -130,7 +129,15 @@ def test_a_field_that_does_not_suit_the_samples(field, error, words):
 
 @pytest.mark.parametrize(
     "options",
-    [{"order": "F"}, {"length": 0}, {"mask": 1}, {"pad": [0, 1]}, {"mean": "a"}, {"axes": [0.5]}],
+    [
+        {"dtype": "i4", "mean": 1},
+        {"order": "F"},
+        {"length": 0},
+        {"mask": 1},
+        {"pad": [0, 1]},
+        {"mean": "a"},
+        {"axes": [0.5]},
+    ],
 )
 def test_bad_arguments_are_refused_at_once(options):
     with pytest.raises((TypeError, ValueError)):
@@ -151,6 +158,7 @@ def test_a_field_is_an_immutable_value():
     assert hash(restored) == hash(field)
 
 
+@pytest.mark.uninstrumented
 def test_a_small_stack_is_enough():
     run_with_small_stacks(
         """

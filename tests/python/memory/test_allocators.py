@@ -112,6 +112,7 @@ def test_empty_cache_returns_everything():
     """)
 
 
+@pytest.mark.uninstrumented
 def test_zeros_touches_no_pages():
     run_python("""
         import resource
@@ -168,6 +169,7 @@ def test_a_fork_sees_no_thread_and_the_child_allocates():
 
 
 @pytest.mark.parametrize("largest", [2**15, 2**20, 2**24])
+@pytest.mark.uninstrumented
 def test_reserved_stays_near_live_when_small_results_are_kept(largest):
     run_python(f"""
         random = np.random.default_rng(0)
@@ -186,6 +188,7 @@ def test_reserved_stays_near_live_when_small_results_are_kept(largest):
     """)
 
 
+@pytest.mark.uninstrumented
 def test_short_lived_threads_cause_no_growth():
     run_python("""
         import resource, threading
@@ -202,6 +205,7 @@ def test_short_lived_threads_cause_no_growth():
 
 
 @pytest.mark.parametrize(("setting", "caught"), [("1", True), ("0", False)])
+@pytest.mark.uninstrumented
 def test_onloan_debug_turns_the_debug_allocator_on(setting, caught):
     program = """
         import ctypes

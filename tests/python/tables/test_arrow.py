@@ -11,7 +11,6 @@ from support import need
 
 import onloan as ol
 from onloan import to_variable
-from onloan._core import open_table
 from onloan.data import batches
 
 pa = need("pyarrow")
@@ -401,27 +400,6 @@ def test_hugging_face_data_sets():
     assert_holds(to_variable(images["m"], zero_copy=True), [np.eye(2)] * 3, "i1")
 
 
-@pytest.mark.parametrize("library", ["pyarrow", "stream", "polars", "pandas"])
-def test_a_table_as_its_columns(library):
-    table = pa.table({"x": [1.0, 2.0], "n": [1, None], "e": [[1, 2], [3, 4]], "s": ["a", "b"]})
-    value = {
-        "pyarrow": lambda: table,
-        "stream": table.to_reader,
-        "polars": lambda: need("polars").from_arrow(table),
-        "pandas": lambda: table.to_pandas(types_mapper=need("pandas").ArrowDtype),
-    }[library]()
-    columns = dict(zip(*open_table(value), strict=True))
-    assert list(columns) == ["x", "n", "e", "s"]
-    for _ in range(2):
-        assert_holds(to_variable(columns["x"], zero_copy=True), [1, 2], "f8")
-        assert_holds(to_variable(columns["n"], fill=0), [1, 0], "i8")
-        assert_holds(to_variable(columns["e"]), [[1, 2], [3, 4]], "i8")
-    with pytest.raises(TypeError, match="string"):
-        to_variable(columns["s"])
-
-
-def test_what_is_no_table_has_no_columns():
-    for value in (pa.array([1]), pa.chunked_array([[1]]), np.eye(2), ol.ones(2), {"a": 1}, [1]):
-        assert open_table(value)[0] is None
+def test_two_columns_of_one_name_make_no_dict():
     with pytest.raises(ValueError, match="two columns are named 'a'"):
         batches(pa.table([[1], [2]], ["a", "a"]), 1)

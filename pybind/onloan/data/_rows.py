@@ -1,0 +1,58 @@
+"""Readers of numbers: functions from indices to a batch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._core import Place
+from . import _lists
+from ._field import Field
+from ._nested import open_nested
+from ._outputs import Function
+from ._sources import is_python_list
+
+# Takes the int64 indices, the numbers by which errors name those rows, the place, and whether the
+# batch may be pending. Gives a Variable, or a pair of them.
+Reader = Callable[[bytes, bytes, Place | None, bool], Any]
+
+
+class Opened(NamedTuple):
+    read: Reader
+    rows: object  # for `_core.gather_batch`; None if they are ragged inside
+    has_copy: bool  # a value had to be converted, so this is worth keeping
+
+
+def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
+    """For shards end to end."""
+    lists, is_python = None, False
+    if not isinstance(values[0], np.ndarray) or values[0].dtype.kind == "O":
+        is_python = any(map(is_python_list, values))
+        if nested := open_nested(values, field):
+            return Opened(nested, None, nested.has_copy or is_python)
+        lists = _lists.open_lists(values, field)
+    if lists:
+        rows, has_copy = _lists.group(lists, field)
+    else:
+        rows, _, has_copy = _core.open_rows(_lists.conversion_inputs(values), field, False, lasts)
+    return Opened(functools.partial(_core.gather_batch, rows, field), rows, has_copy or is_python)
+
+
+def deliver(leaf: Any, function: Function | None) -> Any:
+    """Waits for a leaf, and applies the output's function to it."""
+    if type(leaf) is tuple:
+        return deliver(leaf[0], function), deliver(leaf[1], function)
+    if type(leaf) is list:
+        return leaf
+    leaf.wait_to_read()
+    return function(leaf) if function else leaf
+
+
+def collate_nested(samples: Any, field: Field, place: Place, function: Function | None) -> Any:
+    """For pybind/data/collate.c. None if no padded axis lies inside the samples' lists."""
+    if not (read := open_nested([samples], field)):
+        return None
+    indices = np.arange(len(samples), dtype=np.int64).tobytes()
+    return deliver(read(indices, indices, place, False), function)
