@@ -115,7 +115,8 @@ def dict_rows(random: np.random.Generator) -> Iterator[Row]:
     yield Row("the same, to torch", ours, peers, names, {"torch": 15}, same_leaves)
     pairs = [(torch.from_numpy(sample["features"]), sample["label"]) for sample in samples]
     peers, names = {"torch": "default_collate(samples)"}, NAMES | {"samples": pairs}
-    yield Row("256 pairs of a torch tensor and a label", ours, peers, names, {}, same_leaves)
+    title = "256 pairs of a torch tensor and a label"
+    yield Row(title, ours, peers, names, {"torch": 2}, same_leaves)
 
 
 def numpy_pad(sequences: list[Any]) -> tuple[Any, Any]:
@@ -173,7 +174,7 @@ def epoch_rows(random: np.random.Generator, folder: Path) -> Iterator[Row]:
 
     for title, fields, transform, targets in [
         ("normalised", [field], normalize, {"DataLoader": 20.0, "index_select": 4.0}),
-        ("as it is", None, lambda rows: rows, {"DataLoader": 20.0}),
+        ("as it is", None, lambda rows: rows, {"DataLoader": 20.0, "index_select": 1.2}),
     ]:
         names = {"tensors": tensors, "transform": transform}
         names["ours"] = batches((images, labels), 256, fields, shuffle=True)

@@ -58,6 +58,45 @@ static void samples_are_flipped_transposed_normalised_and_padded(void) {
   ol_tensor_release(last);
 }
 
+static void ragged_rows_are_padded_cut_or_packed(void) {
+  int16_t tokens[] = {1, 2, 3, 4, 5, 6}, zero = 0;
+  int32_t bounds[] = {0, 3, 3, 4, 6};
+  ol_tensor *values = wrap(tokens, sizeof tokens, OL_INT16, 1, (int64_t[]){6});
+  ol_tensor *offsets = wrap(bounds, sizeof bounds, OL_INT32, 1, (int64_t[]){5});
+  ol_tensor *pad = wrap(&zero, sizeof zero, OL_INT16, 0, NULL), *batch = NULL, *other = NULL;
+  const int64_t indices[] = {2, 0, 1};
+  const ol_place cpu = ol_cpu_place();
+  ol_field field = ol_plain_field();
+  ol_padding padding = ol_plain_padding();
+  field.pad = pad;
+  field.length = 2;
+  padding.side = padding.truncate = OL_SIDE_LEFT;
+  padding.mask_dtype = OL_BOOL;
+  ASSERT_OK(
+      ol_batch_gather_padded(values, offsets, 3, indices, &field, &padding, cpu, &batch, &other));
+  expect(batch, (int16_t[]){0, 4, 2, 3, 0, 0}, 6 * sizeof(int16_t));
+  expect(other, (bool[]){0, 1, 1, 1, 0, 0}, 6);
+  padding = ol_plain_padding();
+  ASSERT_FAILS(
+      ol_batch_gather_padded(values, offsets, 3, indices, &field, &padding, cpu, &batch, NULL),
+      OL_ERROR_VALUE, "row 0 has length 3");
+  padding.packs = true;
+  ASSERT_OK(
+      ol_batch_gather_padded(values, offsets, 3, indices, NULL, &padding, cpu, &batch, &other));
+  expect(batch, (int16_t[]){4, 1, 2, 3}, 4 * sizeof(int16_t));
+  expect(other, (int64_t[]){0, 1, 4, 4}, 4 * sizeof(int64_t));
+  ASSERT_OK(ol_batch_stack_padded(2, (const ol_tensor *[]){values, values}, NULL, &padding, cpu,
+                                  &batch, NULL));
+  expect(batch, (int16_t[]){1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6}, 2 * sizeof tokens);
+  bounds[3] = 7;
+  ASSERT_FAILS(
+      ol_batch_gather_padded(values, offsets, 3, indices, NULL, &padding, cpu, &batch, NULL),
+      OL_ERROR_BUFFER, "offsets of row 2");
+  ol_tensor_release(values);
+  ol_tensor_release(offsets);
+  ol_tensor_release(pad);
+}
+
 enum { ROWS = 64, COLUMNS = 4096 };
 
 static void a_queued_gather_waits_its_turn_and_outlives_its_source(void) {
@@ -121,8 +160,10 @@ static void a_stack_may_be_written_over_its_values(void) {
 
 int main(void) {
   CU_TestInfo tests[] = {TEST(samples_are_flipped_transposed_normalised_and_padded),
+                         TEST(ragged_rows_are_padded_cut_or_packed),
                          TEST(a_queued_gather_waits_its_turn_and_outlives_its_source),
                          TEST(bad_calls_and_failed_allocations_leave_nothing),
-                         TEST(a_stack_may_be_written_over_its_values), CU_TEST_INFO_NULL};
+                         TEST(a_stack_may_be_written_over_its_values),
+                         CU_TEST_INFO_NULL};
   return suite_run("batch", tests);
 }

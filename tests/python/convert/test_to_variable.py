@@ -163,7 +163,7 @@ MASKED = np.ma.masked_less([4.0, -1.0], 0)
 )
 def test_masked_arrays_are_refused_by_every_route(value):
     for route in (to_variable, ol.zeros((1, 2)).copy_, ol.zeros_like, lambda x: ol.full(2, x)):
-        with pytest.raises(TypeError, match=r"\.filled\(\)"):
+        with pytest.raises(TypeError, match=r"\.filled\(value\)"):
             route(value)
 
 

@@ -90,7 +90,7 @@ def astropy_masked(values, mask):
 
 NAN = np.nan
 MISSING = ValueError, r"\d missing value"
-MASKED = TypeError, r"mask.*fill=.*\.filled\(\)"
+MASKED = TypeError, r"mask.*fill=.*\.filled\(value\)"
 UNIT = TypeError, "unit, k"
 OVERFLOW = OverflowError, "doesn't fit"
 BIG = 2**53 + 1

@@ -335,7 +335,7 @@ def test_an_unaligned_array_is_copied_by_both_routes():
 def test_a_masked_array_is_refused_by_both_routes():
     masked = np.ma.masked_less([4.0, -1.0], 0)
     for given in masked, masked.__dlpack__():
-        with pytest.raises(TypeError, match=r"\.filled\(\)"):
+        with pytest.raises(TypeError, match=r"\.filled\(value\)"):
             ol.from_dlpack(given)
 
 

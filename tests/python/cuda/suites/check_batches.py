@@ -84,3 +84,13 @@ def test_an_epoch_runs_beside_a_busy_stream(random, prefetch):
     assert sorted(np.concatenate([rows for rows, _ in kept])) == list(range(100))
     ol.synchronize()
     assert memory.stats(PINNED).allocated == 0
+
+
+def test_padding_and_packing_give_what_they_give_on_the_host(random):
+    samples = [random.integers(1, 9, (rows, 3), "u1") for rows in (4, 0, 7)]
+    padded = Field("f4", pad=-1, pad_axes=(0, 1), length=(5, 4), truncate="left", mask=True)
+    for field in padded, Field(mean=2, offsets=True, axes=(1, 0)):
+        pairs = zip(collate(samples, field, place=GPU), collate(samples, field), strict=True)
+        for ours, wanted in pairs:
+            assert ours.place == GPU
+            assert_array_equal(fetch(ours), wanted.numpy(), strict=True)
