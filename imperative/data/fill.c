@@ -24,7 +24,9 @@ typedef struct copier {
 } copier;
 
 // The size that decides whether stores bypass the cache. A device reads cached lines at half speed.
+// A padded sample's rows end inside cache lines, where streaming takes twice as long.
 static int64_t streaming_size(const ol_batch *batch) {
+  if (batch->is_ragged && batch->place.kind != OL_PLACE_CUDA_PINNED) return 0;
   return batch->place.kind == OL_PLACE_CUDA_PINNED && batch->work >= OL_WORK_WITHOUT_GIL
              ? INT64_MAX
              : batch->values->size;

@@ -103,11 +103,10 @@ static void find_no_rows(gathering *self) {
   self->layouts->shape = self->shapes;
 }
 
-static ol_status check_indices(const ol_rows *rows, ol_selection selection) {
-  for (int64_t i = 0; i < selection.count; i++)
-    if ((uint64_t)selection.indices[i] >= (uint64_t)rows->count)
-      return ol_fail(OL_ERROR_INDEX, "index %" PRId64 " is out of bounds for %" PRId64 " rows",
-                     selection.indices[i], rows->count);
+ol_status ol_check_indices(int64_t size, int64_t count, const int64_t *indices) {
+  for (int64_t i = 0; i < count; i++)
+    if ((uint64_t)indices[i] >= (uint64_t)size)
+      return ol_fail(OL_ERROR_INDEX, "index %" PRId64 " is out of bounds for %" PRId64 " rows", indices[i], size);
   return OL_OK;
 }
 
@@ -161,6 +160,7 @@ static int64_t count_rows_to_pass(const gathering *self) {
 }
 
 static ol_status pass_rows(const gathering *self) {
+  if (self->rows->are_private && !ol_all_claims) return OL_OK;
   ol_allocation *last = NULL;
   for (int64_t i = 0; i < count_rows_to_pass(self); i++)
     if (allocation_to_pass(self, i, &last)) OL_TRY(ol_gate_pass(last, OL_READ));
@@ -207,7 +207,7 @@ ol_status ol_batch_gather_rows(ol_rows *rows, ol_selection selection, const ol_b
                                ol_place place, bool queues, ol_tensor **batch,
                                ol_tensor **companion) {
   ol_rules rules;
-  OL_TRY(check_indices(rows, selection));
+  OL_TRY(ol_check_indices(rows->count, selection.count, selection.indices));
   OL_TRY(ol_choose_rules(&spec->target, rows->contents, &rules));
   gathering *self = create(rows, selection);
   if (!self)

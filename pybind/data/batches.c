@@ -27,6 +27,15 @@ static PyObject *batch_indices(PyObject *Py_UNUSED(module), PyObject *args) {
   return indices;
 }
 
+static PyObject *check_indices(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *indices = NULL;
+  long long size = 0;
+  if (!PyArg_ParseTuple(args, "SL:check_indices", &indices, &size) ||
+      ol_py_check(ol_check_indices(size, PyBytes_GET_SIZE(indices) / (Py_ssize_t)sizeof(int64_t), (const int64_t *)PyBytes_AS_STRING(indices))) < 0)
+    return NULL;
+  return Py_NewRef(indices);
+}
+
 // Indices are `bytes`, so that no other thread can change one after it has been checked.
 static PyObject *gather_batch(PyObject *Py_UNUSED(module), PyObject *const *args,
                               Py_ssize_t nargs) {
@@ -53,6 +62,8 @@ static PyMethodDef functions[] = {
     {"batch_indices", batch_indices, METH_VARARGS,
      "batch_indices($module, size, first, step, count, shuffles, seed, epoch, /)\n--\n\n"
      "The int64 indices at `count` positions of an epoch, which wrap around at `size`."},
+    {"check_indices", check_indices, METH_VARARGS,
+     "check_indices($module, indices, size, /)\n--\n\nThe int64 indices, if each is in range."},
     {"gather_batch", OL_PY_FUNCTION(gather_batch), METH_FASTCALL,
      "gather_batch($module, rows, field, indices, numbers, place, queues, /)\n--\n\n"
      "The rows at `indices` as a Variable, or with their mask or offsets as a pair. An error "

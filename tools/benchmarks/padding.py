@@ -113,7 +113,7 @@ def sample_rows(random: np.random.Generator) -> Iterator[Row]:
 def shard_rows(random: np.random.Generator) -> Iterator[Row]:
     for width in 32, 1024:
         whole = random.random((64_000_000 // 4 // width // 1000 * 1000, width), "f4")
-        parts = Shards([part.copy() for part in np.split(whole, 1000)])
+        parts = Shards(np.split(whole, 1000))  # views, so that both sides have the same pages
         names = {
             "ours": batches(parts, 256, shuffle=True),
             "one": batches(whole, 256, shuffle=True),

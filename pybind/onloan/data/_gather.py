@@ -20,11 +20,9 @@ def check_indices(given: Any, size: int) -> bytes:
     if given.size and given.dtype.kind not in "iu":
         advice = "; for a mask, pass np.flatnonzero(mask)" * (given.dtype == bool)
         raise TypeError(f"indices must be integers, not {given.dtype}{advice}")
-    indices = given.astype(np.int64, copy=False)
-    if indices.size and indices.view(np.uint64).max() >= size:
-        bad = given[indices.view(np.uint64) >= size][0]
-        raise IndexError(f"index {bad} is out of bounds for {size} rows")
-    return bytes(indices.tobytes())
+    if given.dtype.kind == "u" and given.size and int(given.max()) >= size:  # which might wrap
+        raise IndexError(f"index {given.max()} is out of bounds for {size} rows")
+    return _core.check_indices(given.astype(np.int64, copy=False).tobytes(), size)
 
 
 def gather(

@@ -25,7 +25,7 @@ def cut(sample, lengths, end):
 
 
 def pad(sample, shape, side, value):
-    spare = np.subtract(shape, sample.shape, dtype=int)
+    spare = np.subtract(shape, sample.shape).astype(int)
     before = {"right": 0 * spare, "left": spare, "center": spare // 2}[side]
     widths = [*zip(before, spare - before, strict=True)]
     return np.pad(sample, widths, constant_values=value) if widths else sample
