@@ -106,7 +106,8 @@ static void find_no_rows(gathering *self) {
 ol_status ol_check_indices(int64_t size, int64_t count, const int64_t *indices) {
   for (int64_t i = 0; i < count; i++)
     if ((uint64_t)indices[i] >= (uint64_t)size)
-      return ol_fail(OL_ERROR_INDEX, "index %" PRId64 " is out of bounds for %" PRId64 " rows", indices[i], size);
+      return ol_fail(OL_ERROR_INDEX, "index %" PRId64 " is out of bounds for %" PRId64 " rows",
+                     indices[i], size);
   return OL_OK;
 }
 

@@ -36,8 +36,9 @@ static ol_status add_chunk(ol_rows *self, const ol_row_chunk *given) {
   if (!ol_place_is_host(ol_tensor_place(values)))
     return ol_fail(OL_ERROR_VALUE, "the samples must be on a host place, not %s",
                    ol_place_name(ol_tensor_place(values)));
-  self->are_private &= values->references == 1 && ol_allocation_references(values->allocation) == 1 &&
-                       !ol_allocation_has(values->allocation, OL_ALLOCATION_FAILED | OL_ALLOCATION_STREAMED);
+  self->are_private &=
+      values->references == 1 && ol_allocation_references(values->allocation) == 1 &&
+      !ol_allocation_has(values->allocation, OL_ALLOCATION_FAILED | OL_ALLOCATION_STREAMED);
   ol_row_chunk *chunk = &self->chunks[self->chunk_count++];
   *chunk = (ol_row_chunk){.shift = given->shift};
   // Detached, so that the queue's thread never frees a graph.
@@ -75,7 +76,10 @@ ol_status ol_rows_create(int64_t count, const ol_row_chunk *chunks, ol_rows **ro
       sizeof(ol_row_chunk) + sizeof(ol_chunk_start) + BUCKETS_PER_CHUNK * sizeof(uint32_t);
   ol_rows *self = count < INT32_MAX ? malloc(sizeof *self + (size_t)(count + 1) * each) : NULL;
   if (!self) return ol_fail(OL_ERROR_MEMORY, "out of memory for a list of chunks");
-  *self = (ol_rows){.references = 1, .are_alike = true, .are_private = count > 1, .chunks = (ol_row_chunk *)(self + 1)};
+  *self = (ol_rows){.references = 1,
+                    .are_alike = true,
+                    .are_private = count > 1,
+                    .chunks = (ol_row_chunk *)(self + 1)};
   self->starts = (ol_chunk_start *)(self->chunks + count);
   self->buckets = (uint32_t *)(self->starts + count + 1);
   ol_status status = OL_OK;

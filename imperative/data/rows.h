@@ -22,7 +22,7 @@ typedef struct ol_chunk_start {
 typedef struct ol_rows {
   _Atomic int64_t references;
   int64_t count, chunk_count;
-  bool are_alike; // the chunks differ only in their addresses and lengths
+  bool are_alike;   // the chunks differ only in their addresses and lengths
   bool are_private; // nobody else holds their allocations, so no failure or stream can mark those
   ol_contents contents;
   ol_row_chunk *chunks;

@@ -31,7 +31,8 @@ static PyObject *check_indices(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *indices = NULL;
   long long size = 0;
   if (!PyArg_ParseTuple(args, "SL:check_indices", &indices, &size) ||
-      ol_py_check(ol_check_indices(size, PyBytes_GET_SIZE(indices) / (Py_ssize_t)sizeof(int64_t), (const int64_t *)PyBytes_AS_STRING(indices))) < 0)
+      ol_py_check(ol_check_indices(size, PyBytes_GET_SIZE(indices) / (Py_ssize_t)sizeof(int64_t),
+                                   (const int64_t *)PyBytes_AS_STRING(indices))) < 0)
     return NULL;
   return Py_NewRef(indices);
 }

@@ -253,6 +253,14 @@ static ol_tensor *import_any(PyObject *value, const options *wanted) {
                  "from_dlpack takes a DLPack capsule or an object with __dlpack__, not a %s; "
                  "to_variable takes more",
                  Py_TYPE(value)->tp_name);
+  if (OL_UNLIKELY(tensor && tensor->ndim > 1 && ol_py_has(value, OL_PY_HAS_ARROW_ARRAY))) {
+    // PyArrow's export of a column of tensors can miss the offset of a slice.
+    ol_tensor_release(tensor);
+    PyObject *read = ol_py_call("onloan._core", "to_variable", "(O)", value);
+    tensor = read ? import_any(read, wanted) : NULL;
+    Py_XDECREF(read);
+    return tensor;
+  }
   const int is_kept = tensor ? ol_py_keep_import(tensor, wanted->copy == OL_COPY_NEVER) : -1;
   if (OL_LIKELY(is_kept > 0)) return tensor;
   ol_tensor *copy = NULL;

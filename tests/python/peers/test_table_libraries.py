@@ -29,6 +29,7 @@ def test_a_slice_of_a_tensor_column_starts_where_it_was_cut():
     column = pa.FixedShapeTensorArray.from_numpy_ndarray(rows)
     for part in column[2:], need("polars").from_arrow(column)[2:].to_arrow():
         assert to_variable(part).tolist() == whole(part).tolist() == rows[2:].tolist()
+        assert not hasattr(part, "__dlpack__") or ol.from_dlpack(part).tolist() == rows[2:].tolist()
 
 
 def test_a_nan_in_pandas_is_filled():
