@@ -32,9 +32,21 @@ endif()
 find_file(dlpack_header dlpack/dlpack.h PATHS ${dlpack_folders} NO_DEFAULT_PATH NO_CACHE
           VALIDATOR onloan_check_dlpack)
 if(NOT dlpack_header)
-  message(FATAL_ERROR "onloan needs dlpack/dlpack.h, version 1.3 or a later 1.x. Install the dlpack "
-                      "package, or `pip install apache-tvm-ffi`, or set ONLOAN_DLPACK_DIR. "
-                      "Looked in: ${dlpack_folders}")
+  string(REPLACE ";" " " dlpack_folders "${dlpack_folders}")
+  string(CONCAT advice "onloan's tensors need dlpack/dlpack.h, version 1.3 or a later 1.x. Install "
+                "the dlpack package or PyPI's apache-tvm-ffi, or set ONLOAN_DLPACK_DIR. "
+                "Looked in: ${dlpack_folders}")
+  if(PROJECT_IS_TOP_LEVEL OR ONLOAN_INSTALL)
+    message(FATAL_ERROR "${advice}\nONLOAN_TENSORS=OFF builds onloan::memory alone.")
+  endif()
+  # Only a parent that links the tensors hears of it.
+  add_custom_target(onloan_needs_dlpack COMMAND ${CMAKE_COMMAND} -E echo "${advice}"
+                    COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
+  add_library(onloan INTERFACE)
+  add_dependencies(onloan onloan_needs_dlpack)
+  add_library(onloan::onloan ALIAS onloan)
+  add_library(onloan::ops ALIAS onloan)
+  return()
 endif()
 
 # A copy, so that the header's neighbours stay off the include path.
@@ -42,4 +54,3 @@ configure_file(${dlpack_header} ${PROJECT_BINARY_DIR}/dlpack/include/dlpack/dlpa
 add_library(onloan_dlpack_header INTERFACE)
 target_include_directories(onloan_dlpack_header SYSTEM
                            INTERFACE ${PROJECT_BINARY_DIR}/dlpack/include)
-target_link_libraries(onloan PRIVATE $<BUILD_LOCAL_INTERFACE:onloan_dlpack_header>)

@@ -1,18 +1,18 @@
 # Installs the C libraries twice over: under the prefix, and inside the Python package.
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
-file(GLOB headers CONFIGURE_DEPENDS memory/include/onloan/* memory/conformance/include/onloan/*
-     imperative/include/onloan/* pybind/include/onloan/*)
+file(GLOB headers CONFIGURE_DEPENDS memory/include/onloan/* memory/conformance/include/onloan/*)
+set(libraries onloan_memory onloan_conformance)
+set(runtime onloan_memory)
+if(ONLOAN_TENSORS)
+  file(GLOB more CONFIGURE_DEPENDS imperative/include/onloan/* pybind/include/onloan/*)
+  list(APPEND headers ${more})
+  list(APPEND libraries onloan onloan_extension)
+  set(runtime onloan)
+endif()
 set(package_files cmake/onloanConfig.cmake ${PROJECT_BINARY_DIR}/onloanConfigVersion.cmake)
 write_basic_package_version_file(onloanConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-
-add_library(onloan_extension INTERFACE)
-add_library(onloan::extension ALIAS onloan_extension)
-set_target_properties(onloan_extension PROPERTIES EXPORT_NAME extension)
-foreach(layer memory imperative pybind)
-  target_include_directories(onloan_extension
-                             INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
-endforeach()
 
 # The arguments after TARGETS are targets, and those after OPTIONS go to every install().
 function(onloan_install export_set header_folder library_folder)
@@ -32,7 +32,7 @@ if(TARGET onloan_ops)
   get_property(blas TARGET onloan_ops PROPERTY BLAS_LIBRARIES)
 endif()
 onloan_install(under_prefix ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_LIBDIR}
-               TARGETS onloan ${ops} onloan_conformance onloan_extension)
+               TARGETS ${libraries} ${ops})
 
 # The file finds everything relative to itself, so it holds for any `cmake --install --prefix`.
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR}
@@ -50,7 +50,7 @@ install(FILES ${PROJECT_BINARY_DIR}/onloan.pc DESTINATION ${CMAKE_INSTALL_LIBDIR
 if(ONLOAN_PYTHON)
   # Extensions reach the operators through the function table, so the package needs no second copy.
   onloan_install(in_package onloan/include onloan/lib
-                 TARGETS onloan onloan_conformance onloan_extension
+                 TARGETS ${libraries}
                  OPTIONS COMPONENT python EXCLUDE_FROM_ALL)
 
   # The same layout for the package in the build tree.

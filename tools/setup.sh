@@ -64,7 +64,7 @@ install_for_tests() {
   need_packages libopenblas-dev pkgconf
   if [[ -n ${ONLOAN_REQUIRE_PEERS:-} ]]; then
     need_packages build-essential clang libclang-rt-dev valgrind \
-      libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4
+      libmimalloc2.0 libjemalloc2 libtcmalloc-minimal4 pocl-opencl-icd ocl-icd-opencl-dev
   fi
   enter_venv
   need_groups test ${ONLOAN_REQUIRE_PEERS:+peers}

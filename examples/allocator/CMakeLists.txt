@@ -11,4 +11,4 @@ find_library(CUnit_LIBRARY cunit REQUIRED)
 
 add_executable(arena_example arena.c main.c)
 target_include_directories(arena_example SYSTEM PRIVATE ${CUnit_INCLUDE_DIR})
-target_link_libraries(arena_example PRIVATE onloan::conformance ${CUnit_LIBRARY})
+target_link_libraries(arena_example PRIVATE onloan::conformance onloan::onloan ${CUnit_LIBRARY})

@@ -1,6 +1,6 @@
 #include "imperative/copy/copy.h"
 
-#include "imperative/cuda/transfer.h"
+#include "imperative/device/transfer.h"
 #include "imperative/engine/iterator.h"
 #include "imperative/tensor/overlap.h"
 

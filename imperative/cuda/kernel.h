@@ -3,6 +3,7 @@
 // single elements.
 #pragma once
 
+#include "imperative/device/kernels.h"
 #include "memory/cuda/stream_context.h"
 
 #include <onloan/tensor.h>
@@ -35,11 +36,6 @@ typedef struct ol_kernel_plan {
 
 // Whether the kernel gives the copy engine's values for the pair, but for the bits of a NaN.
 bool ol_kernel_converts(ol_dtype to, ol_dtype from);
-
-// The dtype that values pass through, and are normalised in.
-static inline ol_dtype ol_kernel_arithmetic(ol_dtype to) {
-  return to == OL_FLOAT64 ? OL_FLOAT64 : OL_FLOAT32;
-}
 
 // Queues the kernel on a stream context that the caller holds.
 OL_CHECKED ol_status ol_kernel_launch(const ol_stream_context *context, ol_kernel_plan *plan);

@@ -6,26 +6,6 @@
 
 enum { WIDEST_VECTOR = 16, MOST_LANES = 4 };
 
-static void order(const ol_strided *destination, const ol_strided *source, ol_iterator *iterator) {
-  ol_iterator_init(iterator, 2, (ol_strided[]){*destination, *source});
-}
-
-// The bytes that are adjacent on both sides. If they make up the innermost axis, it is taken out.
-static int64_t take_run(ol_iterator *iterator, int64_t itemsize) {
-  const int64_t *strides = iterator->axes[0].strides;
-  if (strides[0] != itemsize || strides[1] != itemsize) return itemsize;
-  return ol_iterator_take_axis(iterator, 0).length * itemsize;
-}
-
-bool ol_find_byte_run(const ol_strided *destination, const ol_strided *source, ol_byte_run *run) {
-  if (destination->dtype != source->dtype || source->swapped) return false;
-  ol_iterator iterator;
-  order(destination, source, &iterator);
-  *run = (ol_byte_run){ol_cuda_address(iterator.data[0]), ol_cuda_address(iterator.data[1]),
-                       (size_t)take_run(&iterator, ol_dtypes[source->dtype].size)};
-  return iterator.size == 1;
-}
-
 // DLPack counts strides in elements, so only an address can be out of line.
 bool ol_can_move(ol_dtype to, ol_dtype from, const ol_strided *device) {
   return to == from || (ol_kernel_converts(to, from) && ol_is_aligned(device->data, device->dtype));
@@ -51,7 +31,7 @@ static void add_axes(ol_kernel_plan *plan, const ol_iterator *elements) {
 
 // Cuts runs of bytes into the widest units that are aligned everywhere.
 static ol_status copy_bytes(const ol_stream_context *context, ol_iterator *runs, int64_t itemsize) {
-  const int64_t run_size = take_run(runs, itemsize);
+  const int64_t run_size = ol_take_run(runs, itemsize);
   const int64_t multiples = run_size | find_alignment(runs, 0, 0) | find_alignment(runs, 1, 0);
   const int64_t unit = multiples & -multiples, size = OL_MIN(unit, 8);
   const uint8_t dtype = (uint8_t)ol_find_dtype(OL_KIND_UNSIGNED, size);
@@ -106,12 +86,13 @@ ol_status ol_move(const ol_stream_context *context, const ol_strided *destinatio
                   const ol_strided *source) {
   ol_byte_run run;
   if (ol_find_byte_run(destination, source, &run))
-    return ol_cuda_check(ol_cu.cuMemcpyAsync(run.to, run.from, run.size, context->stream),
+    return ol_cuda_check(ol_cu.cuMemcpyAsync(ol_cuda_address(run.to), ol_cuda_address(run.from),
+                                             run.size, context->stream),
                          "start a copy");
   if (destination->dtype != source->dtype)
     return convert(context, 2, (ol_strided[]){*destination, *source});
   ol_iterator elements;
-  order(destination, source, &elements);
+  ol_iterator_init(&elements, 2, (ol_strided[]){*destination, *source});
   return copy_bytes(context, &elements, ol_dtypes[source->dtype].size);
 }
 
@@ -138,10 +119,11 @@ ol_status ol_device_fill(const ol_stream_context *context, const ol_strided *des
     uint32_t word;
   } value;
   memcpy(&value, item, unit);
+  const ol_cu_address to = ol_cuda_address(run.to);
   const size_t count = run.size / unit;
   ol_cu_result result = OL_CUDA_SUCCESS;
-  if (unit == 1) result = ol_cu.cuMemsetD8Async(run.to, value.byte, count, context->stream);
-  if (unit == 2) result = ol_cu.cuMemsetD16Async(run.to, value.half, count, context->stream);
-  if (unit == 4) result = ol_cu.cuMemsetD32Async(run.to, value.word, count, context->stream);
+  if (unit == 1) result = ol_cu.cuMemsetD8Async(to, value.byte, count, context->stream);
+  if (unit == 2) result = ol_cu.cuMemsetD16Async(to, value.half, count, context->stream);
+  if (unit == 4) result = ol_cu.cuMemsetD32Async(to, value.word, count, context->stream);
   return ol_cuda_check(result, "start a fill");
 }

@@ -1,17 +1,8 @@
 // Moves: copies that a device does alone, without the copy engine.
 #pragma once
 
-#include "imperative/tensor/shape.h"
+#include "imperative/device/runs.h"
 #include "memory/cuda/stream_context.h"
-
-// A copy of adjacent bytes.
-typedef struct ol_byte_run {
-  ol_cu_address to, from;
-  size_t size;
-} ol_byte_run;
-
-// Whether the copy is one such run, as it is between equal layouts without gaps.
-bool ol_find_byte_run(const ol_strided *destination, const ol_strided *source, ol_byte_run *run);
 
 // Whether a device can turn elements of one dtype into the other, where `device` is the side in its
 // memory and the other is aligned.

@@ -1,7 +1,7 @@
 #include "imperative/cuda/staging.h"
 
 #include "imperative/cuda/move.h"
-#include "imperative/cuda/pieces.h"
+#include "imperative/device/pieces.h"
 #include "imperative/engine/elements.h"
 
 // The first piece's filling and the last one's crossing overlap with nothing, so a transfer is cut

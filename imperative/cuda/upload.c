@@ -2,9 +2,9 @@
 
 #include "imperative/cuda/kernel.h"
 #include "imperative/cuda/move.h"
-#include "imperative/cuda/pieces.h"
-#include "imperative/cuda/temporary.h"
-#include "imperative/cuda/transfer.h"
+#include "imperative/device/pieces.h"
+#include "imperative/device/temporary.h"
+#include "imperative/device/transfer.h"
 #include "imperative/engine/elements.h"
 #include "memory/core/hooks.h"
 #include "memory/util/arithmetic.h"
@@ -125,12 +125,9 @@ static ol_status send_through_scratch(ol_place place, const ol_strided *destinat
   return status;
 }
 
-ol_status ol_upload_rows(ol_place place, const ol_strided *destination, const ol_upload *upload) {
+ol_status ol_cuda_upload_rows(ol_place place, const ol_strided *destination,
+                              const ol_upload *upload) {
   const ol_strided *source = &upload->source;
-  if ((upload->mean || upload->std || destination->dtype != source->dtype) &&
-      !ol_kernel_converts(destination->dtype, source->dtype))
-    return ol_fail(OL_ERROR_TYPE, "a device can't convert %s to %s", ol_dtypes[source->dtype].name,
-                   ol_dtypes[destination->dtype].name);
   table moments;
   OL_TRY(plan_table(&moments, destination, upload));
   if (ol_count_elements(destination) == 0)

@@ -1,7 +1,7 @@
 // A batch's dtype and layout, and how its values are computed.
 #include "imperative/data/batch.h"
 
-#include "imperative/cuda/kernel.h"
+#include "imperative/device/kernels.h"
 #include "imperative/engine/parallel.h"
 
 #include <string.h>
@@ -127,7 +127,7 @@ static ol_status plan_upload(ol_batch *self, const ol_batch_spec *spec) {
   const ol_dtype compute = self->rules.dtype;
   self->widens_on_device = !self->is_ragged && self->slot.size &&
                            ol_dtypes[self->sample_dtype].size <= ol_dtypes[self->slot.dtype].size &&
-                           ol_kernel_converts(self->slot.dtype, self->sample_dtype) &&
+                           ol_device_converts(self->place, self->slot.dtype, self->sample_dtype) &&
                            !ol_sources_need_check(&self->samples, &self->rules) &&
                            (!self->normalizes || compute == ol_kernel_arithmetic(self->slot.dtype));
   const ol_strided *moments[] = {&spec->mean, &spec->std};

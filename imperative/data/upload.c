@@ -2,8 +2,8 @@
 // dtype if the device can widen and normalise that.
 #include "imperative/data/batch.h"
 
-#include "imperative/cuda/transfer.h"
-#include "imperative/cuda/upload.h"
+#include "imperative/device/kernels.h"
+#include "imperative/device/transfer.h"
 
 // The whole batch, with a sample's axes as they were given.
 static ol_strided given_layout(const ol_batch *self, int64_t *shape, int64_t *strides) {
@@ -67,7 +67,7 @@ static void keep_as_given(ol_batch *staged) {
 
 ol_status ol_batch_upload(const ol_batch *self) {
   ol_batch staged = *self;
-  staged.place = ol_place_of(OL_PLACE_CUDA_PINNED, 0);
+  staged.place = ol_staging_place(self->place);
   staged.values = staged.companion = NULL;
   if (self->widens_on_device) keep_as_given(&staged);
   ol_status status = ol_batch_allocate(&staged);

@@ -1,7 +1,7 @@
 #include "imperative/dlpack/export.h"
 
 #include "imperative/copy/copy.h"
-#include "imperative/cuda/exchange.h"
+#include "imperative/device/exchange.h"
 
 typedef struct export_state {
   union {

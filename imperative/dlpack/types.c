@@ -1,6 +1,6 @@
 #include "imperative/dlpack/types.h"
 
-#include "memory/cuda/driver.h"
+#include "memory/core/device.h"
 
 static OL_COLD ol_status refuse_dtype(DLDataType type) {
   static const char *const names[] = {[kDLInt] = "int",
@@ -48,23 +48,23 @@ static OL_COLD ol_status refuse_device(int32_t type, int32_t id, const char *rea
                  name ? name : "unknown", id, type, reason);
 }
 
+static ol_status find_device(int32_t device_type, int32_t device_id, ol_place *place) {
+  ol_allocator *source = NULL;
+  if (!ol_find_dlpack_kind(device_type, place))
+    return ol_fail(OL_ERROR_BUFFER, "onloan has no place for it");
+  if (!ol_place_is_host(*place)) place->device = device_id;
+  OL_TRY(ol_place_check(*place));
+  return ol_device_open(*place, &source);
+}
+
 ol_status ol_place_from_dlpack(int32_t device_type, int32_t device_id, ol_place *place) {
-  int devices = 0;
-  switch (device_type) {
-  case kDLCPU:
-    *place = ol_cpu_place();
-    return OL_OK;
-  case kDLCUDAHost: // without CUDA it is still memory that the processor reads
-    *place = ol_place_of(
-        ol_cuda_count_devices(&devices) == OL_OK ? OL_PLACE_CUDA_PINNED : OL_PLACE_CPU, 0);
-    return OL_OK;
-  case kDLCUDA:
-    *place = ol_place_of(OL_PLACE_CUDA, device_id);
-    if (ol_place_check(*place) == OL_OK && ol_cuda_open(device_id) == OL_OK) return OL_OK;
-    return refuse_device(device_type, device_id, ol_last_error());
-  default:
-    return refuse_device(device_type, device_id, "onloan has no place for it");
+  if (OL_UNLIKELY(device_type != kDLCPU)) {
+    if (find_device(device_type, device_id, place) == OL_OK) return OL_OK;
+    // Without CUDA, pinned memory is still memory that the processor reads.
+    if (device_type != kDLCUDAHost) return refuse_device(device_type, device_id, ol_last_error());
   }
+  *place = ol_cpu_place();
+  return OL_OK;
 }
 
 void ol_dlpack_release(DLManagedTensorVersioned *managed) {

@@ -62,8 +62,8 @@ static inline DLDataType ol_dtype_to_dlpack(ol_dtype dtype) {
 OL_CHECKED ol_status ol_dtype_from_dlpack(DLDataType type, ol_dtype *dtype);
 
 static inline DLDevice ol_place_to_dlpack(ol_place place) {
-  if (place.kind == OL_PLACE_CUDA) return (DLDevice){kDLCUDA, place.device};
-  return (DLDevice){place.kind == OL_PLACE_CUDA_PINNED ? kDLCUDAHost : kDLCPU, 0};
+  if (OL_LIKELY(!ol_place_has_device(place))) return (DLDevice){kDLCPU, 0};
+  return (DLDevice){(DLDeviceType)ol_device_of(place)->dlpack_type, place.device};
 }
 
 // Fails with OL_ERROR_BUFFER, naming the device, unless onloan can use its memory here.

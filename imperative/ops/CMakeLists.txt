@@ -33,7 +33,8 @@ add_library(onloan::ops ALIAS onloan_ops)
 set_target_properties(onloan_ops PROPERTIES EXPORT_NAME ops)
 target_link_libraries(onloan_ops PUBLIC onloan ${mvec})
 
-option(ONLOAN_CBLAS "Link onloan::ops to a CBLAS, for the largest matrix products" ON)
+option(ONLOAN_CBLAS "Link onloan::ops to a CBLAS, for the largest matrix products"
+       ${PROJECT_IS_TOP_LEVEL})
 if(ONLOAN_CBLAS)
   set(BLA_SIZEOF_INTEGER 4)
   find_package(BLAS REQUIRED)

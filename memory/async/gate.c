@@ -11,7 +11,7 @@ static inline ol_status pass_for_export(ol_allocation *allocation, ol_access_mod
   if (OL_LIKELY(!ol_place_has_device(allocation->place))) return ol_gate_pass(allocation, mode);
   OL_TRY(orders_streams ? ol_work_wait(allocation, mode) : ol_allocation_wait(allocation, mode));
   OL_TRY(ol_gate_protect(allocation, mode));
-  if (!orders_streams) ol_allocation_add_streams(allocation, OL_UNKNOWN_STREAM);
+  if (!orders_streams) allocation->flags |= OL_ALLOCATION_UNFOLLOWED;
   return OL_OK;
 }
 
@@ -19,8 +19,7 @@ ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode) {
   if (!ol_allocation_has(allocation, OL_ALLOCATION_ESCAPED))
     allocation->flags |= OL_ALLOCATION_ESCAPED;
   OL_TRY(pass_for_export(allocation, mode, true));
-  if (ol_place_has_device(allocation->place))
-    ol_allocation_add_streams(allocation, OL_UNKNOWN_STREAM);
+  if (ol_place_has_device(allocation->place)) allocation->flags |= OL_ALLOCATION_UNFOLLOWED;
   return OL_OK;
 }
 

@@ -20,7 +20,7 @@ static inline OL_CHECKED ol_status ol_gate_pass(ol_allocation *allocation, ol_ac
 // For a use whose end is never reported. It orders its own streams.
 OL_CHECKED ol_status ol_gate_escape(ol_allocation *allocation, ol_access_mode mode);
 
-// ol_allocation_acquire for a caller that orders its own streams, and adds them to the allocation.
+// ol_allocation_acquire for a caller that orders its own streams, and notes them on the allocation.
 OL_CHECKED ol_status ol_gate_acquire_for_streams(ol_allocation *allocation, ol_access_mode mode,
                                                  ol_access *access);
 

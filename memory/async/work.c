@@ -167,18 +167,13 @@ static bool is_unblocked(void *context) {
   return !work->link;
 }
 
-// Kernels of other libraries are pending work too, and make no claims.
-static ol_status await_streams(ol_allocation *allocation) {
-  if (!ol_allocation_has(allocation, OL_ALLOCATION_STREAMED)) return OL_OK;
-  const ol_device_hooks *device = ol_devices[allocation->place.kind];
-  return device->wait ? device->wait(allocation) : OL_OK;
-}
-
 ol_status ol_work_begin(ol_work *work) {
   if (!work) return ol_fail(OL_ERROR_VALUE, "there is no work to begin, only NULL");
   OL_TRY(ol_wait_until(&progress, &ol_work_lock, is_unblocked, work));
   if (work->orphaned) return ol_fail(OL_ERROR_RUNTIME, "the work failed: %s", orphan_failure);
-  for (size_t i = 0; i < work->count; i++) OL_TRY(await_streams(work->claims[i].allocation));
+  // Kernels of other libraries are pending work too, and make no claims.
+  for (size_t i = 0; i < work->count; i++)
+    OL_TRY(ol_device_wait_for(work->claims[i].allocation, true));
   // Overwriting clears a mark, so it comes once nothing can stop the work any more.
   for (size_t i = 0; i < work->count; i++)
     if (work->claims[i].mode != OL_OVERWRITE)
@@ -331,7 +326,7 @@ ol_status ol_work_wait(ol_allocation *allocation, ol_access_mode mode) {
 ol_status ol_allocation_wait(ol_allocation *allocation, ol_access_mode mode) {
   OL_TRY(ol_gate_check(allocation, mode));
   // First, so that Ctrl-C here leaves the mark of a failure that was to be overwritten.
-  OL_TRY(await_streams(allocation));
+  OL_TRY(ol_device_wait_for(allocation, false));
   return ol_work_wait(allocation, mode);
 }
 

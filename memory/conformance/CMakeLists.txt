@@ -5,7 +5,8 @@ add_library(onloan::conformance ALIAS onloan_conformance)
 set_target_properties(onloan_conformance PROPERTIES EXPORT_NAME conformance)
 target_include_directories(onloan_conformance
                            PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(onloan_conformance PUBLIC onloan)
+target_link_libraries(onloan_conformance PUBLIC onloan_memory
+                      INTERFACE $<INSTALL_INTERFACE:$<TARGET_NAME_IF_EXISTS:onloan::onloan>>)
 
 # The program behind `python -m onloan.testing`. Python's own heap and threads would be in the way.
 if(ONLOAN_PYTHON)

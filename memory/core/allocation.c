@@ -9,13 +9,16 @@ void ol_allocation_destroy(ol_allocation *allocation) {
   if (OL_UNLIKELY(allocation->failure)) free(allocation->failure);
   if (OL_UNLIKELY(ol_allocation_has(allocation, OL_ALLOCATION_TRACED)))
     ol_hooks.untrace(&allocation->block);
-  const bool is_on_device = ol_place_has_device(allocation->place) &&
-                            !ol_allocation_has(allocation, OL_ALLOCATION_BORROWED);
-  if (OL_UNLIKELY(is_on_device)) ol_devices[allocation->place.kind]->free(allocation);
+  const bool is_idle =
+      ol_place_has_device(allocation->place) &&
+      !ol_allocation_has(allocation, OL_ALLOCATION_BORROWED | OL_ALLOCATION_STREAMED);
   ol_allocator *allocator = allocation->allocator;
   const ol_block block = allocation->block;
   ol_object_free(allocation, sizeof *allocation);
-  if (OL_LIKELY(allocator && !is_on_device)) ol_free(allocator, &block);
+  if (OL_UNLIKELY(is_idle))
+    ol_free_idle(allocator, &block);
+  else if (OL_LIKELY(allocator))
+    ol_free(allocator, &block);
 }
 
 ol_allocation *ol_allocation_retain(ol_allocation *allocation) {

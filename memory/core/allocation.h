@@ -13,9 +13,11 @@ enum {
   OL_ALLOCATION_WATCHED = 1 << 3,       // ol_protect_saved_values must run before a write
   OL_ALLOCATION_FAILED = 1 << 4,        // work that was to write it failed
   OL_ALLOCATION_COLLECTABLE = 1 << 5,   // the owner may be part of a reference cycle
-  OL_ALLOCATION_STREAMED = 1 << 6,      // `streams` is not empty
+  OL_ALLOCATION_STREAMED = 1 << 6,      // others may have device work pending on it, now or later
   OL_ALLOCATION_TRACED = 1 << 7,        // ol_hooks.trace took the block
   OL_ALLOCATION_PRODUCER_COPY = 1 << 8, // borrowed, but from a copy that was made for onloan
+  OL_ALLOCATION_ON_ANY_STREAM = 1 << 9, // that work may be on streams that onloan can't follow
+  OL_ALLOCATION_UNFOLLOWED = OL_ALLOCATION_STREAMED | OL_ALLOCATION_ON_ANY_STREAM,
 };
 
 // `counts` packs two numbers so that a writable export costs one atomic instruction.
@@ -29,10 +31,9 @@ struct ol_allocation {
   _Atomic uint32_t flags;
   ol_place place;
   ol_block block;
-  ol_allocator *allocator;  // NULL once the block has been released
-  void *saved_values;       // belongs to whoever sets OL_ALLOCATION_WATCHED
-  char *failure;            // under the work lock
-  _Atomic uint64_t streams; // on which others may have device work pending, now or later
+  ol_allocator *allocator; // NULL once the block has been released
+  void *saved_values;      // belongs to whoever sets OL_ALLOCATION_WATCHED
+  char *failure;           // under the work lock
 };
 
 // A handle with one reference that frees `block` through `allocator`. On NULL, memory is exhausted
@@ -46,9 +47,8 @@ static inline ol_allocation *ol_allocation_adopt(ol_allocator *allocator, ol_pla
   atomic_init(&allocation->claims, 0);
   // Other processes reach shared memory without passing the gate.
   if (place.kind == OL_PLACE_SHARED) flags |= OL_ALLOCATION_ESCAPED;
-  const bool is_streamed = !ol_place_is_host(place) && (flags & OL_ALLOCATION_BORROWED);
-  if (is_streamed) flags |= OL_ALLOCATION_STREAMED;
-  atomic_init(&allocation->streams, is_streamed ? OL_UNKNOWN_STREAM : 0);
+  if (!ol_place_is_host(place) && (flags & OL_ALLOCATION_BORROWED))
+    flags |= OL_ALLOCATION_UNFOLLOWED;
   atomic_init(&allocation->flags, flags);
   allocation->place = place;
   allocation->block = block;
@@ -79,11 +79,6 @@ static inline uint32_t ol_allocation_references(const ol_allocation *allocation)
 
 static inline bool ol_allocation_has(const ol_allocation *allocation, uint32_t flags) {
   return (allocation->flags & flags) != 0;
-}
-
-static inline void ol_allocation_add_streams(ol_allocation *allocation, uint64_t streams) {
-  allocation->streams |= streams;
-  allocation->flags |= OL_ALLOCATION_STREAMED;
 }
 
 static inline bool ol_block_lies_inside(const ol_block *inner, const ol_block *outer) {

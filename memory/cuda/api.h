@@ -19,6 +19,8 @@ typedef struct CUfunc_st *ol_cu_function;
   X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                                 \
   X(CUDA_ERROR_NO_DEVICE, 100)                                                                     \
   X(CUDA_ERROR_NOT_READY, 600)                                                                     \
+  X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                    \
+  X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                       \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                     \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                             \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                              \
@@ -60,7 +62,6 @@ enum {
   X(cuPointerGetAttribute, "", void *value, unsigned attribute, ol_cu_address address)             \
   X(cuStreamCreate, "", ol_cu_stream *stream, unsigned flags)                                      \
   X(cuStreamDestroy, "_v2", ol_cu_stream stream)                                                   \
-  X(cuStreamGetFlags, "", ol_cu_stream stream, unsigned *flags)                                    \
   X(cuStreamIsCapturing, "", ol_cu_stream stream, unsigned *status)                                \
   X(cuStreamSynchronize, "", ol_cu_stream stream)                                                  \
   X(cuStreamWaitEvent, "", ol_cu_stream stream, ol_cu_event event, unsigned flags)                 \

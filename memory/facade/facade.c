@@ -2,18 +2,17 @@
 //
 //   limit and statistics -> debug, if ONLOAN_DEBUG is set -> pool -> source
 //
-// SharedPlace has no pool, and only CPUPlace has a debug allocator. The CUDA places delay their
-// frees instead.
+// SharedPlace has no pool, and only CPUPlace has a debug allocator. Places with a device delay
+// their frees instead.
 #include "memory/facade/facade.h"
 
 #include "memory/allocators/counting.h"
 #include "memory/allocators/debug.h"
+#include "memory/allocators/delayed_free.h"
 #include "memory/allocators/pool/pool.h"
 #include "memory/core/allocation.h"
 #include "memory/core/source.h"
 #include "memory/core/statistics.h"
-#include "memory/cuda/delayed_free.h"
-#include "memory/cuda/hooks.h"
 #include "memory/os/fork.h"
 #include "memory/os/pages.h"
 
@@ -36,9 +35,6 @@ typedef struct place_state {
   ol_place_decorator *decorate; // likewise
 } place_state;
 
-const ol_device_hooks *const ol_devices[] = {[OL_PLACE_CUDA_PINNED] = &ol_pinned_hooks,
-                                             [OL_PLACE_CUDA] = &ol_cuda_hooks};
-
 static place_state places[OL_PLACE_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -47,7 +43,7 @@ static ol_allocator *base_of(const chain *self) { return self->top.decorator.ben
 static ol_status find_source(ol_place place, ol_allocator **source) {
   OL_TRY(ol_place_check(place));
   if (place.kind == OL_PLACE_SHARED) return ol_shared_source(source);
-  if (place.kind != OL_PLACE_CPU) return ol_cuda_source(place, source);
+  if (ol_place_has_device(place)) return ol_device_open(place, source);
   *source = ol_system_allocator();
   return OL_OK;
 }
@@ -79,6 +75,7 @@ static bool wants_debug(ol_place place) {
 
 static ol_status build_chain(ol_place place, ol_allocator *source, place_state *state) {
   OL_ASSERT_LOCKED(&lock);
+  ol_place_account(place)->place = place; // a registered one wasn't known when accounts opened
   if (place.kind != OL_PLACE_SHARED && !state->pool) OL_TRY(create_pool(place, source, state));
   ol_allocator *base = state->pool ? state->pool : source;
   if (ol_place_has_device(place)) base = ol_delayed_free_of(place, base);
@@ -98,6 +95,13 @@ static __attribute__((noinline)) ol_status open_place(ol_place place, place_stat
   if ((*state)->current) return OL_OK;
   pthread_mutex_lock(&lock);
   const ol_status status = (*state)->current ? OL_OK : build_chain(place, source, *state);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+ol_status ol_place_register(const ol_device *device, ol_place *place) {
+  pthread_mutex_lock(&lock);
+  const ol_status status = ol_place_add_kind(device, place);
   pthread_mutex_unlock(&lock);
   return status;
 }

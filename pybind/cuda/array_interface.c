@@ -7,34 +7,58 @@
 #include "pybind/variable/exports.h"
 #include "pybind/variable/variable.h"
 
-#include "imperative/cuda/exchange.h"
+#include "imperative/dlpack/export.h"
+#include "memory/cuda/streams.h"
 
 enum { VERSION = 3 };
 
 static int check_export(PyObject *variable) {
   const ol_tensor *tensor = ol_py_tensor(variable);
   const ol_place place = tensor->allocation->place;
-  if (ol_place_is_host(place))
+  if (place.kind != OL_PLACE_CUDA)
     PyErr_Format(PyExc_AttributeError, "a Variable on %s has no __cuda_array_interface__",
                  ol_place_name(place));
   else if (!ol_numpy_has(tensor->dtype))
     PyErr_Format(PyExc_AttributeError, "__cuda_array_interface__ can't describe %s; use DLPack",
                  ol_dtypes[tensor->dtype].name);
+  else if (ol_dlpack_refuse_reversed(tensor) != OL_OK)
+    PyErr_Format(PyExc_AttributeError, "__cuda_array_interface__ %s", ol_last_error());
   else if (ol_py_check_implicit_export(variable, PyExc_AttributeError) == 0)
-    return ol_py_track_streams(place);
+    return ol_py_find_framework(place);
   return -1;
+}
+
+// Gives the stream that the consumer must wait for, or OL_NO_STREAM if nothing can be pending.
+// torch ignores that, so its current stream is made to wait as well.
+static ol_status escape(const ol_tensor *tensor, intptr_t *stream) {
+  ol_allocation *allocation = tensor->allocation;
+  const int device = allocation->place.device;
+  OL_TRY(ol_cuda_open(device));
+  if (ol_allocation_has(allocation, OL_ALLOCATION_STREAMED)) {
+    *stream = OL_LEGACY_STREAM;
+    OL_TRY(ol_cuda_streams.hand_over(allocation, OL_LEGACY_STREAM));
+    if (ol_current_stream(device) != OL_LEGACY_HANDLE)
+      OL_TRY(ol_cuda_streams.hand_over(allocation, OL_CURRENT_STREAM));
+  }
+  return ol_gate_escape(allocation, tensor->readonly ? OL_READ_UNTRUSTED : OL_WRITE);
+}
+
+// A negative one is left only where it is never stepped along, and consumers object even there.
+static PyObject *describe_strides(const ol_tensor *tensor) {
+  int64_t strides[OL_MAX_RANK];
+  for (int axis = 0; axis < tensor->ndim; axis++) strides[axis] = llabs(ol_strides(tensor)[axis]);
+  return PyArray_IntTupleFromIntp(tensor->ndim, strides);
 }
 
 PyObject *ol_py_variable_cuda_array_interface(PyObject *self, void *Py_UNUSED(closure)) {
   const ol_tensor *tensor = ol_py_tensor(self);
   intptr_t stream = OL_NO_STREAM;
-  if (check_export(self) < 0 || ol_py_check(ol_device_escape(tensor, &stream)) < 0) return NULL;
+  if (check_export(self) < 0 || ol_py_check(escape(tensor, &stream)) < 0) return NULL;
   PyObject *descr = (PyObject *)ol_py_descr_of(tensor->dtype);
   PyObject *typestr = descr ? PyObject_GetAttrString(descr, "str") : NULL;
   if (!typestr) return NULL;
-  PyObject *strides = ol_tensor_is_contiguous(tensor)
-                          ? Py_NewRef(Py_None)
-                          : PyArray_IntTupleFromIntp(tensor->ndim, ol_strides(tensor));
+  PyObject *strides =
+      ol_tensor_is_contiguous(tensor) ? Py_NewRef(Py_None) : describe_strides(tensor);
   return Py_BuildValue("{sN sN sN s(NO) sN si}", "typestr", typestr, "strides", strides, "shape",
                        PyArray_IntTupleFromIntp(tensor->ndim, tensor->shape), "data",
                        PyLong_FromVoidPtr(tensor->size ? tensor->data : NULL),
@@ -47,7 +71,6 @@ typedef struct description {
   ol_strided elements;
   int64_t shape[OL_MAX_RANK], strides[OL_MAX_RANK];
   int readonly;
-  Py_ssize_t stream; // OL_NO_STREAM if the producer doesn't say
 } description;
 
 // A borrowed reference, or NULL with no exception if the entry is missing or None.
@@ -102,16 +125,12 @@ static int read_layout(PyObject *interface, description *out) {
              : refuse("a stride is not a whole number of elements");
 }
 
-// Before version 3 there is no promise about pending work. From then on None means that there is
-// none, which Numba also says of work on the legacy stream.
-static int read_stream(PyObject *interface, Py_ssize_t *stream) {
-  PyObject *number = find_entry(interface, "stream"), *version = find_entry(interface, "version");
-  int edition = 0;
-  if (version && !PyArg_Parse(version, "i", &edition)) return -1;
-  *stream = edition < VERSION ? OL_NO_STREAM : OL_LEGACY_STREAM;
-  if (!number) return 0;
-  if (!PyArg_Parse(number, "n", stream)) return -1;
-  return *stream > 0 ? 0 : refuse("its stream must be None, 1, 2 or a stream's handle");
+// Uses of the import wait for the whole context, which covers whatever stream is named.
+static int check_stream(PyObject *interface) {
+  PyObject *number = find_entry(interface, "stream");
+  Py_ssize_t stream = OL_LEGACY_STREAM;
+  if (number && !PyArg_Parse(number, "n", &stream)) return -1;
+  return stream > 0 ? 0 : refuse("its stream must be None, 1, 2 or a stream's handle");
 }
 
 static ol_status locate(const ol_strided *elements, ol_place *place) {
@@ -120,20 +139,18 @@ static ol_status locate(const ol_strided *elements, ol_place *place) {
                         elements->strides, &reach) ||
       (uintptr_t)elements->data < (uintptr_t)-reach.low)
     return ol_fail(OL_ERROR_BUFFER, "this __cuda_array_interface__ reaches outside memory");
-  return ol_device_locate(elements->data, place);
+  return ol_cuda_locate(elements->data, place);
 }
 
 static int take(PyObject *owner, PyObject *interface, ol_tensor **tensor) {
   description found;
   ol_place place;
   if (find_entry(interface, "mask")) return refuse("its mask would be lost");
-  if (read_layout(interface, &found) < 0 || read_stream(interface, &found.stream) < 0 ||
-      ol_py_check(locate(&found.elements, &place)) < 0 || ol_py_track_streams(place) < 0)
+  if (read_layout(interface, &found) < 0 || check_stream(interface) < 0 ||
+      ol_py_check(locate(&found.elements, &place)) < 0)
     return -1;
   *tensor = ol_py_borrow_elements(owner, place, &found.elements, !found.readonly);
-  if (!*tensor) return -1;
-  if (found.stream != OL_NO_STREAM) ol_device_note_import(*tensor, found.stream);
-  return 1;
+  return *tensor ? 1 : -1;
 }
 
 int ol_py_take_cuda_array(PyObject *value, ol_tensor **tensor) {

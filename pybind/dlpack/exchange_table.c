@@ -4,8 +4,9 @@
 #include "pybind/dlpack/producers.h"
 #include "pybind/variable/variable.h"
 
-#include "imperative/cuda/exchange.h"
+#include "imperative/device/exchange.h"
 #include "imperative/dlpack/export.h"
+#include "memory/cuda/streams.h"
 
 static const ol_dlpack_request on_current_stream = {.copy = OL_COPY_NEVER,
                                                     .stream = OL_CURRENT_STREAM};
@@ -37,7 +38,7 @@ static int allocate(DLTensor *prototype, DLManagedTensorVersioned **managed, voi
 static int export_tensor(const ol_tensor *tensor, DLManagedTensorVersioned **managed) {
   const ol_place place = tensor->allocation->place;
   if (ol_py_check(ol_dlpack_refuse_reversed(tensor)) < 0 ||
-      (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_track_streams(place) < 0))
+      (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_find_framework(place) < 0))
     return -1;
   return ol_py_check(ol_tensor_to_dlpack(tensor, &on_current_stream, managed));
 }
@@ -59,9 +60,9 @@ static int to_object(DLManagedTensorVersioned *managed, void **object) {
 static int work_stream(DLDeviceType device_type, int32_t device_id, void **stream) {
   ol_place place;
   if (ol_py_check(ol_place_from_dlpack((int32_t)device_type, device_id, &place)) < 0 ||
-      ol_py_track_streams(place) < 0)
+      ol_py_find_framework(place) < 0)
     return -1;
-  ol_cu_stream current = ol_place_is_host(place) ? NULL : ol_current_stream(place.device);
+  ol_cu_stream current = place.kind == OL_PLACE_CUDA ? ol_current_stream(place.device) : NULL;
   *stream = current == OL_LEGACY_HANDLE ? NULL : current; // as torch reports it
   return 0;
 }

@@ -4,7 +4,7 @@
 #include "pybind/runtime/deferred_release.h"
 #include "pybind/variable/methods.h"
 
-#include "imperative/cuda/exchange.h"
+#include "imperative/device/exchange.h"
 #include "imperative/dlpack/export.h"
 
 static OL_COLD int refuse_pair(PyObject *value, const char *what) {
@@ -54,7 +54,7 @@ static inline int parse_stream(PyObject *value, ol_place from, ol_place to, intp
       return -1;
     }
     if (ol_py_parse_integer(value, &number) < 0) return -1;
-    if (ol_py_check(ol_stream_check((intptr_t)number)) < 0) return -1;
+    if (ol_py_check(ol_stream_check(to, (intptr_t)number)) < 0) return -1;
   }
   *stream = (intptr_t)number;
   return 0;
@@ -64,7 +64,7 @@ static inline PyObject *export_capsule(PyObject *self, const ol_dlpack_request *
                                        bool legacy) {
   ol_dlpack managed;
   const ol_place place = request->place ? *request->place : ol_py_tensor(self)->allocation->place;
-  if (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_track_streams(place) < 0) return NULL;
+  if (OL_UNLIKELY(!ol_place_is_host(place)) && ol_py_find_framework(place) < 0) return NULL;
   if (ol_py_check(ol_dlpack_export(ol_py_tensor(self), request, legacy, &managed)) < 0) return NULL;
   if (OL_UNLIKELY(ol_py_has_deferred_releases())) ol_py_drain_deferred_releases();
   return ol_py_create_capsule(managed);

@@ -100,9 +100,8 @@ static inline int lies_in_storage(const ol_tensor *view, const origin *from) {
 }
 
 static inline int order_after_producer(const ol_tensor *view, const origin *from) {
-  if (OL_LIKELY(ol_place_is_host(view->allocation->place)) || !from->producer) return 0;
-  return from->table ? ol_py_order_import(view, from->table)
-                     : ol_py_order_capsule_import(view, from->producer);
+  if (OL_LIKELY(ol_place_is_host(view->allocation->place)) || !from->table) return 0;
+  return ol_py_follow_import(view, from->table);
 }
 
 // Steals the struct only on success.

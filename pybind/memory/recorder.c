@@ -173,7 +173,7 @@ static void destroy_log(PyObject *capsule) {
 
 static PyObject *describe_levels(const ol_stats *stats) {
   PyObject *levels = PyDict_New();
-  for (int index = 0; levels && index < OL_PLACE_COUNT; index++) {
+  for (int index = 0; levels && index < ol_places_in_use; index++) {
     PyObject *place = ol_py_place_object(ol_place_at(index));
     PyObject *level =
         Py_BuildValue("LLL", (long long)stats[index].allocated, (long long)stats[index].reserved,

@@ -12,6 +12,7 @@ __all__ = [
     "CUDAPinnedPlace",
     "CUDAPlace",
     "CopyNeededError",
+    "DevicePlace",
     "Place",
     "SharedPlace",
     "Variable",
@@ -99,11 +100,14 @@ class SharedPlace(Place):
 class CUDAPinnedPlace(Place):
     def __new__(cls) -> Self: ...
 
-@final
-class CUDAPlace(Place):
-    def __new__(cls, id: SupportsIndex) -> Self: ...
+class DevicePlace(Place):
+    def __new__(cls, name: str, id: SupportsIndex = 0) -> Self: ...
     @property
     def id(self) -> int: ...
+
+@final
+class CUDAPlace(DevicePlace):
+    def __new__(cls, id: SupportsIndex) -> Self: ...
 
 @final
 class Variable:

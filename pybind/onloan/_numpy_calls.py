@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core import CUDAPlace, Variable, read_values
+from ._core import DevicePlace, Variable, read_values
 from ._numpy_functions import FOR_GRADIENTS, IN_ONLOAN, run_as_for_arrays
 
 _READ_NO_VALUES = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
@@ -21,7 +21,7 @@ def _as_array(value: object, *, written: bool = False) -> object:
     if written and value.readonly:  # ufunc.at doesn't look at the flag
         raise ValueError("the destination is read-only; write to a clone() of it")
     # numpy() refuses device memory, which read_values would fetch.
-    return value.numpy() if written or isinstance(value.place, CUDAPlace) else read_values(value)
+    return value.numpy() if written or isinstance(value.place, DevicePlace) else read_values(value)
 
 
 def _as_arrays(value: Any, writable: bool) -> Any:

@@ -1,25 +1,28 @@
 #include "pybind/support/places.h"
 
+#include <onloan/device.h>
 #include <onloan/facade.h>
 #include <string.h>
 
 typedef struct place_object {
   PyObject_HEAD
-  ol_place place;
+  int index; // whose place may be registered later; nobody gets the object before that
 } place_object;
 
-static PyTypeObject *base_type, *types[OL_PLACE_CUDA + 1];
+static PyTypeObject *base_type, *device_type, *types[OL_PLACE_CUDA + 1];
 static PyObject *places[OL_PLACE_COUNT];
+
+static ol_place place_of(PyObject *self) { return ol_place_at(((place_object *)self)->index); }
 
 PyObject *ol_py_place_object(ol_place place) { return Py_NewRef(places[ol_place_index(place)]); }
 
 int ol_py_parse_place(PyObject *value, ol_place *place) {
   if (!value || value == Py_None) return 0;
-  if (Py_TYPE(value)->tp_base != base_type) {
+  if (!PyObject_TypeCheck(value, base_type)) {
     PyErr_Format(PyExc_TypeError, "expected a place such as onloan.CPUPlace(), not %R", value);
     return -1;
   }
-  *place = ((place_object *)value)->place;
+  *place = place_of(value);
   return 0;
 }
 
@@ -55,32 +58,46 @@ static PyObject *find_cuda_place(PyTypeObject *Py_UNUSED(type), PyObject *args, 
                       OL_MAX_CUDA_DEVICES - 1);
 }
 
+static PyObject *find_device_place(PyTypeObject *Py_UNUSED(type), PyObject *args,
+                                   PyObject *kwargs) {
+  static char *keywords[] = {"name", "id", NULL};
+  const char *name = NULL;
+  int id = 0;
+  ol_place place;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "s|i:DevicePlace", keywords, &name, &id) ||
+      ol_py_check(ol_place_find(name, id, &place)) < 0)
+    return NULL;
+  if (ol_place_is_host(place)) return PyErr_Format(PyExc_ValueError, "%s is not a device", name);
+  return ol_py_place_object(place);
+}
+
 static PyObject *repr(PyObject *self) {
-  return PyUnicode_FromString(ol_place_name(((place_object *)self)->place));
+  return PyUnicode_FromString(ol_place_name(place_of(self)));
 }
 
 static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-  const ol_place place = ((place_object *)self)->place;
+  const ol_place place = place_of(self);
   if (place.kind == OL_PLACE_CUDA) return Py_BuildValue("O(i)", Py_TYPE(self), place.device);
-  return Py_BuildValue("O()", Py_TYPE(self));
+  if (ol_place_is_host(place)) return Py_BuildValue("O()", Py_TYPE(self));
+  return Py_BuildValue("O(si)", device_type, ol_device_of(place)->name, place.device);
 }
 
 static PyObject *get_id(PyObject *self, void *Py_UNUSED(closure)) {
-  return PyLong_FromLong(((place_object *)self)->place.device);
+  return PyLong_FromLong(place_of(self).device);
 }
 
-static PyTypeObject *create_type(PyObject *module, const char *name, unsigned flags,
-                                 PyType_Slot *slots) {
+static PyTypeObject *create_type(PyObject *module, const char *name, PyTypeObject *base,
+                                 unsigned flags, PyType_Slot *slots) {
   PyType_Spec spec = {name, sizeof(place_object), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | flags, slots};
-  PyObject *type = PyType_FromSpecWithBases(&spec, (PyObject *)base_type);
+  PyObject *type = PyType_FromSpecWithBases(&spec, (PyObject *)base);
   if (type && ol_py_export_name(module, strchr(name, '.') + 1, type) < 0) Py_CLEAR(type);
   return (PyTypeObject *)type;
 }
 
 static int create_types(PyObject *module) {
   static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, NULL}, {0}};
-  static PyGetSetDef cuda_properties[] = {{"id", get_id, NULL, "The device's ordinal."}, {0}};
+  static PyGetSetDef device_properties[] = {{"id", get_id, NULL, "The device's ordinal."}, {0}};
   static const struct {
     const char *name;
     char *doc;
@@ -94,16 +111,23 @@ static int create_types(PyObject *module) {
   };
   PyType_Slot base_slots[] = {
       {Py_tp_doc, "Where memory lives."}, {Py_tp_repr, repr}, {Py_tp_methods, methods}, {0}};
-  base_type = create_type(module, "onloan.Place",
+  base_type = create_type(module, "onloan.Place", NULL,
                           Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, base_slots);
-  if (!base_type) return -1;
+  PyType_Slot device_slots[] = {
+      {Py_tp_doc, "DevicePlace(name, id=0)\n--\n\nThe memory of one device, of a kind that C code "
+                  "has registered by that name."},
+      {Py_tp_new, find_device_place},
+      {Py_tp_getset, device_properties},
+      {0}};
+  if (base_type)
+    device_type =
+        create_type(module, "onloan.DevicePlace", base_type, Py_TPFLAGS_BASETYPE, device_slots);
+  if (!device_type) return -1;
   for (int kind = 0; kind <= OL_PLACE_CUDA; kind++) {
     const bool cuda = kind == OL_PLACE_CUDA;
-    PyType_Slot slots[] = {{Py_tp_doc, kinds[kind].doc},
-                           {Py_tp_new, cuda ? find_cuda_place : find_host_place},
-                           {cuda ? Py_tp_getset : 0, cuda_properties},
-                           {0}};
-    types[kind] = create_type(module, kinds[kind].name, 0, slots);
+    PyType_Slot slots[] = {
+        {Py_tp_doc, kinds[kind].doc}, {Py_tp_new, cuda ? find_cuda_place : find_host_place}, {0}};
+    types[kind] = create_type(module, kinds[kind].name, cuda ? device_type : base_type, 0, slots);
     if (!types[kind]) return -1;
   }
   return 0;
@@ -112,10 +136,10 @@ static int create_types(PyObject *module) {
 static int setup(PyObject *module) {
   if (create_types(module) < 0) return -1;
   for (int index = 0; index < OL_PLACE_COUNT; index++) {
-    const ol_place place = ol_place_at(index);
-    place_object *object = PyObject_New(place_object, types[place.kind]);
+    PyTypeObject *type = index < OL_BUILT_IN_PLACES ? types[ol_place_at(index).kind] : device_type;
+    place_object *object = PyObject_New(place_object, type);
     if (!object) return -1;
-    object->place = place;
+    object->index = index;
     places[index] = (PyObject *)object;
   }
   return 0;

@@ -31,7 +31,7 @@ typedef struct ol_dlpack_request {
   // give a read-only copy, and read-only memory in a legacy struct.
   ol_copy_rule copy;
   const ol_place *place; // where the consumer wants the memory; NULL for its device or the CPU
-  // On CUDAPlace, the consumer's stream in DLPack's numbering; 0 makes the memory ready for all.
+  // On a device, the consumer's stream in DLPack's numbering; 0 makes the memory ready for all.
   intptr_t stream;
 } ol_dlpack_request;
 

@@ -6,6 +6,7 @@
 #include <onloan/arrow.h>
 #include <onloan/batch.h>
 #include <onloan/copy.h>
+#include <onloan/device.h>
 #include <onloan/dlpack.h>
 #include <onloan/elementwise.h>
 #include <onloan/execution.h>
@@ -253,7 +254,9 @@ enum { OL_ABI_VERSION = 1 };
      ol_tensor **f, ol_tensor **g), (a, b, c, d, e, f, g)) \
   FUNCTION(ol_status, ol_batch_gather_padded, \
     (const ol_tensor *a, const ol_tensor *b, int64_t c, const int64_t *d, const ol_field *e, \
-     const ol_padding *f, ol_place g, ol_tensor **h, ol_tensor **i), (a, b, c, d, e, f, g, h, i))
+     const ol_padding *f, ol_place g, ol_tensor **h, ol_tensor **i), (a, b, c, d, e, f, g, h, i)) \
+  FUNCTION(ol_status, ol_place_register, (const ol_device *a, ol_place *b), (a, b)) \
+  FUNCTION(ol_status, ol_place_find, (const char *a, int32_t b, ol_place *c), (a, b, c))
 // clang-format on
 
 typedef struct ol_function_table {

@@ -1,5 +1,5 @@
 // The CUDA places through the C API, on whichever libcuda.so.1 the loader finds.
-#include "imperative/cuda/upload.h"
+#include "imperative/device/kernels.h"
 #include "imperative/tensor/tensor.h"
 #include "memory/core/source.h"
 #include "memory/cuda/driver.h"
@@ -15,6 +15,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MIB = 1 << 20, SKIPPED = 77, LATE_BYTE = 0x5C };
@@ -239,7 +240,11 @@ static ol_status register_subjects(void) {
 
 int main(int argument_count, char **arguments) {
   (void)arguments;
-  if (!suite_is_ok(ol_cuda_open(0))) return argument_count > 1 ? SKIPPED : EXIT_FAILURE;
+  // Any other error at the start is a failure, as is any at all where the kernel has a GPU's node.
+  if (argument_count > 1 && ol_cuda_open(0) != OL_OK && strstr(ol_last_error(), "needs a GPU") &&
+      access("/dev/nvidiactl", F_OK) != 0)
+    return SKIPPED;
+  if (!suite_is_ok(ol_cuda_open(0))) return EXIT_FAILURE;
   *(void **)&launch_host_function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchHostFunc");
   if (!suite_is_ok(register_subjects())) return EXIT_FAILURE;
   CU_TestInfo tests[] = {TEST(a_copy_waits_for_kernels_on_acquired_memory),

@@ -10,9 +10,15 @@ add_test(NAME test_installation
 set_tests_properties(test_installation PROPERTIES
                      ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${flags}" TIMEOUT 600)
 
-# The same for a build of its own without the operators, which must not look for a BLAS.
+# The same for a build of its own without the operators, CUDA and SharedPlace.
 add_test(NAME test_without_operators
          COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_without_operators.sh ${CMAKE_COMMAND}
                  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/dlpack/include)
 set_tests_properties(test_without_operators PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER}
                                                        TIMEOUT 600 LABELS slow)
+
+add_test(NAME test_subproject
+         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_subproject.sh ${CMAKE_COMMAND}
+                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/dlpack/include)
+set_tests_properties(test_subproject PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER} TIMEOUT 600
+                                                LABELS slow)

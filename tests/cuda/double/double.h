@@ -1,6 +1,7 @@
 // A stand-in for libcuda.so.1 with two devices. Each stream is a thread that does its work late, at
 // its own pace, and the processor can't reach device memory. What the real driver reports is an
-// error here too; what it leaves undefined aborts.
+// error here too; what it leaves undefined aborts; and no call waits unless NVIDIA's documents
+// promise it.
 #ifndef OL_TESTS_CUDA_DOUBLE_H
 #define OL_TESTS_CUDA_DOUBLE_H
 
@@ -70,9 +71,6 @@ ol_cu_result check_unsafe_call(void);
     BEGIN(needs_context);                                                                          \
     if (check_unsafe_call()) return ERROR_CAPTURE_UNSUPPORTED;                                     \
   } while (0)
-
-// Waits for all that the current context has been given, and leaves captures alone.
-void drain_context(void);
 
 // Where the bytes at `address` really are. They must lie in pinned memory, or in one allocation of
 // `device`; any device will do if that is NULL.

@@ -82,11 +82,10 @@ ol_cu_result cuMemAlloc_v2(ol_cu_address *address, size_t size) {
   return fits ? OL_CUDA_SUCCESS : OL_CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-// It waits for the device, as the real one does, but nobody may rely on that for this very block.
+// cuda.h says only that it may synchronise, so it doesn't.
 ol_cu_result cuMemFree_v2(ol_cu_address address) {
   const region taken = take_region(address, current_context());
   check_unsafe_call();
-  drain_context();
   munmap((void *)(uintptr_t)address, taken.size);
   free(taken.bytes);
   return OL_CUDA_SUCCESS;

@@ -202,13 +202,6 @@ ol_cu_result cuStreamDestroy_v2(ol_cu_stream stream) {
   return OL_CUDA_SUCCESS;
 }
 
-ol_cu_result cuStreamGetFlags(ol_cu_stream stream, unsigned *flags) {
-  BEGIN(true);
-  *flags = lock_stream(stream)->is_blocking ? 0 : OL_CU_STREAM_NON_BLOCKING;
-  pthread_mutex_unlock(&double_lock);
-  return OL_CUDA_SUCCESS;
-}
-
 ol_cu_result cuStreamBeginCapture_v2(ol_cu_stream handle, unsigned mode) {
   BEGIN(true);
   ol_cu_stream stream = lock_stream(handle);
@@ -250,18 +243,12 @@ ol_cu_result cuStreamSynchronize(ol_cu_stream handle) {
   return begin_call(__func__, true);
 }
 
-void drain_context(void) {
-  pthread_mutex_lock(&double_lock);
-  await((mark){current_context(), NULL, next_sequence});
-  pthread_mutex_unlock(&double_lock);
-}
-
 ol_cu_result cuCtxSynchronize(void) {
   BEGIN(true);
   pthread_mutex_lock(&double_lock);
   REFUSE_CAPTURED(current_context(), NULL);
+  await((mark){current_context(), NULL, next_sequence});
   pthread_mutex_unlock(&double_lock);
-  drain_context();
   return OL_CUDA_SUCCESS;
 }
 
@@ -279,7 +266,25 @@ ol_cu_result cuStreamWaitEvent(ol_cu_stream stream, ol_cu_event event, unsigned 
   return OL_CUDA_SUCCESS;
 }
 
-static void call_back(const task *self) { self->callback(self->to); }
+// Host functions "may be serialized", even on independent streams.
+static void call_back(const task *self) {
+  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&turn);
+  self->callback(self->to);
+  pthread_mutex_unlock(&turn);
+}
+
+static void await_value(const task *self) {
+  while (__atomic_load_n((const uint32_t *)self->from, __ATOMIC_ACQUIRE) < self->value) usleep(500);
+}
+
+ol_cu_result cuStreamWaitValue32_v2(ol_cu_stream stream, ol_cu_address address, uint32_t value,
+                                    unsigned flags) {
+  BEGIN(true);
+  if (flags) return ERROR_INVALID_VALUE;
+  return submit(stream,
+                &(task){await_value, .from = resolve(address, sizeof value, NULL), .value = value});
+}
 
 ol_cu_result cuLaunchHostFunc(ol_cu_stream stream, void (*callback)(void *), void *argument) {
   BEGIN(true);

@@ -74,10 +74,17 @@ def test_on_the_double(double, name):
     run_suites(name, env=double)
 
 
+def is_absence(error, has_device_node):
+    return "needs a GPU" in error and not has_device_node
+
+
 @pytest.fixture(scope="module")
 def gpu():
-    if errors := errors_of_first_use():
+    """Skips only if there is no GPU. A driver that fails to start is a failure."""
+    errors = errors_of_first_use()
+    if errors and is_absence(errors[0], Path("/dev/nvidiactl").exists()):
         pytest.skip(errors[0])
+    assert not errors
 
 
 @pytest.mark.parametrize("name", [*SHARED_SUITES, "frameworks"])
@@ -116,8 +123,10 @@ def test_without_a_driver(tmp_path):
     (tmp_path / "libcuda.so.1").write_text("not a library")
     errors = errors_of_first_use({"LD_LIBRARY_PATH": str(tmp_path)})
     assert len(errors) == 2 and all("no NVIDIA driver" in error for error in errors)
+    assert is_absence(errors[0], False) and not is_absence(errors[0], True)
 
 
 def test_with_an_old_driver(tmp_path):
     errors = errors_of_first_use(build_driver(tmp_path, "-xc", os.devnull))
     assert len(errors) == 2 and all("too old" in error for error in errors)
+    assert not is_absence(errors[0], False)

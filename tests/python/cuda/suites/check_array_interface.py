@@ -13,7 +13,7 @@ import onloan as ol
 
 LATE = 92
 VALUES = np.arange(24, dtype="f4").reshape(4, 6)
-VIEWS = [lambda x: x, lambda x: x.T, lambda x: x[1:, ::-2], lambda x: x[:0], lambda x: x[1, 2, ...]]
+VIEWS = [lambda x: x, lambda x: x.T, lambda x: x[1:, ::2], lambda x: x[:0], lambda x: x[1, 2, ...]]
 
 
 class DeviceArray:
@@ -46,22 +46,35 @@ def test_host_memory_has_none(place):
 
 def test_what_the_interface_would_lose_is_refused():
     need("ml_dtypes")
-    with pytest.raises(TypeError, match="can't describe bfloat16"):
+    with pytest.raises(AttributeError, match="can't describe bfloat16"):
         _ = ol.ones(3, "bfloat16", place=GPU).__cuda_array_interface__
     weight = ol.ones(3, place=GPU)
     weight.stop_gradient = False
-    with pytest.raises(TypeError, match="gradient"):
+    with pytest.raises(AttributeError, match="gradient"):
         _ = weight.__cuda_array_interface__
 
 
 def test_the_exported_stream_covers_pending_work():
     variable, seen = ol.zeros(MIB, "u1", place=GPU), ol.zeros(MIB, "u1", place=PINNED).numpy()
-    writer = Stream(blocking=True)
+    writer = Stream()
     writer.dawdle().fill(capsule_address(variable.__dlpack__(stream=writer.handle)), LATE, MIB)
     interface = variable.__cuda_array_interface__
     Stream(interface["stream"]).synchronize()
     Stream().copy(address(seen), interface["data"][0], MIB).synchronize()
     assert (seen == LATE).all()
+
+
+def test_no_consumer_is_handed_a_negative_stride():
+    variable = ol.to_variable(VALUES, place=GPU)
+    with pytest.raises(AttributeError, match=r"negative strides.*clone"):
+        _ = variable[::-1].__cuda_array_interface__
+    assert variable[::-1][:1, ::2].__cuda_array_interface__["strides"] == (24, 8)
+
+
+def test_an_import_may_have_negative_strides():
+    variable = ol.to_variable(VALUES, place=GPU)
+    array = DeviceArray(variable, strides=(-24, 4), data=(variable.data_ptr() + 72, False))
+    assert_array_equal(ol.to_variable(array, place=CPU).numpy(), VALUES[::-1])
 
 
 def test_a_consumer_may_write_on_any_stream():
@@ -121,11 +134,10 @@ def test_a_cycle_through_the_owner_is_collected():
 def test_an_import_follows_the_stream_that_it_is_told():
     variable, stream = ol.zeros(MIB, "u1", place=GPU), Stream()
     array = DeviceArray(variable, stream=stream.handle)
-    with Stream().held():
-        stream.dawdle().fill(variable.data_ptr(), LATE, MIB)
-        imported = ol.to_variable(array, place=GPU)
-        stream.destroy()
-        assert (fetch(imported) == LATE).all()
+    stream.dawdle().fill(variable.data_ptr(), LATE, MIB)
+    imported = ol.to_variable(array, place=GPU)
+    stream.destroy()
+    assert (fetch(imported) == LATE).all()
 
 
 @pytest.mark.parametrize(("version", "stream"), [(2, None), (3, LEGACY_STREAM)])

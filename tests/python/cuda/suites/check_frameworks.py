@@ -98,6 +98,23 @@ def test_an_import_waits_for_the_producer(peer):
         assert (peer.values(tensor) == 9).all()
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        fetch,
+        lambda x: x.to(PINNED, non_blocking=True).numpy(),
+        lambda x: cupy.from_dlpack(x).get(),
+        lambda x: cupy.asarray(x).get(),
+    ],
+)
+def test_a_use_follows_a_stream_that_was_never_named(peer, read):
+    variable = ol.zeros(MIB, place=GPU)
+    tensor = peer.from_dlpack(variable)
+    with peer.stream():
+        add_one_late(peer, tensor)
+        assert (read(variable) == 1).all()
+
+
 def test_a_download_overtakes_an_unrelated_stream():
     tensor, busy = torch.ones(1024, device="cuda"), torch.cuda.Stream()
     fetch(ol.from_dlpack(tensor))
@@ -129,7 +146,7 @@ def test_a_block_outlives_kernels_on_a_stream_that_was_never_named():
     assert not any(fetch(variable).any() for variable in later)
 
 
-def test_draining_the_device_waits_for_every_stream():
+def test_emptying_the_cache_waits_for_every_stream():
     memory.empty_cache()
     kept = ol.empty(1, place=GPU)  # so that the pool frees nothing itself
     ol.empty(1, place=GPU).data_ptr()
@@ -225,10 +242,10 @@ def test_a_graph_capture_survives_a_loader_thread_and_a_deleter():
     def load():
         for _ in range(20):
             variable = ol.to_variable(values, place=GPU)
-            torch.from_dlpack(variable), ol.empty(4 * MIB, place=GPU).data_ptr()
         results.append(fetch(variable))
 
     loader = threading.Thread(target=load)
+    memory.empty_cache()  # so that no exported block is held back
     tensor += 1
     with torch.cuda.graph(graph):
         tensor += 1

@@ -24,6 +24,7 @@ from support import address
 
 import onloan as ol
 from onloan import memory
+from onloan.data import batches
 
 LATE = 92
 
@@ -142,7 +143,7 @@ def test_the_exchange_table_orders_its_current_stream():
     table = Table.from_address(pointer_in(ol.Variable.__dlpack_c_exchange_api__, TABLE))
     handle, struct, seen = ctypes.c_void_p(), ctypes.c_void_p(), zeros(PINNED).numpy()
     assert table.work_stream(2, 0, handle) == 0 and handle.value is None
-    assert table.from_object(written_late(Stream(blocking=True)), struct) == 0
+    assert table.from_object(written_late(), struct) == 0
     managed = Versioned.from_address(struct.value)
     Stream(LEGACY_STREAM).copy(address(seen), managed.tensor.data, MIB).synchronize()
     managed.deleter(struct)
@@ -151,8 +152,7 @@ def test_the_exchange_table_orders_its_current_stream():
 
 @pytest.mark.parametrize("is_bare", [False, True])
 def test_an_import_waits_for_the_producer_now_and_later(is_bare):
-    """`__dlpack__` orders the legacy stream, but a bare capsule says nothing of any."""
-    producer, stream = Producer(MIB), Stream(None if is_bare else LEGACY_STREAM)
+    producer, stream = Producer(MIB), Stream()
     stream.dawdle().fill(producer.data, 1, MIB)
     variable = ol.from_dlpack(producer.capsule() if is_bare else producer)
     assert (variable.place, variable.is_borrowed) == (GPU, True)
@@ -165,14 +165,11 @@ def test_an_import_waits_for_the_producer_now_and_later(is_bare):
     producer.free()
 
 
-@pytest.mark.parametrize("number", [LEGACY_STREAM, PER_THREAD_STREAM, "blocking"])
-def test_a_blocking_stream_is_waited_for_without_the_others(number):
-    stream = Stream(blocking=True) if number == "blocking" else Stream(number)
-    with Stream().held():
-        variable = written_late(stream)
-        if number == "blocking":
-            stream.destroy()
-        assert (fetch(variable) == LATE).all()
+@pytest.mark.parametrize("number", [LEGACY_STREAM, PER_THREAD_STREAM])
+def test_a_consumer_may_name_a_default_stream_and_work_on_another(number):
+    variable = zeros()
+    Stream().dawdle().fill(capsule_address(variable.__dlpack__(stream=number)), LATE, MIB)
+    assert (fetch(variable) == LATE).all()
 
 
 def test_a_misaligned_import_is_copied():
@@ -218,7 +215,7 @@ def test_a_block_is_not_reused_under_a_stream(lend):
         assert pointer not in [other for _, other in later]
 
 
-@pytest.mark.parametrize(("place", "most"), [(GPU, 16 * MIB), (PINNED, 80 * MIB)], ids=str)
+@pytest.mark.parametrize(("place", "most"), [(GPU, 16 * MIB), (PINNED, 16 * MIB)], ids=str)
 def test_blocks_come_back_once_the_streams_are_done(place, most):
     memory.empty_cache(place)
     before = memory.stats(place)
@@ -228,6 +225,25 @@ def test_blocks_come_back_once_the_streams_are_done(place, most):
     after = memory.stats(place)
     assert after.allocated == before.allocated
     assert after.reserved <= before.reserved + most
+
+
+def test_no_allocation_waits_for_the_blocks_that_are_held_back():
+    memory.empty_cache()
+    spare = [ol.empty(4 * MIB, "u1", place=GPU) for _ in range(32)]
+    del spare
+    with Stream().held():
+        assert len({ol.empty(4 * MIB, "u1", place=GPU).data_ptr() for _ in range(32)}) == 32
+
+
+@pytest.mark.parametrize("names_it", [False, True])
+def test_a_loader_feeds_a_late_consumer_in_order(names_it):
+    size, stream, seen = 8 * MIB, Stream(), zeros(PINNED, 12).numpy()
+    data = np.broadcast_to(np.arange(1, 13, dtype="u1")[:, None], (12, size))
+    for step, batch in enumerate(batches(data, 1, place=GPU)):
+        capsule = batch.__dlpack__(stream=stream.handle if names_it else None)
+        stream.dawdle(0.03).copy(address(seen) + step, capsule_address(capsule), 1)
+    stream.synchronize()
+    assert seen.tolist() == list(range(1, 13))
 
 
 def test_the_limit_bounds_what_waits_for_a_stream():

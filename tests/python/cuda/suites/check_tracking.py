@@ -1,15 +1,16 @@
-"""Beside a framework with a pool of streams: onloan waits for the right ones, and for no others."""
+"""Beside torch, whose current stream onloan can see: what it waits for, and what it doesn't."""
 
 import contextlib
 import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import imitation_torch
 import numpy as np
 import pytest
 from dlpack_structs import TABLE, Table, Versioned, pointer_in
-from imitation_torch import Tensor, export, pools, using
+from imitation_torch import Tensor, export, using
 from other_library import (
     GPU,
     LEGACY_STREAM,
@@ -22,14 +23,14 @@ from other_library import (
     fetch,
     synchronize_device,
 )
-from support import address, need
+from support import address, need, run_python
 
 import onloan as ol
 from onloan import memory
 from onloan.data import Field, batches
 
 LATE = 92
-LEGACY, SIDE, OTHER, RARE = Stream(LEGACY_STREAM), pools[0][3], pools[0][20], pools[-3][31]
+LEGACY, SIDE, OTHER, RARE = Stream(LEGACY_STREAM), Stream(), Stream(), Stream()
 OUR_TABLE = Table.from_address(pointer_in(ol.Variable.__dlpack_c_exchange_api__, TABLE))
 
 
@@ -63,48 +64,29 @@ def through_table(variable):
     return data
 
 
-@pytest.mark.parametrize(("own", "unrelated"), [(SIDE, LEGACY), (LEGACY, SIDE), (SIDE, OTHER)])
-def test_an_import_follows_its_producers_stream_and_no_other(own, unrelated):
+def test_an_import_on_the_legacy_stream_waits_for_no_other():
     tensor = Tensor(4096)
-    own.dawdle().fill(tensor.data, 1, 4096)
-    with unrelated.held():
-        with using(own):
-            variable = ol.from_dlpack(tensor)
+    LEGACY.dawdle().fill(tensor.data, 1, 4096)
+    with SIDE.held():
+        variable = ol.from_dlpack(tensor)
         assert (fetch(variable) == 1).all()
-        own.dawdle().fill(tensor.data, 2, 4096)
+        LEGACY.dawdle().fill(tensor.data, 2, 4096)
         assert (fetch(variable) == 2).all()
 
 
-def test_an_import_by_capsule_follows_the_legacy_stream():
-    producer = Producer(4096)
-    LEGACY.dawdle().fill(producer.data, LATE, 4096)
-    with SIDE.held(), Stream().held():
-        assert (fetch(ol.from_dlpack(producer)) == LATE).all()
-
-
-def test_an_import_by_capsule_names_that_stream():
-    class LikeTorch(Producer):
-        def __dlpack__(self, stream=-1, **_):
-            if stream == LEGACY_STREAM:
-                SIDE.synchronize()
-            return self.capsule()
-
-    class Old(Producer):
-        def __dlpack__(self):
-            return self.capsule()
-
-    for producer in LikeTorch(4096), Old(4096):
-        SIDE.dawdle().fill(producer.data, LATE, 4096)
-        assert (fetch(ol.from_dlpack(producer)) == LATE).all()
-
-
-def test_an_import_outlives_an_external_stream():
+def test_an_import_outlives_the_stream_that_was_current():
     tensor, external = Tensor(4096), Stream()
-    with OTHER.held():
-        with using(external.dawdle().fill(tensor.data, LATE, 4096)):
-            variable = ol.from_dlpack(tensor)
-        external.destroy()
-        assert (fetch(variable) == LATE).all()
+    with using(external.dawdle().fill(tensor.data, LATE, 4096)):
+        variable = ol.from_dlpack(tensor)
+    external.destroy()
+    assert (fetch(variable) == LATE).all()
+
+
+def test_an_import_by_capsule_waits_for_every_stream():
+    producer = Producer(4096)
+    variable = ol.from_dlpack(producer)
+    SIDE.dawdle().fill(producer.data, LATE, 4096)
+    assert (fetch(variable) == LATE).all()
 
 
 def test_an_import_of_our_own_export_keeps_its_streams():
@@ -114,89 +96,109 @@ def test_an_import_of_our_own_export_keeps_its_streams():
     assert (fetch(ol.from_dlpack(wrapper())) == LATE).all()
 
 
-@pytest.mark.parametrize("named", [LEGACY, SIDE, RARE])
-def test_a_use_of_an_export_waits_for_its_consumer_only(named):
-    variable = zeros()
-    with OTHER.held(), Stream().held():
-        with using(named):
-            named.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
-        assert (fetch(variable) == LATE).all()
+def read_on(stream, pointer):
+    seen = zeros(place=PINNED).numpy()
+    stream.copy(address(seen), pointer, MIB).synchronize()
+    return seen
 
 
-def test_a_use_of_an_export_waits_for_the_callers_current_stream():
+def by_array_interface(variable):
+    interface = variable.__cuda_array_interface__
+    Stream(interface["stream"]).synchronize()
+    return read_on(RARE, interface["data"][0])
+
+
+USES = [
+    fetch,
+    lambda x: x.to(PINNED, non_blocking=True).numpy(),
+    lambda x: read_on(RARE, capsule_address(x.__dlpack__(stream=RARE.handle))),
+    lambda x: read_on(LEGACY, capsule_address(x.__dlpack__())),
+    by_array_interface,
+]
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("writer", [LEGACY, SIDE])
+def test_every_use_follows_the_legacy_stream_and_the_current_one(use, writer):
     variable = zeros()
     pointer = capsule_address(export(variable))
     with using(SIDE):
-        SIDE.dawdle().fill(pointer, LATE, MIB)
+        writer.dawdle().fill(pointer, LATE, MIB)
+        assert (use(variable) == LATE).all()
+
+
+@pytest.mark.parametrize("use", USES)
+def test_every_use_follows_a_stream_that_was_named(use):
+    variable = zeros()
+    with using(SIDE):
+        SIDE.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
+    assert (use(variable) == LATE).all()
+
+
+def test_a_use_of_an_export_on_the_legacy_stream_waits_for_no_other():
+    variable = zeros()
+    with OTHER.held():
+        LEGACY.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
         assert (fetch(variable) == LATE).all()
 
 
-@pytest.mark.parametrize("hand_over", [lambda x: capsule_address(export(x)), through_table])
-def test_a_second_consumer_waits_for_the_first_only(hand_over):
-    variable, seen = zeros(), zeros(place=PINNED).numpy()
-    with OTHER.held():
-        with using(SIDE):
-            SIDE.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
-        with using(RARE):
-            RARE.copy(address(seen), hand_over(variable), MIB).synchronize()
-        assert (seen == LATE).all()
+@pytest.mark.parametrize(
+    "setup",
+    ["install(has_table=False)", "install(); sys.modules['cupy'] = object()"],
+    ids=["an old torch", "beside CuPy"],
+)
+def test_a_current_stream_that_onloan_cant_see(setup):
+    run_python(
+        f"""
+        import sys
+        sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:3]]}
+        from imitation_torch import export, install
+        from other_library import GPU, Stream, capsule_address, fetch
+        {setup}
+        variable = ol.zeros(4096, "u1", place=GPU)
+        Stream().dawdle().fill(capsule_address(export(variable)), 7, 4096)
+        assert (fetch(variable) == 7).all()
+        """
+    )
 
 
-def test_a_repeated_export_on_one_stream_calls_no_driver():
+@pytest.mark.parametrize(
+    "hand_over", [through_table, lambda x: x.__cuda_array_interface__["data"][0]]
+)
+def test_the_current_stream_waits_for_an_earlier_consumer(hand_over):
     variable = zeros()
     with using(SIDE):
-        export(variable)
-        before = driver.double_count_calls(b"cu")
-        export(variable), through_table(variable), through_table(variable)
-        assert driver.double_count_calls(b"cu") == before
+        SIDE.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
+    with using(RARE):
+        assert (read_on(RARE, hand_over(variable)) == LATE).all()
 
 
-@pytest.mark.parametrize("user", [LEGACY, SIDE, RARE])
-def test_a_block_is_not_reused_under_any_of_the_frameworks_streams(user):
-    with user.held():
-        with using(OTHER):
-            pointers = [
-                capsule_address(export(ol.empty(8 * MIB, "u1", place=GPU))) for _ in range(20)
-            ]
-        assert len(set(pointers)) == 20
+def test_a_repeated_export_on_the_legacy_stream_calls_no_driver():
+    variable = zeros()
+    export(variable)
+    before = driver.double_count_calls(b"cu")
+    export(variable), through_table(variable), through_table(variable)
+    assert driver.double_count_calls(b"cu") == before
 
 
-def test_blocks_come_back_while_a_stranger_is_busy():
-    with Stream().held():
-        for _ in range(100):
-            export(ol.empty(4 * MIB, "u1", place=GPU))
-        assert memory.stats(GPU).reserved < 100 * MIB
+def test_a_block_is_not_reused_under_a_stream_that_was_never_named():
+    with SIDE.held():
+        pointers = {capsule_address(export(ol.empty(8 * MIB, "u1", place=GPU))) for _ in range(20)}
+    assert len(pointers) == 20
 
 
-def load_and_export():
-    values = np.arange(4 * MIB).astype("u1")
-    for _ in range(12):
-        variable = ol.to_variable(values, place=GPU)
+def load_and_keep():
+    values = np.arange(MIB).astype("u1")
+    variables = [ol.to_variable(values, place=GPU) for _ in range(4)]
+    for variable in variables:
         export(variable), through_table(variable)
     np.testing.assert_array_equal(fetch(variable), values)
 
 
 def run_an_epoch():
     images = np.ones((96, 64, 64, 3), "u1")
-    for _ in batches(images, 8, Field(mean=1), shuffle=True, place=GPU, output=export):
-        export(ol.empty(4 * MIB, "u1", place=GPU))
-
-
-def refill():
-    variable = zeros()
-    for value in range(3):
-        variable.copy_(value)
-        with using(OTHER):
-            export(variable)
-        through_table(variable)
-
-
-def load_for_untracked_consumers():
-    for _ in range(12):
-        variable = ol.empty(40 * MIB, "u1", place=GPU)
-        variable.__dlpack__(stream=Stream().handle)
-        through_table(variable), through_table(variable)
-        ol.empty(40 * MIB, "u1", place=PINNED).numpy()
+    for batch in batches(images, 8, Field(mean=1), shuffle=True, place=GPU):
+        assert not fetch(batch).any()
 
 
 FOREIGN = Tensor(4096)
@@ -206,50 +208,44 @@ def download_an_import():
     fetch(ol.from_dlpack(FOREIGN))
 
 
-def empty_the_cache():
-    export(zeros()), zeros().data_ptr(), zeros(place=PINNED).numpy()
-    memory.empty_cache()
-    assert memory.stats(GPU).reserved == memory.stats(PINNED).reserved == 0
-
-
-@pytest.mark.parametrize("blocking", [False, True], ids=["pool", "blocking"])
-@pytest.mark.parametrize(
-    "load", [load_and_export, run_an_epoch, refill, download_an_import, empty_the_cache]
-)
-def test_loading_leaves_a_capture_on_another_thread_intact(load, blocking):
-    with (Stream(blocking=True) if blocking else SIDE).capturing():
+@pytest.mark.parametrize("load", [load_and_keep, run_an_epoch, download_an_import])
+def test_followed_and_private_memory_leave_another_threads_capture_intact(load):
+    with SIDE.capturing():
         on_a_loader_thread(load)
 
 
-def test_so_does_loading_for_untracked_consumers():
-    memory.set_limit(200 * MIB, GPU)  # the double's device is small
-    try:
-        with SIDE.capturing():
-            on_a_loader_thread(load_for_untracked_consumers)
-    finally:
-        memory.set_limit(None, GPU)
-
-
-def test_work_from_before_a_capture_is_still_waited_for():
-    variable = zeros()
-    with using(SIDE):
-        SIDE.dawdle().fill(capsule_address(export(variable)), LATE, MIB)
-    with SIDE.capturing():
-        assert (on_a_loader_thread(lambda: fetch(variable)) == LATE).all()
-
-
-def test_a_capturing_stream_may_take_an_export():
-    variable = zeros()
-    export(variable)
+def test_a_capturing_stream_may_take_followed_memory():
+    variable, seen = zeros(), zeros(place=PINNED).numpy()
+    pointer = capsule_address(export(variable))
+    LEGACY.dawdle().fill(pointer, LATE, MIB)
     with using(SIDE), SIDE.capturing():
-        export(variable), through_table(variable)
+        export(variable)
+    SIDE.copy(address(seen), pointer, MIB).synchronize()
+    assert (seen == LATE).all()
 
 
-def test_the_double_notices_a_broken_capture():
+def test_a_capture_that_onloan_can_see_survives_what_would_end_it():
+    variable = zeros()
+    variable.data_ptr(), zeros(8 * MIB).data_ptr()
+    with using(SIDE), SIDE.capturing():
+        zeros(8 * MIB), memory.empty_cache()
+        for use in fetch, export, through_table:
+            with pytest.raises(RuntimeError, match="being captured"):
+                use(variable)
+
+
+def test_so_does_a_capture_on_any_blocking_stream():
+    variable = zeros()
+    variable.data_ptr()
+    with Stream(blocking=True).capturing(), pytest.raises(RuntimeError, match="being captured"):
+        fetch(variable)
+
+
+def test_any_other_fails_loudly_on_both_sides():
     variable = zeros()
     variable.data_ptr()
     invalidated = pytest.raises(AssertionError, match="cuStreamEndCapture gave 901")
-    with invalidated, SIDE.capturing(), pytest.raises(RuntimeError, match="error 900"):
+    with invalidated, SIDE.capturing(), pytest.raises(RuntimeError, match="being captured"):
         fetch(variable)
 
 

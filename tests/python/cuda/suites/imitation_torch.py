@@ -2,27 +2,14 @@
 
 import contextlib
 import ctypes
-import itertools
 import sys
 import threading
 from types import SimpleNamespace
 
 from dlpack_structs import TABLE, FromObject, Table, new_capsule
-from other_library import LEGACY_STREAM, Producer, Stream
+from other_library import LEGACY_STREAM, Producer
 
-POOL_SIZE = 32
-pools = {priority: [Stream() for _ in range(POOL_SIZE)] for priority in (0, -1, -2, -3)}
-turns = {priority: itertools.cycle(pool) for priority, pool in pools.items()}
 current = threading.local()
-
-
-class PoolStream:
-    def __init__(self, device=0, priority=0):
-        self.cuda_stream = next(turns[priority]).handle
-
-    @staticmethod
-    def priority_range():
-        return 0, -3
 
 
 @contextlib.contextmanager
@@ -60,7 +47,8 @@ class Tensor(Producer):
     __dlpack_c_exchange_api__ = new_capsule(ctypes.addressof(table), TABLE, None)
 
 
-def install():
-    sys.modules["torch"] = SimpleNamespace(Tensor=Tensor)
-    sys.modules["torch.cuda"] = SimpleNamespace(Stream=PoolStream, is_initialized=lambda: True)
+def install(has_table=True):
+    """torch 2.9 and older have no exchange table. onloan looks once in a process."""
+    sys.modules["torch"] = SimpleNamespace(Tensor=Tensor if has_table else Producer)
+    sys.modules["torch.cuda"] = SimpleNamespace()
     sys.modules["torch.version"] = SimpleNamespace(cuda="13.0")

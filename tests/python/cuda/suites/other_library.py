@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import threading
 from ctypes import byref, c_size_t, c_void_p
 
@@ -86,19 +87,29 @@ class Stream:
     @contextlib.contextmanager
     def held(self, patience=10):
         """Holds the stream up until the block ends, and fails if the block waited for it."""
-        semaphore = ctypes.create_string_buffer(64)
-        libc.sem_init(semaphore, 0, 0)
-        self.submit("cuLaunchHostFunc", c_void_p(self.handle), libc.sem_wait, semaphore)
-        expired = threading.Event()
-        watchdog = threading.Timer(patience, lambda: (expired.set(), libc.sem_post(semaphore)))
+        flag = ctypes.c_uint32.from_address(spare_flags().pop())
+        flag.value = 0
+        # Not a host function, since those may run in turn and so hold up other streams too.
+        where = c_void_p(ctypes.addressof(flag))
+        self.submit("cuStreamWaitValue32_v2", c_void_p(self.handle), where, 1, 0)
+        watchdog = threading.Timer(patience, setattr, [flag, "value", 1])
         watchdog.start()
         try:
             yield self
-            assert not expired.is_set(), "something waited for the stream"
+            assert not flag.value, "something waited for the stream"
         finally:
             watchdog.cancel()
-            libc.sem_post(semaphore)
+            flag.value = 1
             self.synchronize()
+            spare_flags().append(where.value)
+
+
+@functools.cache
+def spare_flags():
+    """Addresses in pinned memory, all made at once since that may wait for the device."""
+    with context():
+        first = output_of("cuMemHostAlloc", c_size_t(4096), 1)
+    return list(range(first, first + 4096, 64))
 
 
 def synchronize_device(ordinal=0):

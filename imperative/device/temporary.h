@@ -1,7 +1,7 @@
 // Memory that lasts for one transfer. It comes from beneath the place's limit and statistics.
 #pragma once
 
-#include "memory/cuda/delayed_free.h"
+#include "memory/core/device.h"
 
 #include <onloan/facade.h>
 
@@ -19,5 +19,5 @@ static inline OL_CHECKED ol_status ol_temporary_create(ol_place place, int64_t s
 
 // Once the transfer is complete.
 static inline void ol_temporary_destroy(const ol_temporary *self) {
-  ol_free_after(self->allocator, &self->block, 0);
+  ol_free_idle(self->allocator, &self->block);
 }

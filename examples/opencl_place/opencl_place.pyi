@@ -1,0 +1,3 @@
+from onloan import Variable
+
+def double(x: Variable, /) -> None: ...

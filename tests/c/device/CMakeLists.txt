@@ -1,0 +1,1 @@
+onloan_add_suite(test_device)
