@@ -151,7 +151,11 @@ cdef extern from "<onloan/extension.h>" nogil:
 # These need the GIL, and raise.
 cdef extern from "<onloan/extension.h>":
     int ol_import_runtime() except -1
+    enum:
+        OL_BORROW_FROZEN, OL_BORROW_CONSTANT, OL_BORROW_FOR_CALL, OL_BORROW_EXACT
     ol_tensor *ol_tensor_from_python(object value, const ol_requirements *requirements) except NULL
+    ol_tensor *ol_tensor_from_python_with(object value, const ol_requirements *requirements,
+                                          unsigned flags) except NULL
     object ol_tensor_to_variable(ol_tensor *tensor)
     object ol_tensor_to_ndarray(const ol_tensor *tensor)
     object ol_python_raise(ol_status status)

@@ -17,6 +17,31 @@ template <class T> T *or_throw(T *result) {
   return result;
 }
 
+template <class Wanted> inline constexpr unsigned flags_of = 0;
+
+// Beside the OL_BORROW flags, for the casters alone.
+inline constexpr unsigned explains = 1U << 31;
+
+} // namespace detail
+
+// A Tensor that is taken from Python with OL_BORROW flags. The aliases nest.
+template <class Base, unsigned Flags> struct Borrowed : Base {
+  static Borrowed steal_unchecked(ol_tensor *tensor) noexcept {
+    return {Base::steal_unchecked(tensor)};
+  }
+};
+
+template <class Base> using Frozen = Borrowed<Base, OL_BORROW_FROZEN>;
+template <class Base> using Constant = Borrowed<Base, OL_BORROW_CONSTANT>;
+template <class Base> using ForCall = Borrowed<Base, OL_BORROW_FOR_CALL>;
+// A parameter that raises onloan's reason for any refusal, so that no later overload is tried.
+template <class Base> using Explained = Borrowed<Base, detail::explains>;
+
+namespace detail {
+
+template <class Base, unsigned Flags>
+inline constexpr unsigned flags_of<Borrowed<Base, Flags>> = Flags | flags_of<Base>;
+
 } // namespace detail
 
 // Static, since it sets this extension's own table.
@@ -27,7 +52,9 @@ static inline void import_runtime() {
 // Anything that to_variable takes, as the given Tensor type. A writable type never copies.
 template <class Wanted> Wanted from_python(PyObject *value, ol_copy_rule copy = OL_COPY_IF_NEEDED) {
   const ol_requirements wanted = Wanted::requirements(copy);
-  return Wanted::steal_unchecked(detail::or_throw(ol_tensor_from_python(value, &wanted)));
+  constexpr unsigned flags = detail::flags_of<Wanted> & ~detail::explains;
+  return Wanted::steal_unchecked(
+      detail::or_throw(ol_tensor_from_python_with(value, &wanted, flags)));
 }
 
 // New references to objects on the tensor's memory.
@@ -72,15 +99,43 @@ inline void translate(const std::exception_ptr &exception) {
   }
 }
 
+inline bool is_mismatch() noexcept {
+  return PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+         PyErr_ExceptionMatches(PyExc_OverflowError) || PyErr_ExceptionMatches(PyExc_BufferError);
+}
+
+// Whether the value is an array that no Tensor of any dtype, rank or order would take.
+inline bool fits_no_tensor(PyObject *value, unsigned flags) noexcept {
+  if (!PyObject_HasAttrString(value, "__dlpack__")) return false;
+  ol_requirements any = ol_any_tensor();
+  any.any_place = true;
+  ol_tensor *tensor = ol_tensor_from_python_with(value, &any, flags | OL_BORROW_FOR_CALL);
+  ol_tensor_release(tensor);
+  PyErr_Clear();
+  return !tensor;
+}
+
+// The libraries give a caster no way to add to their own TypeError, and an exception ends their
+// search for an overload. So the pending one is kept, as a TypeError, only if that search is over.
+inline void explain_or_pass(PyObject *value, unsigned flags) noexcept {
+  PyObject *type = nullptr, *reason = nullptr, *traceback = nullptr;
+  PyErr_Fetch(&type, &reason, &traceback);
+  PyErr_NormalizeException(&type, &reason, &traceback);
+  if ((flags & explains) || fits_no_tensor(value, flags))
+    PyErr_Format(PyExc_TypeError, "can't take this %s as a tensor: %S", Py_TYPE(value)->tp_name,
+                 reason);
+  Py_XDECREF(type);
+  Py_XDECREF(reason);
+  Py_XDECREF(traceback);
+}
+
 // A null result with no exception set means that another overload may take the value.
 template <class Wanted> Wanted load(PyObject *value, bool may_copy) noexcept {
   static constexpr ol_requirements shared = Wanted::requirements(OL_COPY_NEVER);
   static constexpr ol_requirements converted = Wanted::requirements(OL_COPY_IF_NEEDED);
-  ol_tensor *tensor = ol_tensor_from_python(value, may_copy ? &converted : &shared);
-  if (!tensor &&
-      (PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
-       PyErr_ExceptionMatches(PyExc_OverflowError) || PyErr_ExceptionMatches(PyExc_BufferError)))
-    PyErr_Clear();
+  constexpr unsigned flags = (flags_of<Wanted> & ~explains) | OL_BORROW_EXACT;
+  ol_tensor *tensor = ol_tensor_from_python_with(value, may_copy ? &converted : &shared, flags);
+  if (!tensor && is_mismatch()) may_copy ? explain_or_pass(value, flags_of<Wanted>) : PyErr_Clear();
   return Wanted::steal_unchecked(tensor);
 }
 

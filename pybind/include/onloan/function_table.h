@@ -256,7 +256,9 @@ enum { OL_ABI_VERSION = 1 };
     (const ol_tensor *a, const ol_tensor *b, int64_t c, const int64_t *d, const ol_field *e, \
      const ol_padding *f, ol_place g, ol_tensor **h, ol_tensor **i), (a, b, c, d, e, f, g, h, i)) \
   FUNCTION(ol_status, ol_place_register, (const ol_device *a, ol_place *b), (a, b)) \
-  FUNCTION(ol_status, ol_place_find, (const char *a, int32_t b, ol_place *c), (a, b, c))
+  FUNCTION(ol_status, ol_place_find, (const char *a, int32_t b, ol_place *c), (a, b, c)) \
+  FUNCTION(ol_tensor *, ol_tensor_from_python_with, \
+    (PyObject *a, const ol_requirements *b, unsigned c), (a, b, c))
 // clang-format on
 
 typedef struct ol_function_table {

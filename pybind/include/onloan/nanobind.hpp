@@ -20,9 +20,8 @@ static inline void init_nanobind() {
 
 namespace nanobind::detail {
 
-template <class T, int Rank, onloan::Order order>
-struct type_caster<onloan::Tensor<T, Rank, order>> {
-  using Value = onloan::Tensor<T, Rank, order>;
+template <class Tensor> struct onloan_caster {
+  using Value = Tensor;
   template <class Wanted> using Cast = movable_cast_t<Wanted>;
   static constexpr auto Name =
       io_name(onloan::detail::parameter_name<Value>(), onloan::detail::result_name<Value>());
@@ -57,6 +56,13 @@ private:
   Value value;
   object failure;
 };
+
+template <class T, int Rank, onloan::Order order>
+struct type_caster<onloan::Tensor<T, Rank, order>> : onloan_caster<onloan::Tensor<T, Rank, order>> {
+};
+
+template <class Base, unsigned Flags>
+struct type_caster<onloan::Borrowed<Base, Flags>> : onloan_caster<onloan::Borrowed<Base, Flags>> {};
 
 } // namespace nanobind::detail
 

@@ -21,9 +21,7 @@ static inline void init_pybind11() {
 
 namespace pybind11::detail {
 
-template <class T, int Rank, onloan::Order order>
-struct type_caster<onloan::Tensor<T, Rank, order>> {
-  using Value = onloan::Tensor<T, Rank, order>;
+template <class Value> struct onloan_caster {
 #if PYBIND11_VERSION_MAJOR >= 3
   PYBIND11_TYPE_CASTER(Value, io_name(onloan::detail::parameter_name<Value>(),
                                       onloan::detail::result_name<Value>()));
@@ -43,6 +41,13 @@ struct type_caster<onloan::Tensor<T, Rank, order>> {
     return result;
   }
 };
+
+template <class T, int Rank, onloan::Order order>
+struct type_caster<onloan::Tensor<T, Rank, order>> : onloan_caster<onloan::Tensor<T, Rank, order>> {
+};
+
+template <class Base, unsigned Flags>
+struct type_caster<onloan::Borrowed<Base, Flags>> : onloan_caster<onloan::Borrowed<Base, Flags>> {};
 
 } // namespace pybind11::detail
 

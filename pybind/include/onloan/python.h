@@ -16,6 +16,23 @@ OL_EXTERN_C_BEGIN
 // gradients back to it.
 ol_tensor *ol_tensor_from_python(PyObject *value, const ol_requirements *requirements);
 
+// Flags for ol_tensor_from_python_with.
+enum {
+  // Keeps an ndarray read-only for as long as it is borrowed, as to_variable's `freeze` does. Other
+  // writable memory has no flag to clear, and raises TypeError unless the rule is OL_COPY_ALWAYS.
+  OL_BORROW_FROZEN = 1 << 0,
+  // Takes a Variable, or a tensor of torch or Paddle, outside its graph.
+  OL_BORROW_CONSTANT = 1 << 1,
+  // The caller releases the tensor before it returns to Python, and nobody resizes or shares the
+  // value meanwhile. A torch tensor then stays resizable.
+  OL_BORROW_FOR_CALL = 1 << 2,
+  // Raises ValueError for a conversion that changes a value, unless it only rounds a float.
+  OL_BORROW_EXACT = 1 << 3,
+};
+
+ol_tensor *ol_tensor_from_python_with(PyObject *value, const ol_requirements *requirements,
+                                      unsigned flags);
+
 // A new reference to a Variable, or to an ndarray, on the tensor's memory. The caller keeps its
 // reference to the tensor.
 PyObject *ol_tensor_to_variable(ol_tensor *tensor);

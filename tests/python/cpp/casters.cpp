@@ -33,6 +33,15 @@ MODULE {
   module.def("overloaded", [](const Tensor<const double, 1> &) { return "float64 vector"; });
   module.def("overloaded", [](const Tensor<const float, 1> &) { return "float32 vector"; });
   module.def("overloaded", [](const Matrix &) { return "matrix"; });
+  module.def("integers_first", [](const Tensor<const int64_t> &) { return "int64"; });
+  module.def("integers_first", [](const Tensor<const double> &) { return "float64"; });
+  module.def("floats_first", [](const Tensor<const float> &) { return "float32"; });
+  module.def("floats_first", [](const Tensor<const int64_t> &) { return "int64"; });
+  module.def("explained", [](onloan::Explained<Tensor<int32_t, 1>> vector) { return vector; });
+  module.def("frozen", [](onloan::Frozen<Matrix> matrix) -> Tensor<> { return matrix; });
+  module.def("first", [](const onloan::ForCall<onloan::Constant<Matrix>> &matrix) {
+    return matrix.read()(0, 0);
+  });
   module.def(
       "optional", [](const std::optional<Tensor<>> &tensor) { return tensor.value_or(Tensor<>()); },
       library::arg().none());

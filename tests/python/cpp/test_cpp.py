@@ -96,6 +96,42 @@ def test_overloads_go_by_dtype_and_rank(casters):
             casters.overloaded(refused)
 
 
+def test_overloads_pass_over_one_that_would_change_the_values(casters):
+    for value in np.float32([0.5]), [1, 0.5], np.float32([np.nan]), np.float32([1e30]):
+        assert casters.integers_first(value) == "float64"
+    for value in np.float32([2, -0.0]), np.int8([3]), [1, 2], []:
+        assert casters.integers_first(value) == "int64"
+    assert casters.floats_first(np.int32([2**24 + 1])) == "int64"
+    assert casters.floats_first([2**24]) == casters.floats_first([0.1]) == "float32"
+
+
+def test_a_refusal_says_why(casters):
+    for value, words in [
+        (np.zeros((2, 2), "i4"), r"rank 1 is required.*\(2, 2\)"),
+        (np.zeros(2), "writes to a copy would be lost: the dtype differs"),
+        (np.broadcast_to(np.int32(1), 2), "read-only"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            casters.explained(value)
+    assert casters.explained(np.ones(2, "i4")).tolist() == [1, 1]
+    for function in casters.matrix, casters.overloaded:
+        with pytest.raises(TypeError, match=r"can't take this MaskedArray.*mask"):
+            function(np.ma.masked_equal([[1, 2]], 1))
+        with pytest.raises(RuntimeError, match="detach"):
+            function(need("torch").ones((2, 2), requires_grad=True))
+
+
+def test_parameters_that_borrow_with_flags(casters):
+    array = np.ones((2, 2), "f4")
+    held = casters.frozen(array)
+    assert not array.flags.writeable
+    del held
+    assert array.flags.writeable
+    tensor = need("torch").ones((2, 2), requires_grad=True)
+    assert casters.first(tensor) == 1
+    assert tensor.untyped_storage().resizable()
+
+
 def test_optionals_and_vectors(casters):
     assert casters.optional(None) is None
     assert casters.optional(np.ones(2, "u2")).dtype == np.uint16
@@ -176,7 +212,14 @@ def test_the_cython_declarations_match_the_headers(tmp_path):
         "cimport cython, onloan as ol\n@cython.infer_types(True)\ncdef void uses(void *data):\n"
     )
     (tmp_path / "uses.pyx").write_text(header + "".join(lines))
-    run(sys.executable, "-m", "cython", "-3", tmp_path / "uses.pyx")
+    run(
+        sys.executable,
+        "-m",
+        "cython",
+        "-3",
+        f"-I{Path(ol.__path__[0]).parent}",
+        tmp_path / "uses.pyx",
+    )
     run_compiler("-fsyntax-only", "-Wno-unused", "-Wno-pedantic", tmp_path / "uses.c")
     dtypes = re.findall(r"X\((OL_\w+),", Path(ol.get_include(), "onloan", "dtype.h").read_text())
     assert dtypes and all(re.search(rf"\b{dtype}\b", externs) for dtype in dtypes)

@@ -4,14 +4,15 @@
 #include <pthread.h>
 
 static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
-  static char *names[] = {"",         "dtype",     "ndim",    "copy", "c_order",
-                          "writable", "alignment", "ndarray", NULL};
+  static char *names[] = {"",         "dtype",     "ndim",    "copy",  "c_order",
+                          "writable", "alignment", "ndarray", "flags", NULL};
   PyObject *value = NULL;
   const char *dtype = NULL;
   int ndim = OL_RANK_ANY, copy = OL_COPY_IF_NEEDED, c_order = 0, writable = 0, ndarray = 0;
   Py_ssize_t alignment = 0;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|siippnp", names, &value, &dtype, &ndim, &copy,
-                                   &c_order, &writable, &alignment, &ndarray))
+  unsigned flags = 0;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|siippnpI", names, &value, &dtype, &ndim, &copy,
+                                   &c_order, &writable, &alignment, &ndarray, &flags))
     return NULL;
   ol_requirements wanted = {OL_DTYPE_ANY, ndim,  (ol_copy_rule)copy, c_order,
                             writable,     false, (size_t)alignment};
@@ -19,7 +20,8 @@ static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwa
   if (dtype)
     for (wanted.dtype = OL_BOOL; wanted.dtype < OL_DTYPE_COUNT; wanted.dtype++)
       if (strcmp(ol_dtype_describe(wanted.dtype)->name, dtype) == 0) break;
-  ol_tensor *tensor = ol_tensor_from_python(value, &wanted);
+  ol_tensor *tensor = flags ? ol_tensor_from_python_with(value, &wanted, flags)
+                            : ol_tensor_from_python(value, &wanted);
   PyObject *result = ndarray ? ol_tensor_to_ndarray(tensor) : ol_tensor_to_variable(tensor);
   ol_tensor_release(tensor);
   return result;
@@ -28,6 +30,21 @@ static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwa
 static PyObject *keep(PyObject *Py_UNUSED(module), PyObject *value) {
   ol_tensor *tensor = ol_tensor_from_python(value, NULL);
   return tensor ? PyLong_FromVoidPtr(tensor) : NULL;
+}
+
+// The address that a borrow with these flags has, which ends with the call.
+static PyObject *address_with(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *value = NULL;
+  unsigned flags = 0;
+  if (!PyArg_ParseTuple(args, "OI", &value, &flags)) return NULL;
+  ol_tensor *tensor = ol_tensor_from_python_with(value, NULL, flags);
+  if (!tensor) return NULL;
+  ol_access access;
+  const ol_status status = ol_tensor_acquire(tensor, OL_READ, &access);
+  PyObject *result = status == OL_OK ? PyLong_FromVoidPtr(access.data) : ol_python_raise(status);
+  if (status == OL_OK) ol_access_release(&access);
+  ol_tensor_release(tensor);
+  return result;
 }
 
 static void *retain_and_release(void *tensor) {
@@ -104,6 +121,7 @@ static PyObject *import_again(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
 PyMODINIT_FUNC PyInit_probe(void) {
   static PyMethodDef functions[] = {
       {"take", (PyCFunction)(void (*)(void))take, METH_VARARGS | METH_KEYWORDS, NULL},
+      {"address_with", address_with, METH_VARARGS, NULL},
       {"keep", keep, METH_O, NULL},
       {"drop_in_thread", drop_in_thread, METH_O, NULL},
       {"consume_in_thread", consume_in_thread, METH_O, NULL},
