@@ -7,6 +7,7 @@
 #include "memory/os/fork.h"
 #include "memory/util/address_map.h"
 #include "memory/util/arithmetic.h"
+#include "memory/util/assertions.h"
 
 // Whose a file is, in the order in which reports prefer them.
 typedef enum owner { UNKNOWN, HIDDEN, LIBRARY, USER } owner;
@@ -62,7 +63,20 @@ static const void *key_of(const char *data, size_t size) {
   return (const void *)(uintptr_t)(ol_hash(hash ^ word) | 1);
 }
 
-// NULL if memory is exhausted.
+// `first` is the name that the map has for `key`, if any. This and the next return NULL if memory
+// is exhausted.
+static ol_py_source_name *keep(ol_py_source_name *name, const void *key, ol_py_source_name *first) {
+  OL_ASSERT_LOCKED(&lock);
+  if (name && first) {
+    name->next = first->next;
+    first->next = name;
+  } else if (name && !ol_address_map_add(&names, key, name)) {
+    free(name);
+    return NULL;
+  }
+  return name;
+}
+
 static ol_py_source_name *name_of(PyObject *string) {
   const int kind = (int)PyUnicode_KIND(string);
   const Py_ssize_t length = PyUnicode_GET_LENGTH(string);
@@ -73,15 +87,7 @@ static ol_py_source_name *name_of(PyObject *string) {
   while (name &&
          (name->kind != kind || name->length != length || memcmp(name->data, data, size) != 0))
     name = name->next;
-  if (!name && (name = create_name(kind, data, length))) {
-    if (first) {
-      name->next = first->next;
-      first->next = name;
-    } else if (!ol_address_map_add(&names, key, name)) {
-      free(name);
-      name = NULL;
-    }
-  }
+  if (!name) name = keep(create_name(kind, data, length), key, first);
   pthread_mutex_unlock(&lock);
   return name;
 }
