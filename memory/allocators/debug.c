@@ -35,8 +35,7 @@ enum {
 typedef struct block_facts {
   char *data;
   size_t size;
-  const char *file; // that allocated it; NULL if unknown
-  int line;
+  ol_caller caller; // that allocated it
 } block_facts;
 
 typedef struct block_entry {
@@ -81,9 +80,13 @@ static void report(const ol_guard_options *options, const char *error, const blo
   char message[OL_DEBUG_MESSAGE_CAPACITY];
   size_t length = (size_t)snprintf(message, sizeof message, "%s the block of %zu bytes at %p",
                                    error, block->size, (void *)block->data);
-  if (block->file)
-    (void)snprintf(message + length, sizeof message - length, ", allocated at %s:%d", block->file,
-                   block->line);
+  const ol_caller *by = &block->caller;
+  if (by->library_file)
+    (void)snprintf(message + length, sizeof message - length, ", allocated at %s:%d (in %s:%d)",
+                   by->file, by->line, by->library_file, by->library_line);
+  else if (by->file)
+    (void)snprintf(message + length, sizeof message - length, ", allocated at %s:%d", by->file,
+                   by->line);
   for (int i = 0; fault && i < OL_SEGFAULT_FRAMES && fault->code[i]; i++) {
     length = strlen(message);
     length +=
@@ -201,9 +204,7 @@ static ol_status allocate(ol_allocator *allocator, const ol_request *request, ol
     return status;
   }
   entry->sequence = next_sequence++;
-  const ol_caller caller = self->serves_place ? ol_hooks.find_caller() : (ol_caller){0};
-  entry->block.file = caller.file;
-  entry->block.line = caller.line;
+  entry->block.caller = self->serves_place ? ol_hooks.find_caller() : (ol_caller){0};
   if (is_host_memory(self)) fill_new_block(entry, request->zeroed);
   *block = (ol_block){entry->block.data, entry->block.size, NULL};
   ol_shards_lock(&self->lock);

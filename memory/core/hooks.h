@@ -33,6 +33,8 @@ typedef struct ol_event {
 typedef struct ol_caller {
   const char *file, *function;
   int line;
+  const char *library_file; // the innermost line in a library that it had called, if any
+  int library_line;
 } ol_caller;
 
 // Every hook may be called from any thread.

@@ -152,10 +152,12 @@ int ol_py_import_depth(void) {
   return depth;
 }
 
+static const char *text_of(const ol_py_source_name *name) { return name ? name->text : NULL; }
+
 static ol_caller find_caller(void) {
-  const ol_py_line line = ol_py_find_lines().user;
-  return line.file ? (ol_caller){line.file->text, line.function->text, line.number}
-                   : (ol_caller){0};
+  const ol_py_lines lines = ol_py_find_lines();
+  return (ol_caller){text_of(lines.user.file), text_of(lines.user.function), lines.user.number,
+                     text_of(lines.library.file), lines.library.number};
 }
 
 static int set_paths(owner whose, PyObject *given) {

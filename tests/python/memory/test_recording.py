@@ -1,3 +1,4 @@
+import ctypes
 import json
 import sys
 import threading
@@ -74,6 +75,15 @@ def test_the_users_line_comes_before_the_librarys(name):
     with pytest.raises(MemoryError), ol.testing.fail_allocation(1) as injection:
         library_function(f"/home/{name}")(ol.ones)
     assert injection.filename == f"/home/{name}".encode(errors="backslashreplace").decode()
+
+
+def test_a_memory_error_names_both_lines():
+    make = library_function("/venv/site-packages/lib.py")
+    lines = rf"allocated at {__file__}:\d+ \(in /venv/site-packages/lib.py:2\)"
+    with pytest.raises(AssertionError, match=lines), ol.testing.debug_allocator():
+        array = make(np.ones)
+        ctypes.memset(array.ctypes.data, 0, array.nbytes + 1)
+        del array
 
 
 @pytest.mark.uninstrumented
