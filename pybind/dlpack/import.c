@@ -198,6 +198,7 @@ int ol_py_take_dlpack(PyObject *value, bool never_copy, ol_tensor **tensor) {
   case IMPORTED:
     return 1;
   case REFUSED:
+    if (ol_py_torch_lacks_memory(value)) return -1;
     return PyObject_CheckBuffer(value) || PySequence_Check(value) ||
                    ol_py_has(value, OL_PY_HAS_ARRAY_PROTOCOL)
                ? ol_py_forgive_refusal()

@@ -52,10 +52,31 @@ static size_t ask_for_number(PyObject *object, const char *method) {
   return number;
 }
 
+static int refuse_unallocated(void) {
+  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return -1;
+  PyErr_SetString(PyExc_BufferError, "the tensor's storage has no memory: it was freed, or it only "
+                                     "stands in for one during a transform");
+  return -1;
+}
+
 int ol_py_torch_read_storage(PyObject *storage, ol_block *block) {
   block->data = (void *)ask_for_number(storage, "data_ptr");
   block->size = ask_for_number(storage, "nbytes");
-  return PyErr_Occurred() ? -1 : 0;
+  return PyErr_Occurred() ? refuse_unallocated() : 0;
+}
+
+bool ol_py_torch_lacks_memory(PyObject *value) {
+  if (!ol_py_is(value, OL_PY_TORCH_TENSOR) || !PyErr_ExceptionMatches(PyExc_Exception))
+    return false;
+  PyObject *type = NULL, *error = NULL, *traceback = NULL, *storage = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  ol_block block = {0};
+  if (ol_py_torch_storage_of(value, false, &storage) == 0 && storage)
+    ol_py_torch_read_storage(storage, &block);
+  Py_XDECREF(storage);
+  if (!PyErr_Occurred()) return PyErr_Restore(type, error, traceback), !block.data;
+  Py_XDECREF(type), Py_XDECREF(error), Py_XDECREF(traceback);
+  return true;
 }
 
 // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
@@ -63,10 +84,7 @@ static bool may_be_unallocated(const void *data) { return (uintptr_t)data < (uin
 
 int ol_py_torch_check_address(PyObject *storage, const void *data) {
   if (OL_LIKELY(!may_be_unallocated(data)) || ask_for_number(storage, "data_ptr") + 1 > 1) return 0;
-  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return -1;
-  PyErr_SetString(PyExc_BufferError, "the tensor's storage has no memory: it was freed, or it only "
-                                     "stands in for one during a transform");
-  return -1;
+  return refuse_unallocated();
 }
 
 // NULL, with no exception, if the storage still owns its memory or share_memory_ has replaced it.

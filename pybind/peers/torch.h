@@ -16,6 +16,10 @@ int ol_py_torch_storage_of(PyObject *value, bool refuses_negated, PyObject **sto
 // The storage's present memory. Asking gives a lazy clone memory of its own.
 int ol_py_torch_read_storage(PyObject *storage, ol_block *block);
 
+// Whether the value is a tensor whose storage has no memory, which an old torch's `__array__` would
+// export all the same. Leaves a pending exception as it is.
+bool ol_py_torch_lacks_memory(PyObject *value);
+
 // Raises BufferError if `data`, which an export gave, is no real address.
 int ol_py_torch_check_address(PyObject *storage, const void *data);
 

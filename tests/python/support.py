@@ -23,6 +23,13 @@ def need(module):
     return pytest.importorskip(module)
 
 
+def need_name(owner, name):
+    """Something that the oldest supported release of a library lacks."""
+    if not hasattr(owner, name) and not os.environ.get("ONLOAN_REQUIRE_PEERS"):
+        pytest.skip(f"this release has no {name}")
+    return getattr(owner, name)
+
+
 def run_python(code, *, timeout=120, env=None):
     """Run `code` in a fresh interpreter, with np and ol imported, and return what it printed."""
     program = "import numpy as np, onloan as ol\n" + textwrap.dedent(code)

@@ -84,6 +84,28 @@ def _has_nulls(array: Any) -> bool:
     return any(map(_has_nulls, [array.values] if hasattr(array, "values") else array.flatten()))
 
 
+def _strip_validity(array: Any) -> Any:
+    pyarrow, kind = sys.modules["pyarrow"], array.type
+    if pyarrow.types.is_list(kind) or pyarrow.types.is_large_list(kind):
+        return type(array).from_arrays(array.offsets, array.values, kind)
+    if not pyarrow.types.is_primitive(kind) or pyarrow.types.is_null(kind):
+        return array
+    buffers = [None, array.buffers()[1]]
+    return pyarrow.Array.from_buffers(kind, len(array), buffers, offset=array.offset)
+
+
+def _select(table: Any, name: str, rows: Any) -> Any:
+    """A column's nulls may be just what a filter has left out, and then they mustn't count."""
+    column, pyarrow = table[name], sys.modules["pyarrow"]
+    if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
+        return Selection(column, rows)
+    if column.null_count and column.is_valid().to_numpy()[rows].all():
+        column = pyarrow.chunked_array([*map(_strip_validity, column.chunks)])
+    if any(map(_has_nulls, column.chunks)):
+        return _take_rows(table.select([name]), rows)[name]
+    return Selection(column, rows)
+
+
 def _open_columns(dataset: Any, names: list[str]) -> list[Any]:
     table, rows = _stored(dataset, names)
     refuse_stored_index(names, None)
@@ -92,12 +114,7 @@ def _open_columns(dataset: Any, names: list[str]) -> list[Any]:
         if _is_decoded(dataset.features[name]):
             one = dataset.select_columns(name)
             return Decoded(len(one), lambda rows: list(one[rows][name]) if rows else [])
-        if rows is None:
-            return table[name]
-        # The nulls may be just what a filter has left out.
-        if any(map(_has_nulls, table[name].chunks)):
-            return _take_rows(table.select([name]), rows)[name]
-        return Selection(table[name], rows)
+        return table[name] if rows is None else _select(table, name, rows)
 
     return [*map(open_column, names)]
 

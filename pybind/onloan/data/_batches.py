@@ -116,10 +116,14 @@ class batches:
         return rows // size if self._drop_last else -(-rows // size)
 
     def set_epoch(self, epoch: int) -> None:
-        """Give the next iteration this number. A state that was loaded for it still holds."""
+        """Give the next iteration, and a sampler, this number. A state loaded for it holds."""
         if _integer("epoch", epoch, 0) != self._next[0]:
             self._next = operator.index(epoch), 0
         self._reached = self._next
+        for sampler in self._sampler, getattr(self._sampler, "sampler", None):
+            if hasattr(sampler, "set_epoch"):  # as torch's DistributedSampler has
+                sampler.set_epoch(epoch)
+                break
 
     def _settings(self) -> dict[str, Any]:
         if self._sampler is not None:

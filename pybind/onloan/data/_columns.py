@@ -131,7 +131,7 @@ def create_column(sources: list[Source], field: Any, is_inherited: bool, path: K
     """`is_inherited` if the field is that of a whole container, whose text stays as it is."""
     if field is list:
         return ListColumn(sources, None, path)
-    if not isinstance(field, Field | None):
+    if not isinstance(field, Field | None) and not isinstance(sources[0].value, Decoded):
         raise TypeError(f"expected a Field for this leaf, not {field!r}")
     has_dtype = field is not None and not (field.dtype is field.mean is field.std is None)
     filled = [source for source in sources if source.size] or sources
@@ -139,9 +139,9 @@ def create_column(sources: list[Source], field: Any, is_inherited: bool, path: K
     if len(set(kinds)) > 1:
         numbers, other = (sources.index(filled[kinds.index(kind)]) for kind in (True, False))
         raise ValueError(f"shard {numbers} holds numbers, but shard {other} doesn't")
-    if not kinds[0] and (field is None or is_inherited):
-        return ListColumn(sources, None, path)
     if isinstance(filled[0].value, Decoded):
         return ListColumn(sources, field, path)
+    if not kinds[0] and (field is None or is_inherited):
+        return ListColumn(sources, None, path)
     is_stored = any(source.is_stored for source in sources)
     return (StoredColumn if is_stored else Column)(sources, field, path)

@@ -103,7 +103,7 @@ def _find_leaves(data: Any, fields: Any, path: Keys, inherits: bool) -> tuple[Le
         return _join_shards(data, fields, path, inherits)
     try:
         _refuse_list_of_parts(data, fields)
-        data = open_table(data, opens_structs=fields is not list)
+        data = open_table(data, None if inherits and fields is not list else fields)
         if not isinstance(data, Mapping | tuple):
             return {path: _Leaf([Source(data)], fields, inherits)}, next
         if len(path) == MAX_DEPTH:

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Sized
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .. import _core
 from .._core import Variable
 from ._field import Field
-from ._sources import ArrowColumn, first_item, is_python_list
+from ._sources import ArrowColumn, StructField, first_item, is_python_list
 
 Bounds = tuple[Variable, Variable, int, int]
 
@@ -24,7 +24,7 @@ class Lists(NamedTuple):
 
 def rank_of(value: Any) -> int:
     """That of a row."""
-    if isinstance(value, ArrowColumn):
+    if isinstance(value, ArrowColumn | StructField):
         return value.rank
     item, depth = first_item(value)
     return depth - 1 + len(getattr(item, "shape", ()))
@@ -44,7 +44,9 @@ def _split_python_lists(rows: Any, field: Field, splits_items: bool) -> Any:
         if not isinstance(row, Sized):
             return index
     offsets = vector([0, *itertools.accumulate(map(len, rows))])
-    filled = [row for row in rows if len(row)]
+    # An empty array still shows its other axes, and its dtype if no row shows more.
+    filled = [row for row in rows if len(row) or getattr(row, "ndim", 1) > 1]
+    filled = filled or [row for row in rows if not is_python_list(row)]
     items: Any
     if splits_items or not filled or any(map(is_python_list, filled)):
         items = [*itertools.chain.from_iterable(filled)]
@@ -63,7 +65,11 @@ def _split(value: Any, field: Field | None, splits_items: bool) -> Any:
     """What `_core.open_lists` gives."""
     if isinstance(value, ArrowColumn):
         opened = _core.open_lists(value.capsule)
+        if isinstance(opened, tuple) and _core.open_struct(opened[0])[0] is not None:
+            raise TypeError("these lists of structs can't be opened; give their field `list`")
         return (ArrowColumn(opened[0]), opened[1]) if isinstance(opened, tuple) else opened
+    if isinstance(value, StructField):
+        return value.items, cast("Any", _core.open_lists(value.lists.capsule))[1]
     if field and allows_ragged(field) and is_python_list(value) and rank_of(value) > 0:
         return _split_python_lists(value, field, splits_items)
     return None
@@ -75,18 +81,22 @@ def allows_ragged(field: Field | None) -> bool:
     )
 
 
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, ArrowColumn | list | np.ndarray) and len(value) == 0
+
+
 def open_lists(
     values: list[Any], field: Field | None, *, splits_items: bool = False, depth: int = 0
 ) -> Lists | None:
     """None if the values are to be read as arrays. With `splits_items`, the items may be ragged."""
     items, bounds, size, position = [], [], 0, 0
-    for value in values:
+    for value in [value for value in values if not _is_empty(value)] or values[:1]:
         opened = _split(value, field, splits_items)
         if type(opened) is int and allows_ragged(field):
             what = f"a list {depth} deep inside a row" if depth else f"row {size + opened}"
             raise ValueError(
-                f"{what} is null, and has no length. Drop it, or make it an empty list, "
-                "as column.fill_null([]) does"
+                f"{what} is null, and has no length. Drop it; or if the column is of lists, make "
+                "it an empty one, as column.fill_null([]) does"
             )
         if not isinstance(opened, tuple):
             return None

@@ -28,7 +28,7 @@ class Opened(NamedTuple):
 def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
     """For shards end to end."""
     lists, is_python = None, False
-    if not isinstance(values[0], np.ndarray) or values[0].dtype.kind == "O":
+    if not isinstance(first := values[0], np.ndarray) or first.dtype.kind == "O" or not first.size:
         is_python = any(map(is_python_list, values))
         if nested := open_nested(values, field):
             return Opened(nested, None, nested.has_copy or is_python)
@@ -44,6 +44,8 @@ def deliver(leaf: Any, function: Function | None) -> Any:
     """Waits for a leaf, and applies the output's function to it."""
     if type(leaf) is tuple:
         return deliver(leaf[0], function), deliver(leaf[1], function)
+    if type(leaf) is dict:  # a decoded struct
+        return {key: deliver(value, function) for key, value in leaf.items()}
     if type(leaf) is list:
         return leaf
     leaf.wait_to_read()

@@ -1,8 +1,9 @@
 """One part of one column, of whatever library, and what kind of values it has."""
 
+import array
 import numbers
-from collections import Counter
-from collections.abc import Callable, Sized
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,36 @@ class ArrowColumn:
         return lambda rows: pyarrow.take(column, rows)
 
 
+class StructField:
+    """One field of a column of lists of structs, as a column of lists."""
+
+    def __init__(self, lists: ArrowColumn, name: str, items: ArrowColumn) -> None:
+        self.lists, self.name, self.items = lists, name, items
+        self.rank = items.rank + 1 if items.rank >= 0 else -1
+        self.needs_dtype = items.needs_dtype
+
+    def __len__(self) -> int:
+        return len(self.lists)
+
+    def taker(self) -> Callable[[list[int]], list[Any]]:
+        take = self.lists.taker()
+        return lambda rows: [row and [x and x[self.name] for x in row] for row in take(rows)]
+
+
+def _open_structs(column: ArrowColumn, in_lists: bool) -> tuple[Any, list[Any]]:
+    names, fields = _core.open_struct(column.capsule)
+    if names is not None:
+        return names, [*map(ArrowColumn, fields)]
+    if (
+        in_lists
+        and column.rank < 0
+        and isinstance(lists := _core.open_lists(column.capsule), tuple)
+    ):
+        names, items = _open_structs(ArrowColumn(lists[0]), in_lists=False)
+        return names, [StructField(column, *pair) for pair in zip(names or (), items, strict=True)]
+    return None, []
+
+
 def _read_arrow(value: Any) -> ArrowColumn:
     series = value if _core.library_of(value) == "polars" else None
     return ArrowColumn(_core.read_column(value), series)
@@ -47,12 +78,16 @@ def keep_stream(value: Any) -> Any:
     return _read_arrow(value) if is_stream and not isinstance(value, Sized) else value
 
 
-def open_table(value: Any, opens_structs: bool) -> Any:
-    """A table or a struct as a dict of its columns, and any other value as Source takes it."""
+def open_table(value: Any, fields: Any = None) -> Any:
+    """A table or a struct as a dict of its columns, and any other value as Source takes it.
+
+    Lists of structs are opened only if `fields` asks something of them, and nothing is for `list`.
+    """
     if type(value) in _PLAIN:
-        return value
+        names = value.dtype.names
+        return {name: value[name] for name in names} if names and fields is not list else value
     if isinstance(value, Selection):
-        inner = open_table(value.column, opens_structs)
+        inner = open_table(value.column, fields)
         if isinstance(inner, dict):
             return {name: Selection(column, value.rows) for name, column in inner.items()}
         return Selection(inner, value.rows)
@@ -60,12 +95,13 @@ def open_table(value: Any, opens_structs: bool) -> Any:
     if library in _TABLES:
         names, opened = _TABLES[library].open_table(value)
         if names is None and opened is not value:
-            return open_table(opened, opens_structs)
+            return open_table(opened, fields)
+    elif not library and hasattr(value, "keys") and not isinstance(value, Mapping):
+        return {key: value[key] for key in sorted(value.keys())}  # such as a Zarr group
     if names is None and library in ("arrow", "polars"):
         value = _read_arrow(value)
-    if isinstance(value, ArrowColumn) and opens_structs:
-        names, capsules = _core.open_struct(value.capsule)
-        opened = () if names is None else [*map(ArrowColumn, capsules)]
+    if isinstance(value, ArrowColumn) and fields is not list:
+        names, opened = _open_structs(value, in_lists=fields is not None)
     if names is None:
         return value
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -95,14 +131,14 @@ def first_item(value: Any, depth: int = 0) -> tuple[Any, int]:
 
 
 def _holds_numbers(value: Any, has_dtype: bool) -> bool:
-    if isinstance(value, ArrowColumn):
+    if isinstance(value, ArrowColumn | StructField):
         return value.rank >= 0 and (has_dtype or not value.needs_dtype)
     if isinstance(value, Decoded):
         return False
     library = _core.library_of(value)
     if library == "pandas":
         return pandas.holds_numbers(value)
-    if library == "stored" and value.dtype == object:
+    if getattr(value, "dtype", None) == np.dtype("O") and not isinstance(value, np.ndarray):
         value = np.asarray(value[:1])
     if isinstance(dtype := getattr(value, "dtype", None), np.dtype) and dtype.kind != "O":
         return dtype.kind not in "USMmT" and not dtype.names
@@ -116,6 +152,18 @@ def _holds_numbers(value: Any, has_dtype: bool) -> bool:
     return hasattr(item, "shape") and _holds_numbers(item, has_dtype)
 
 
+def _refuse_data_set(value: Any) -> None:
+    """Reading one whole would take its memory, and fix any randomness for all epochs."""
+    if isinstance(value, list | tuple | range | deque | bytes | bytearray | str | array.array):
+        return
+    is_array = any(hasattr(value, name) for name in ("shape", "__array__", "__array_interface__"))
+    if hasattr(value, "__getitem__") and not is_array:
+        raise TypeError(
+            f"a {type(value).__name__} may make its rows on access. Use a DataLoader with collate, "
+            "or pass the arrays that it holds"
+        )
+
+
 class Source:
     """`rows`, unless it is None, says which rows of `value` it has."""
 
@@ -123,6 +171,7 @@ class Source:
         self.rows: NDArray[np.int64] | None = None
         if isinstance(value, Selection):
             value, self.rows = value.column, value.rows
+        _refuse_data_set(value)
         self.value = value
         self.is_stored = type(value) not in _PLAIN and _core.library_of(value) == "stored"
         if isinstance(value, Decoded):
@@ -146,7 +195,7 @@ class Source:
 
 
 def _find_taker(value: Any) -> Callable[[list[int]], list[Any]]:
-    if isinstance(value, ArrowColumn):
+    if isinstance(value, ArrowColumn | StructField):
         return value.taker()
     if isinstance(value, Decoded):
         return lambda rows: list(value.take(rows))
@@ -154,6 +203,6 @@ def _find_taker(value: Any) -> Callable[[list[int]], list[Any]]:
         return lambda rows: pandas.take(value, rows)
     if isinstance(value, np.ndarray) and value.ndim == 1:
         return lambda rows: list(value[rows].tolist() if value.dtype.kind in "UST" else value[rows])
-    if hasattr(value, "shape") and _core.library_of(value) != "stored":
+    if hasattr(value, "data_ptr") or isinstance(value, np.ndarray):
         return lambda rows: list(value[np.array(rows, np.int64)])  # which copies them
     return lambda rows: [value[row] for row in rows]

@@ -82,11 +82,13 @@ def _address_of(value: Any) -> int:
 def prepare(data: Any) -> Any:
     files = _list_mapped_files()
 
+    def mapped_from(address: int) -> str:
+        return next((path for low, high, path in files if low <= address < high), "")
+
     def refuse_if_mapped(value: Any) -> None:
-        opened = open_table(value, opens_structs=True)
+        opened = open_table(value)
         for column in opened.values() if isinstance(opened, dict) else [opened]:
-            address = _address_of(open_table(column, opens_structs=False))
-            for path in (path for low, high, path in files if low <= address < high):
+            if path := mapped_from(_address_of(open_table(column, list))):
                 raise TypeError(
                     f"can't pickle batches whose data is mapped from {path}, since that would copy "
                     "the file. Make the batches in the process that uses them"
@@ -94,7 +96,8 @@ def prepare(data: Any) -> Any:
 
     def prepare_leaf(value: Any) -> Any:
         is_plain = type(value) in (np.ndarray, np.memmap)
-        if is_plain and value.size and (root := _find_root(value)) is not None:
+        root = _find_root(value) if is_plain and value.size else None
+        if root is not None and not mapped_from(value.ctypes.data).endswith(" (deleted)"):
             return _Map(value, root)
         if _core.library_of(value) not in ("datasets", "stored"):  # which send their paths
             refuse_if_mapped(value)

@@ -144,11 +144,64 @@ def test_a_data_sets_selection_is_read_in_place():
         batches(chosen.with_format("numpy", dtype="f2"), 2)
 
 
+@pytest.mark.parametrize("gap", [None, [None]])
+def test_nulls_that_a_filter_left_out_do_not_count(gap):
+    whole = need("datasets").Dataset.from_dict({"ids": [[1, 2], gap, [3]], "n": [1, None, 3]})
+    batch = gather(whole.select([2, 0]), [0, 1], {"ids": PAD})
+    assert plain(batch) == {"ids": [[3, 0], [1, 2]], "n": [3, 1]} and batch["n"].dtype == "i8"
+
+
+def test_lists_of_structs_are_matched_by_name():
+    first = pa.table({"e": [[{"id": 2**53 + 1, "r": 0.5, "tag": "p"}], []]})
+    second = pa.table({"e": [[{"tag": "q", "r": 1.5, "id": 1}, {"tag": None, "r": 2.0, "id": 2}]]})
+    wanted = {
+        "id": [[1, 2], [2**53 + 1, 0]],
+        "r": [[1.5, 2], [0.5, 0]],
+        "tag": [["q", None], ["p"]],
+    }
+    for fields in PAD, {"id": PAD, "r": PAD}:
+        assert plain(gather(Shards([first, second]), [2, 0], {"e": fields}))["e"] == wanted
+    assert gather(first, [1], PAD) == gather(first, [1]) == {"e": [[]]}
+    with pytest.raises(TypeError, match="struct"):
+        gather(pa.array([[[{"a": 1}]]]), [0], PAD)
+
+
+def test_records_and_groups_are_dicts(tmp_path):
+    records = np.array([(1, 0.5), (2, 1.5)], [("a", "i4"), ("b", ">f8")])
+    group = need("zarr").open_group(tmp_path, mode="w")
+    for name in "ab":
+        group.create_array(name, data=records[name].copy())
+    for data in records, group:
+        assert plain(gather(data, [1], {"a": Field("f4")})) == {"a": [2], "b": [1.5]}
+
+
+def test_text_in_hdf5(tmp_path):
+    with need("h5py").File(tmp_path / "text.h5", "w") as file:
+        file["text"] = ["a", "b"]
+        assert gather(file["text"].asstr(), [1, 0]) == ["b", "a"]
+        assert gather(file, [1, 0]) == {"text": [b"b", b"a"]}
+
+
+def test_a_data_set_that_makes_its_rows_is_refused():
+    torch = need("torch")
+    with pytest.raises(TypeError, match="DataLoader with collate"):
+        batches(torch.utils.data.TensorDataset(torch.ones(2), torch.ones(2)), 2)
+
+
+def test_empty_rows_and_shards_change_nothing():
+    for empty in [], pa.array([]), np.ones(0):
+        assert gather(Shards([empty, [[1], [2, 3]]]), [0, 1], PAD).tolist() == [[1, 0], [2, 3]]
+    for shape in (0, 4), (0,):
+        batch = gather([np.ones(shape, "f4")] * 2, [0, 1], PAD)
+        assert (batch.shape, batch.dtype) == ((2, *shape), "f4")
+
+
 def test_a_data_sets_images_are_decoded():
     datasets, pictures = need("datasets"), need("PIL.Image")
     images = [pictures.new("RGB", (2, height), (height, 0, 0)) for height in (1, 2)]
     data = datasets.Dataset.from_dict({"image": images})
     assert gather(data, [1])["image"][0].size == (2, 2)
+    assert gather(data, [0], Field("f4"))["image"].shape == (1, 1, 2, 3)
     batch = gather(data, [1, 0], {"image": PAD})["image"]
     assert batch[:, :, 0, 0].tolist() == [[2, 2], [1, 0]]
 

@@ -40,6 +40,13 @@ def test_a_sampler_is_iterated_anew_each_epoch():
         loader.state_dict()
 
 
+def test_set_epoch_reaches_the_sampler():
+    sampler = need("torch.utils.data").DistributedSampler(range(20), 1, 0)
+    loader = batches(np.arange(20), 20, sampler=sampler)
+    loader.set_epoch(4)
+    assert sampler.epoch == 4 and flat(loader) == list(sampler)
+
+
 def test_a_listed_index_out_of_range_is_refused_before_any_batch():
     for size, sampler in (1, [0] * 50 + [3]), (None, [[0]] * 50 + [[3]]):
         with pytest.raises(IndexError, match="index 3"):
@@ -178,6 +185,15 @@ def test_a_map_travels_as_its_path(tmp_path):
     path.write_bytes(path.read_bytes() + b" ")
     with pytest.raises(ValueError, match="changed in size"):
         pickle.loads(pickled)
+
+
+def test_a_map_whose_file_was_replaced_is_refused(tmp_path):
+    np.save(tmp_path / "old.npy", np.zeros(8))
+    np.save(tmp_path / "new.npy", np.ones(8))
+    loader = batches(np.load(tmp_path / "old.npy", "r"), 8)
+    (tmp_path / "new.npy").replace(tmp_path / "old.npy")
+    with pytest.raises(TypeError, match="deleted"):
+        pickle.dumps(loader)
 
 
 def test_any_other_map_is_refused(tmp_path):

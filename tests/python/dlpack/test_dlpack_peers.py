@@ -26,6 +26,16 @@ def torch():
     return need("torch")
 
 
+def can_protect(torch):
+    return hasattr(torch.UntypedStorage, "_swap_data_ptr_")
+
+
+@pytest.fixture
+def shares_by_default(torch):
+    if not can_protect(torch):
+        pytest.skip("this torch's tensors are copied by default")
+
+
 def sample(random, name):
     dtype = name if name in PLAIN else getattr(need("ml_dtypes"), name)
     return (random_values(random, (3, 4), "f4") / 8 + 1).astype(dtype)
@@ -44,6 +54,7 @@ def run_apart(package, code):
 
 
 @pytest.mark.parametrize("name", [*PLAIN, "bfloat16", *TORCH_FLOAT8])
+@pytest.mark.usefixtures("shares_by_default")
 def test_torch_shares_every_dtype(torch, random, name):
     array = sample(random, name).T
     tensor = torch.from_dlpack(ol.to_variable(array))
@@ -60,6 +71,7 @@ def test_torch_reads_any_layout_and_the_process_lives(torch, random):
         assert torch.from_dlpack(ol.to_variable(array)).tolist() == array.tolist()
 
 
+@pytest.mark.usefixtures("shares_by_default")
 def test_writes_and_lifetimes_cross_to_torch_and_back(torch):
     array = np.zeros(4)
     owner, tensor = weakref.ref(array), torch.from_dlpack(ol.to_variable(array))
@@ -72,6 +84,15 @@ def test_writes_and_lifetimes_cross_to_torch_and_back(torch):
     assert owner() is None
 
 
+def test_any_torch_shares_on_request_and_copies_what_it_cannot_protect(torch):
+    tensor = torch.arange(4.0)
+    assert ol.to_variable(tensor).is_borrowed == can_protect(torch)
+    for variable in ol.to_variable(tensor, zero_copy=True), ol.from_dlpack(tensor, copy=False):
+        assert variable.data_ptr() == tensor.data_ptr()
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.resize_(1 << 20)
+
+
 class Forwarding:
     def __init__(self, tensor):
         self.tensor = tensor
@@ -81,6 +102,7 @@ class Forwarding:
 
 
 @pytest.mark.parametrize("wrap", [lambda tensor: tensor, Forwarding])
+@pytest.mark.usefixtures("shares_by_default")
 def test_the_memory_outlives_a_torch_tensor_that_is_given_other_memory(torch, wrap):
     array = np.arange(4.0)
     owner, tensor = weakref.ref(array), torch.from_numpy(array)
@@ -104,6 +126,7 @@ TORCH_ROUTES = {
 
 @pytest.mark.parametrize("route", TORCH_ROUTES)
 @pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.usefixtures("shares_by_default")
 def test_a_borrowed_torch_storage_cannot_resize(torch, route, shared):
     tensor = torch.arange(4.0).share_memory_() if shared else torch.arange(4.0)
     variable = TORCH_ROUTES[route](tensor)
@@ -115,9 +138,8 @@ def test_a_borrowed_torch_storage_cannot_resize(torch, route, shared):
 
 
 @pytest.mark.parametrize("route", TORCH_ROUTES)
+@pytest.mark.usefixtures("shares_by_default")
 def test_the_memory_outlives_share_memory_and_no_longer(torch, route):
-    if not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
-        pytest.skip("this torch can't pass a storage's memory to another")
     array = np.arange(4.0)
     owner, tensor = weakref.ref(array), torch.from_numpy(array)
     del array
@@ -135,6 +157,7 @@ def test_the_memory_outlives_share_memory_and_no_longer(torch, route):
     assert after.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.usefixtures("shares_by_default")
 def test_a_borrowed_torch_tensor_still_works_as_one(torch):
     tensor, file = torch.arange(4.0).bfloat16(), io.BytesIO()
     variable = ol.to_variable(tensor)
@@ -209,6 +232,7 @@ def test_torch_tensors_without_memory_are_refused(torch):
             ol.from_dlpack(tensor)
 
 
+@pytest.mark.usefixtures("shares_by_default")
 def test_torch_views_and_frozen_parameters_are_shared(torch):
     base = torch.arange(12.0).reshape(3, 4)
     frozen = torch.nn.Parameter(base, requires_grad=False)
@@ -283,6 +307,8 @@ def test_pyarrow_shares_every_dtype(random, name):
     for variable in ol.from_dlpack(column), ol.to_variable(column):
         assert_shares(variable, array.ravel()[2:])
         assert variable.readonly
+    if not hasattr(pyarrow.Tensor, "from_dlpack"):
+        pytest.skip("this PyArrow's tensors don't speak DLPack")
     tensor = pyarrow.Tensor.from_dlpack(ol.to_variable(array))
     assert_shares(ol.to_variable(tensor.to_numpy()), array)
     assert_shares(ol.from_dlpack(tensor), array)

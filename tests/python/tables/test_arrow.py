@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from support import need
+from support import need, need_name
 
 import onloan as ol
 from onloan import to_variable
@@ -201,9 +201,10 @@ def test_ragged_lists_and_unknown_extensions_are_refused():
 
 
 @pytest.mark.parametrize(
-    "kind", [pa.decimal32(9, 2), pa.decimal64(15, 4), pa.decimal128(38, 2), pa.decimal256(60, 30)]
+    ("bits", "digits"), [(32, (9, 2)), (64, (15, 4)), (128, (38, 2)), (256, (60, 30))]
 )
-def test_decimals_with_a_float_dtype(kind):
+def test_decimals_with_a_float_dtype(bits, digits):
+    kind = need_name(pa, f"decimal{bits}")(*digits)
     values = [Decimal(text) for text in ("0.10", "-0.01", "1234567.89", "0", "-7")]
     column = pa.array([*values, None], kind)
     assert_holds(to_variable(column, dtype="f8"), [*map(float, values), np.nan], "f8")
