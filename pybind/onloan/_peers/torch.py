@@ -46,8 +46,12 @@ def protect(storage: Any, insists: bool) -> Any:
 
 @functools.cache
 def from_variable() -> Callable[[Variable], Any]:
-    function: Callable[[Variable], Any] = importlib.import_module("torch").from_dlpack
-    return function
+    torch = importlib.import_module("torch")
+    share: Callable[[Variable], Any] = torch.from_dlpack
+    if torch.__version__ >= "2.3":
+        return share
+    # Its DLPack has no bool.
+    return lambda v: share(v.astype("uint8")).view(torch.bool) if v.dtype == bool else share(v)
 
 
 def collate(samples: tuple[Any, ...]) -> Any:

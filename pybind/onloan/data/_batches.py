@@ -120,7 +120,8 @@ class batches:
         if _integer("epoch", epoch, 0) != self._next[0]:
             self._next = operator.index(epoch), 0
         self._reached = self._next
-        for sampler in self._sampler, getattr(self._sampler, "sampler", None):
+        samplers: list[Any] = [self._sampler, getattr(self._sampler, "sampler", None)]
+        for sampler in samplers:
             if hasattr(sampler, "set_epoch"):  # as torch's DistributedSampler has
                 sampler.set_epoch(epoch)
                 break

@@ -187,6 +187,7 @@ def test_a_torch_tensor_that_keeps_its_variable_is_collected(torch, hooked):
     assert owner() is None
 
 
+@pytest.mark.usefixtures("shares_by_default")
 def test_a_torch_subclass_may_export_other_memory_than_its_own(torch):
     class Doubling(torch.Tensor):
         def __dlpack__(self, **options):
@@ -228,7 +229,7 @@ def test_torch_tensors_whose_memory_would_mislead_are_refused(torch, make, words
 
 def test_torch_tensors_without_memory_are_refused(torch):
     for tensor in torch.ones(2, device="meta"), torch._efficientzerotensor(2):
-        with pytest.raises(BufferError):
+        with pytest.raises(BufferError if can_protect(torch) else (BufferError, RuntimeError)):
             ol.from_dlpack(tensor)
 
 
@@ -349,8 +350,9 @@ def test_a_view_of_a_torch_storage_with_no_memory_is_refused():
     torch = need("torch")
 
     def refused(tensor):
-        with pytest.raises(BufferError, match="no memory"):
-            ol.from_dlpack(tensor)
+        for way in ol.from_dlpack, ol.to_variable:  # an old torch refuses first
+            with pytest.raises((BufferError, RuntimeError), match=r"no memory|storage of size 0"):
+                way(tensor)
         return tensor
 
     torch.func.functionalize(lambda tensor: refused(tensor[2:]))(torch.ones(4))

@@ -196,7 +196,7 @@ def test_ragged_lists_and_unknown_extensions_are_refused():
     periods = pa.array(need("pandas").period_range("2020", periods=2, freq="D"))
     with pytest.raises(TypeError, match=r"pandas\.period"):
         to_variable(periods)
-    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 1], pa.int8()))
+    flags = pa.ExtensionArray.from_storage(need_name(pa, "bool8")(), pa.array([0, 1], pa.int8()))
     assert_holds(to_variable(flags), [False, True], "?")
 
 
@@ -338,6 +338,7 @@ def test_large_tables(rows, count, threads, random):
 
 
 def test_the_result_is_all_that_is_allocated():
+    need_name(pa.default_memory_pool(), "total_bytes_allocated")
     table = pa.table({str(i): np.ones(50_000, "f8" if i % 2 else "i4") for i in range(16)})
     arrow_bytes = pa.default_memory_pool().total_bytes_allocated()
     tracemalloc.start()  # which sees the memory of both NumPy and onloan

@@ -35,6 +35,8 @@ def assert_holds(variable, expected, dtype):
 def test_what_numpy_can_share_is_shared(make):
     value = make()
     v, array = to_variable(value, zero_copy=True), np.asarray(value)
+    if array.dtype == object:
+        pytest.skip("this pandas gives NumPy objects for a nullable column")
     assert_holds(v, array, array.dtype)
     assert (v.data_ptr(), v.is_borrowed) == (address(array), True)
     assert v.readonly or array.flags.writeable
