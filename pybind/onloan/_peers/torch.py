@@ -50,8 +50,16 @@ def from_variable() -> Callable[[Variable], Any]:
     share: Callable[[Variable], Any] = torch.from_dlpack
     if torch.__version__ >= "2.3":
         return share
-    # Its DLPack has no bool.
-    return lambda v: share(v.astype("uint8")).view(torch.bool) if v.dtype == bool else share(v)
+
+    def share_without_bools(variable: Variable) -> Any:
+        try:
+            return share(variable)
+        except RuntimeError:
+            if variable.dtype != bool:
+                raise
+        return share(variable.astype("uint8")).view(torch.bool)
+
+    return share_without_bools
 
 
 def collate(samples: tuple[Any, ...]) -> Any:

@@ -78,6 +78,8 @@ def assert_same(ours, theirs, torch):
 
 def test_random_samples_give_default_collates_batch(random):
     torch = need("torch")
+    if torch.__version__ < "2.3":
+        pytest.skip("this torch's default_collate doesn't keep a mapping's type")
     for _ in range(1500):
         make = random_maker(random, torch, 3)
         samples = [make() for _ in range(random.integers(1, 6))]

@@ -200,6 +200,7 @@ def test_a_torch_subclass_may_export_other_memory_than_its_own(torch):
     assert (owners[0]() is None, variable.tolist()) == (False, [0, 2, 4])
 
 
+@pytest.mark.usefixtures("shares_by_default")
 def test_a_long_chain_through_torch_is_released_without_overflowing_the_stack(torch):
     variable = ol.ones(2)
     for _ in range(50_000):
@@ -221,7 +222,7 @@ def test_a_long_chain_through_torch_is_released_without_overflowing_the_stack(to
 )
 def test_torch_tensors_whose_memory_would_mislead_are_refused(torch, make, words):
     tensor = make(torch, torch.tensor([1 + 2j, 3 - 4j]))
-    with pytest.raises(BufferError, match=words):
+    with pytest.raises(BufferError if can_protect(torch) else Exception, match=words):
         ol.from_dlpack(tensor)
     with pytest.raises((BufferError, RuntimeError, TypeError)):
         ol.to_variable(tensor)

@@ -30,30 +30,28 @@ def test_a_spawned_child_imports_nothing_for_onloan(method):
 
 
 INTERRUPT = """
-import random, signal, sys
+import random, signal
 
 def interrupt(*_):
-    global sent
-    if sys._getframe(1).f_code is not count_interrupts.__code__:
-        sent += 1
-        raise KeyboardInterrupt
+    global is_armed
+    is_armed = False
+    raise KeyboardInterrupt
 
 def count_interrupts(action, check, rounds):
-    global sent
-    sent = caught = 0
+    global is_armed
+    caught = 0
     action()
     signal.signal(signal.SIGALRM, interrupt)
     for _ in range(rounds):
-        before = sent
         try:
+            is_armed = True
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-4))
-            while signal.getitimer(signal.ITIMER_REAL)[0]:
+            while is_armed:
                 action()
         except KeyboardInterrupt:
             caught += 1
         check()
-    assert sent > rounds / 10, sent
-    return sent, caught
+    return caught
 """
 
 
@@ -63,8 +61,7 @@ def test_no_interrupt_is_lost_while_pandas_data_converts():
 import pandas as pd
 frame = pd.DataFrame({{"a": pd.array([1, None]), "b": [0.5, 1]}})
 values = [frame, frame["a"], frame["b"]]
-sent, caught = count_interrupts(lambda: [ol.to_variable(x) for x in values], tuple, 2000)
-assert sent == caught, (sent, caught)
+assert count_interrupts(lambda: [ol.to_variable(x) for x in values], tuple, 2000) == 2000
 """)
 
 
