@@ -113,7 +113,7 @@ static ol_tensor *import_struct(ol_dlpack managed, const origin *from, const opt
   const bool succeeded = in_storage >= 0 && order_after_producer(view, from) == 0 &&
                          copy_if_needed(view, wanted, &copy) == 0;
   if (OL_LIKELY(succeeded)) {
-    const ol_lender storage = ol_py_storage_lender(in_storage ? Py_NewRef(from->storage) : NULL);
+    const ol_lender storage = ol_py_storage_lender(in_storage ? Py_XNewRef(from->storage) : NULL);
     ol_dlpack_take(managed, in_storage ? &storage : NULL, view);
   }
   if (OL_UNLIKELY(was_copied) && succeeded) count_producer_copy(view);
