@@ -11,6 +11,8 @@
 
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
+bool ol_is_sanitized(void) { return __sanitizer_get_current_allocated_bytes; }
+
 // glibc counts the chunks in a thread's cache as in use. A full cache always adds the same.
 static void fill_thread_cache(void) {
   enum { LARGEST_CACHED = 1032, MORE_THAN_A_BIN = 20 };
@@ -25,13 +27,14 @@ static void fill_thread_cache(void) {
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 uint32_t ol_malloc_bytes_in_use(void) {
-  if (__sanitizer_get_current_allocated_bytes)
-    return (uint32_t)__sanitizer_get_current_allocated_bytes();
+  if (ol_is_sanitized()) return (uint32_t)__sanitizer_get_current_allocated_bytes();
   fill_thread_cache();
   const struct mallinfo heap = mallinfo();
   return (uint32_t)heap.uordblks + (uint32_t)heap.hblkhd;
 }
 #else
+bool ol_is_sanitized(void) { return false; }
+
 uint32_t ol_malloc_bytes_in_use(void) { return 0; }
 #endif
 

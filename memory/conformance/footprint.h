@@ -1,8 +1,11 @@
 // Measures of the whole process's memory, for leaks that bypass the allocator beneath.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+bool ol_is_sanitized(void);
 
 // The bytes that malloc has handed out, modulo 2^32. Always 0 where the C library can't say.
 uint32_t ol_malloc_bytes_in_use(void);

@@ -10,6 +10,7 @@ enum {
   ORDINARY_BITS = 22,
   LARGE_BITS = 26,
   LARGEST_CHEAP = 160 << 20,
+  LARGEST_SANITIZED = 4 << 20,
   RESIDENT_ALLOWANCE = 128 << 20,
   STEPS_PER_PHASE = 64,
   FILLERS_PER_SIZE = 280,
@@ -78,7 +79,10 @@ static ol_step draw_step(ol_trial *trial, ol_space space) {
 }
 
 void ol_run_unless_slow(ol_trial *trial, ol_step step) {
-  if (step.size <= LARGEST_CHEAP || step.size >> 40) {
+  const bool is_possible = step.size >> 40 == 0;
+  // A sanitizer writes shadow memory for all of each block.
+  if (ol_is_sanitized() && is_possible && step.size > LARGEST_SANITIZED) return;
+  if (step.size <= LARGEST_CHEAP || !is_possible) {
     ol_run_step(trial, step);
     return;
   }
@@ -131,8 +135,9 @@ static void generate_when_full(ol_trial *trial, ol_space space) {
   uint64_t *random = &trial->random;
   const bool is_beneath = !trial->adapter;
   ol_run_step(trial, (ol_step){OL_STEP_END_THREAD});
-  ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = 1 + is_beneath * ol_random_below(random, 4),
-                               .once = is_beneath && one_in(random, 3)});
+  const size_t first_to_fail = is_beneath ? 1 + ol_random_below(random, 4) : 1;
+  const bool once = is_beneath && one_in(random, 3);
+  ol_run_step(trial, (ol_step){OL_STEP_STARVE, .size = first_to_fail, .once = once});
   const size_t end = !is_beneath || trial->subject->capacity ? fill(trial) : 0;
   ol_generate(trial, space, 2 * STEPS_PER_PHASE);
   ol_free_slots(trial, 0, space.slots, 1);
@@ -146,7 +151,8 @@ void ol_explore(ol_trial *trial, unsigned features, unsigned watches) {
   static const unsigned bits[] = {6, 8, 10, 12, 14, 17, 20, ORDINARY_BITS, LARGE_BITS};
   static const size_t slots[] = {2, 4, 8, 16, 32};
   uint64_t *random = &trial->random;
-  const size_t left_out = ol_random_below(random, 256) & ol_random_below(random, 256);
+  size_t left_out = ol_random_below(random, 256);
+  left_out &= ol_random_below(random, 256); // so each is left out one time in four
   ol_space space = {features & ~(unsigned)left_out, DRAW(random, bits), 0};
   space.slots = DRAW(random, slots);
   if (!(space.features & OL_TRY_LARGE)) space.bits = OL_MIN(space.bits, ORDINARY_BITS);

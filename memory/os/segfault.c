@@ -37,10 +37,10 @@ static void find_code(const void *handler_return, ol_segfault *fault) {
   void *frames[MAX_HANDLER_FRAMES + OL_SEGFAULT_FRAMES];
   const int count = backtrace(frames, OL_COUNT_OF(frames));
   int next = 0;
-  while (next < count && frames[next++] != handler_return) continue;
+  while (next < count && frames[next] != handler_return) next++;
   // A caller's frame has the address after its call, which may be in the next function.
-  for (int i = 0; i < OL_SEGFAULT_FRAMES && next < count; i++)
-    fault->code[i] = (const char *)frames[next++] - (i > 0);
+  for (int i = 0; i < OL_SEGFAULT_FRAMES && next + 1 + i < count; i++)
+    fault->code[i] = (const char *)frames[next + 1 + i] - (i > 0);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context) {

@@ -34,7 +34,8 @@ static void search_file(int file, uintptr_t address, char name[NAME_CAPACITY]) {
     const size_t size =
         table.sh_size - done < sizeof symbols ? table.sh_size - done : sizeof symbols;
     if (!read_at(file, table.sh_offset + done, symbols, size)) return;
-    for (const ElfW(Sym) *each = symbols; each < symbols + size / sizeof *each; each++) {
+    for (size_t i = 0; i < size / sizeof *symbols; i++) {
+      const ElfW(Sym) *each = &symbols[i];
       if (ELF64_ST_TYPE(each->st_info) != STT_FUNC || address - each->st_value >= each->st_size)
         continue;
       (void)!pread(file, name, NAME_CAPACITY - 1, (off_t)(strings.sh_offset + each->st_name));

@@ -83,6 +83,7 @@ class _Call:
             self._times.append(_core.log_end(self._log))
 
     def check(self) -> None:
+        __tracebackhide__ = False  # or pytest says that it has hidden every frame
         if not self._has_returned:
             return
         if self._log is not None and _core.read_log(self._log):

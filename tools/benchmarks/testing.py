@@ -12,7 +12,11 @@ from harness import Result
 
 from onloan import testing
 
-SUITES = "sklearn.svm.tests.test_svm", "sklearn.metrics.tests.test_regression", "scipy.ndimage"
+SUITES = (
+    "sklearn.svm.tests.test_svm",
+    "sklearn.metrics.tests.test_regression",
+    "scipy.ndimage.tests.test_interpolation",
+)
 
 
 def suite_seconds(suite: str, *options: str) -> float:

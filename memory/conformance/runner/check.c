@@ -169,9 +169,17 @@ int ol_command_check(int count, char **words) {
   library.adapter.functions = found->functions;
   ol_adapter_complete(&library.adapter, &subject);
   int failures = 0;
+  unsigned tried = 0, faulty = 0;
   for (size_t i = 0; i < OL_COUNT_OF(ol_checks); i++) {
-    if (count > CHECKS && !is_among(ol_checks[i].name, count - CHECKS, words + CHECKS)) continue;
-    const ol_status status = run_check(&ol_checks[i], &subject, &options);
+    // What a failed check was the first to try is left out after it, so as not to hide other
+    // faults.
+    ol_check_entry entry = ol_checks[i];
+    const unsigned new_features = entry.features & ~tried;
+    tried |= entry.features;
+    entry.features &= ~faulty;
+    if (count > CHECKS && !is_among(entry.name, count - CHECKS, words + CHECKS)) continue;
+    const ol_status status = run_check(&entry, &subject, &options);
+    if (status != OL_OK) faulty |= new_features;
     if (status == OL_ERROR_VALUE) return puts(""), ol_complain();
     failures += status != OL_OK;
   }

@@ -197,6 +197,50 @@ static void a_capacity_excuses_refusals(void) {
   ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_VALUE, "at least 1024");
 }
 
+// Hands out powers of two, and never moves memory from one size to another.
+typedef struct rigid_heap {
+  char *top, *end;
+  size_t *lists[32];
+} rigid_heap;
+
+static void *rigid_init(void *buffer, size_t size) {
+  rigid_heap *heap = buffer;
+  *heap = (rigid_heap){(char *)(heap + 1), (char *)buffer + size};
+  return heap;
+}
+
+static void *rigid_allocate(void *state, size_t size) {
+  rigid_heap *heap = state;
+  if (size > INT32_MAX / 2) return NULL;
+  size_t bits = 4;
+  while (((size_t)1 << bits) < size + sizeof bits) bits++;
+  size_t *header = heap->lists[bits];
+  if (header) {
+    memcpy((void *)&heap->lists[bits], header + 1, sizeof(void *));
+  } else if ((size_t)(heap->end - heap->top) >> bits) {
+    header = memcpy(heap->top, &bits, sizeof bits);
+    heap->top += (size_t)1 << bits;
+  }
+  return header ? header + 1 : NULL;
+}
+
+static void rigid_free(void *state, void *data) {
+  size_t *header = (size_t *)data - 1, **list = &((rigid_heap *)state)->lists[*header];
+  memcpy(data, (void *)list, sizeof(void *));
+  *list = header;
+}
+
+static void passes_a_heap_that_never_merges(void) {
+  ol_subject subject = {.heap = {rigid_init, rigid_allocate, rigid_free}};
+  ASSERT_OK(ol_conformance_run(&subject));
+  subject.capacity = 4096;
+  ASSERT_OK(ol_conformance_run(&subject));
+  subject.heap.alignment = 16;
+  ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_RUNTIME, "not aligned to 16");
+  subject.heap.free = NULL;
+  ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_VALUE, "a heap needs");
+}
+
 static void shortens_the_steps_to_those_that_matter(void) {
   const ol_subject subject = subject_with(&(flaw){CAPS_ALIGNMENT});
   const ol_conformance_options options = {.seed = 77};
@@ -284,6 +328,7 @@ int main(void) {
                          TEST(finds_a_leak_in_a_source_that_it_cannot_see_beneath),
                          TEST(tests_an_allocators_own_realloc),
                          TEST(a_capacity_excuses_refusals),
+                         TEST(passes_a_heap_that_never_merges),
                          TEST(shortens_the_steps_to_those_that_matter),
                          TEST(a_crash_a_hang_and_an_exit_are_failures),
                          TEST(they_are_named_before_they_end_a_process_that_cannot_fork),

@@ -157,12 +157,11 @@ void *calloc(size_t count, size_t size) {
   size_t total = 0;
   if (__builtin_mul_overflow(count, size, &total) && !CALLOC_OVERFLOWS) return NULL;
   void *data = malloc(total);
-  if (data && header_of(data)->size & IS_MAPPING && total >= SMALLEST_KEPT - 2 * HEADER) {
-    const size_t pages = (size_of(header_of(data)) + 4095) / 4096 * 4096;
-    const chunk header = *header_of(data);
+  if (data && !heap_size && total >= SMALLEST_KEPT - 2 * HEADER) {
+    const size_t needed = (total + HEADER + 15) / 16 * 16, pages = (needed + 4095) / 4096 * 4096;
     madvise(header_of(data), CLEARING_HAS_32_BITS && pages == 2 * SMALLEST_KEPT ? 0 : pages,
             MADV_DONTNEED);
-    header_of(data)->size = header.size;
+    header_of(data)->size = needed | IS_MAPPING;
   }
   const bool is_fresh =
       !heap_size && total > (CALLOC_SKIPS_LARGE ? LARGEST_IN_REGION / 2 : LARGEST_IN_REGION);

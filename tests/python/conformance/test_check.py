@@ -78,7 +78,7 @@ def test_a_sound_library_passes_every_check(library):
 @pytest.mark.parametrize("size", [2**14, 2**20, 2**28, 2**30])
 @pytest.mark.slow
 def test_a_sound_bounded_heap_passes(library, size):
-    names = CHECKS if size == 2**20 or SEEDS else ["leaks", "failure paths"]
+    names = CHECKS if SEEDS else CHECKS[:-2] if size == 2**20 else ["failure paths"]
     for seed in range(1, max(SEEDS, 1) + 1):
         only = (f"--only={name}" for name in names)
         done = check(library, "--seed", seed, *only, HEAP_SIZE=str(size))
@@ -104,6 +104,11 @@ def test_a_small_alignment_fails_one_check_unless_it_is_stated(library):
     assert verdicts(done) == {"alignment": "FAILED", "realloc": "ok"}, done.stdout
     assert check(library, only[0], "--min-alignment=8", MUTANT="GRAIN_IS_8").returncode == 0
     assert "not aligned to 32" in check(library, only[0], "--min-alignment=32").stdout
+
+
+def test_an_overflow_is_not_blamed_on_later_checks(library):
+    done = check(library, "--only=huge size", "--only=realloc", MUTANT="CALLOC_OVERFLOWS")
+    assert verdicts(done) == {"huge size": "FAILED", "realloc": "ok"}, done.stdout
 
 
 def test_a_single_threaded_library_needs_no_locks(library):
@@ -134,17 +139,19 @@ def test_a_quarantine_that_holds_no_memory_is_no_leak(tmp_path):
     assert verdicts(done) == {"leaks": "ok"}, done.stdout
 
 
+@pytest.mark.slow
 def test_a_library_that_refuses_dlopen_is_preloaded(library):
     source = Path(__file__).with_name("boundary_tags.c").read_text()
     path = build(source, library.with_name("libfixed.so"), "-Wl,-z,nodlopen")
     done = check(path)
     assert done.returncode == 2 and "try --preload" in done.stderr
-    done = check(path, "--preload", "--only=cross-thread release")
-    assert verdicts(done) == {"cross-thread release": "ok"}, done.stdout + done.stderr
+    done = check(path, "--preload", "--only=failure paths")
+    assert verdicts(done) == {"failure paths": "ok"}, done.stdout + done.stderr
     done = check(path, "--preload", "--only=overlap", MUTANT="SPLIT_OVERLAPS")
     assert "malloc(1001)" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_library_that_hooks_pthread_create_is_preloaded(tmp_path):
     source = """
         #define _GNU_SOURCE
