@@ -191,8 +191,8 @@ static void await_reuse(ol_trial *trial, const ol_step *step) {
       seen[round < remembered ? round : (size_t)__builtin_ctzll(round) % remembered] = address;
   }
   // A heap that has leaked all its room may still reuse a last odd piece.
-  if (is_reused && trial->subject->capacity)
-    is_reused = has_room_for(trial, step, OL_MIN(round / 8, 64));
+  const size_t fitting = OL_MIN(trial->subject->capacity / size, round);
+  is_reused = is_reused && has_room_for(trial, step, OL_MIN(fitting / 8, 64));
   trial->is_unlisted = was_unlisted;
   if (!is_reused && round)
     ol_report_fault(trial->report, "it leaked: %zu blocks of %zu bytes were freed and none reused",

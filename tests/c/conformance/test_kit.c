@@ -1,4 +1,5 @@
 // The kit's interface and reports, on an allocator that can be given one flaw at a time.
+#include "memory/conformance/footprint.h"
 #include "memory/conformance/isolation.h"
 #include "memory/util/compiler.h"
 #include "tests/c/allocators/fixtures.h"
@@ -192,7 +193,10 @@ static void a_capacity_excuses_refusals(void) {
   ol_subject subject = {.create = create_limit, .is_single_threaded = true};
   ASSERT_FAILS(ol_conformance_check(&subject, OL_CHECK_ALIGNMENT), OL_ERROR_RUNTIME, "failed");
   subject.capacity = MIB;
-  ASSERT_OK(ol_conformance_run(&subject));
+  // It takes minutes to wait out a sanitizer's quarantine for each size.
+  for (ol_check check = 0; check < OL_CHECK_COUNT; check++)
+    if (check != OL_CHECK_LEAKS || !ol_is_sanitized())
+      ASSERT_OK(ol_conformance_check(&subject, check));
   subject.capacity = 10;
   ASSERT_FAILS(ol_conformance_run(&subject), OL_ERROR_VALUE, "at least 1024");
 }
