@@ -155,7 +155,7 @@ static bool has_nans_to_fill(const ol_tensor *tensor, const ol_table_request *re
 static ol_status import(ol_arrow_data *data, ol_table_request *request, ol_tensor **result) {
   ol_tensor *tensor = NULL;
   ol_status status = ol_arrow_convert(data, OL_ARROW_WHOLE, request, &tensor);
-  if (status == OL_OK && has_nans_to_fill(tensor, request)) {
+  if (status == OL_OK && tensor && has_nans_to_fill(tensor, request)) {
     ol_tensor_release(tensor);
     if (request->copy == OL_COPY_NEVER)
       return ol_fail(OL_ERROR_COPY_NEEDED, "can't share the memory: values are missing");

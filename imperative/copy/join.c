@@ -120,6 +120,7 @@ static ol_strided band_of(const join *self, ol_strided whole, int64_t first, int
                           int64_t *shape) {
   for (int at = 0; at < whole.ndim; at++)
     shape[at] = at == self->band_axis ? rows : whole.shape[at];
+  // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): every value has that axis
   whole.data += first * whole.strides[self->band_axis];
   whole.shape = shape;
   return whole;

@@ -102,7 +102,7 @@ static ol_status measure_axis(const measurer *self, int axis) {
   const ol_sources *samples = &batch->samples;
   const bool is_padded = batch->padded_axes >> axis & 1;
   const int64_t asked = self->lengths[axis], limit = asked ? asked : INT64_MAX;
-  const ol_strided *shortest = NULL, *longest = NULL;
+  const ol_strided *shortest = self->model, *longest = self->model;
   int64_t least = INT64_MAX, most = 0, total = 0;
   for (const ol_strided *sample = samples->layouts;
        sample < samples->layouts + ol_layout_count(samples); sample++) {

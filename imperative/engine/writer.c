@@ -50,7 +50,8 @@ static void add_to_line(ol_open_line *line, char *to, const char *from, int64_t 
     line->begin = to;
   }
   memcpy(line->bytes + place_in_line(to), from, (size_t)bytes);
-  line->end = to + bytes;
+  line->end =
+      to + bytes; // NOLINT(clang-analyzer-core.NullPointerArithm): only `end` starts as NULL
   if (place_in_line(line->end) == 0) close_line(line);
 }
 

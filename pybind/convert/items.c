@@ -105,7 +105,8 @@ static int peek_small_items(ol_py_conversion *parts, PyObject *values, arrays al
     if (!peek(given[i], &all.layouts[i], &all.rooms[i])) return 0;
     ol_contents_add(&contents, ol_contents_of(&parts->target, &all.layouts[i]));
     const int64_t bytes = ol_count_elements(&all.layouts[i]) * ol_dtypes[all.layouts[i].dtype].size;
-    if ((bytes_left -= bytes) < 0 || (listed == 1 && bytes * (count - 1) > bytes_left)) return 0;
+    bytes_left -= bytes;
+    if (bytes_left < 0 || (listed == 1 && bytes * (count - 1) > bytes_left)) return 0;
   }
   if (!can_keep_gil()) return 0;
   parts->contents = contents;
@@ -138,9 +139,8 @@ static int take_items(ol_py_conversion *parts, PyObject *values, unsigned use, a
   for (int wants_torch = 0; wants_torch < 2; wants_torch++)
     for (int64_t i = 0; i < count; i++)
       if (ol_py_is(given[i], OL_PY_TORCH_TENSOR) == wants_torch &&
-          take_item(parts, given[items->culprit = i], all, i) < 0)
-        return -1;
-  items->culprit = -1;
+          take_item(parts, given[i], all, i) < 0)
+        return items->culprit = i, -1;
   const ol_strided *shaped = NULL;
   for (int64_t i = 0; i < count && !shaped; i++)
     if (all.tensors[i]) shaped = &all.layouts[i];

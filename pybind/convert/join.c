@@ -41,7 +41,7 @@ static ol_tensor *join_values(request *self, PyObject *values) {
   const ol_status status = self->out ? join_into(self, &items)
                                      : ol_py_join_items(&items, self->stacks, self->axis,
                                                         self->place, self->place_is_given, &result);
-  if (status == OL_OK) ol_count_copy_of(result, NULL);
+  if (status == OL_OK && result) ol_count_copy_of(result, NULL);
   return ol_py_finish_items(&items, status) < 0 ? NULL : result;
 }
 

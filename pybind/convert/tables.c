@@ -63,8 +63,10 @@ int ol_py_take_table(PyObject *value, ol_py_conversion *self, ol_tensor **tensor
       wanted == OL_DTYPE_ANY ? NULL : ol_py_descrs[ol_numpy_has(wanted) ? wanted : OL_FLOAT32];
   PyObject *answer =
       ol_py_call(module, "describe", "(OO)", value, dtype ? (PyObject *)dtype : Py_None);
-  if (answer && PyArray_Check(answer))
-    return (*tensor = ol_py_take_produced(answer, NULL, self)) ? 1 : -1;
+  if (answer && PyArray_Check(answer)) {
+    *tensor = ol_py_take_produced(answer, NULL, self);
+    return *tensor ? 1 : -1;
+  }
   const int result = answer ? take_described(value, answer, self, tensor) : -1;
   Py_XDECREF(answer);
   return result;

@@ -35,6 +35,8 @@ typedef struct ol_c10_methods {
   };
   ol_c10_raw_deleter *raw_deleter;
   void (*copy_data)(const ol_c10_allocator *self, void *target, const void *source, size_t size);
+  void (*allocation_stream_info)(
+      void); // from torch 2.16; onloan takes torch's own, which says none
 } ol_c10_methods;
 
 // An object points at its table's `methods`.

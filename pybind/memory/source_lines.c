@@ -123,6 +123,8 @@ static bool consider_frame(PyCodeObject *code, int offset, void *context) {
   if (file->owner <= self->best) return true;
   ol_py_line line = {file, name_of(code->co_qualname)};
   if (!line.function) return false;
+  // A dataclass's methods are made from a string, and have no line that a user could look at.
+  if (strncmp(line.function->text, "__create_fn__.", strlen("__create_fn__.")) == 0) return true;
   int unused = 0;
   // Unlike PyCode_Addr2Line, it reads nothing that a tracer on another thread may replace.
   PyCode_Addr2Location(code, offset, &line.number, &unused, &unused, &unused);

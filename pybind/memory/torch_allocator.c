@@ -73,7 +73,7 @@ static void destroy(ol_c10_allocator *Py_UNUSED(self)) {}
 
 // These two return what stands in the way, or NULL.
 
-static const char *prepare(void *library) {
+static const char *prepare(void *library, bool has_stream_info) {
 #define FIND(result, name, parameters, symbol)                                                     \
   c10.name = (__typeof__(c10.name))dlsym(library, symbol);                                         \
   if (!c10.name) return "its libc10 lacks " symbol;
@@ -94,15 +94,19 @@ static const char *prepare(void *library) {
     table.methods.is_simple_data_ptr = is_simple_data_ptr;
   else
     table.methods.early_raw_deleter = raw_deleter;
+  if (has_stream_info)
+    table.methods.allocation_stream_info =
+        ((const ol_c10_methods *)standard)->allocation_stream_info;
   reporter = c10.get_reporter();
   earlier = current;
   return NULL;
 }
 
-static const char *install(void) {
+static const char *install(bool has_stream_info) {
   if (!earlier) {
     void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
-    const char *obstacle = library ? prepare(library) : "it has loaded no libc10.so";
+    const char *obstacle =
+        library ? prepare(library, has_stream_info) : "it has loaded no libc10.so";
     if (obstacle) return obstacle;
   }
   if (c10.get_allocator() == earlier) c10.set_allocator(&allocator, 0);
@@ -117,9 +121,10 @@ static PyObject *close_scope(PyObject *Py_UNUSED(state), PyObject *Py_UNUSED(arg
 static PyObject *open_scope(PyObject *Py_UNUSED(module), PyObject *args) {
   static PyMethodDef on_exit = {"close_torch_allocator", close_scope, METH_VARARGS};
   PyObject *exits = NULL;
-  if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &exits)) return NULL;
+  int has_stream_info = 0;
+  if (!PyArg_ParseTuple(args, "O!p", &PyList_Type, &exits, &has_stream_info)) return NULL;
   ol_py_lock(OL_PY_TORCH_ALLOCATOR);
-  const char *obstacle = install();
+  const char *obstacle = install(has_stream_info);
   ol_py_unlock(OL_PY_TORCH_ALLOCATOR);
   if (obstacle)
     return PyErr_Format(PyExc_RuntimeError, "onloan can't serve this torch: %s", obstacle);
@@ -128,9 +133,10 @@ static PyObject *open_scope(PyObject *Py_UNUSED(module), PyObject *args) {
   Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {{"open_torch_allocator", open_scope, METH_VARARGS,
-                                   "open_torch_allocator($module, exits, /)\n--\n\n"
-                                   "Until the scope ends, torch's CPU tensors come from CPUPlace."},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"open_torch_allocator", open_scope, METH_VARARGS,
+     "open_torch_allocator($module, exits, has_stream_info, /)\n--\n\n"
+     "Until the scope ends, torch's CPU tensors come from CPUPlace."},
+    {0}};
 
 const ol_py_part ol_py_torch_allocator_part = {.inner_functions = functions};

@@ -21,7 +21,11 @@ def size(text: str) -> int:
 def split(words: list[str]) -> tuple[list[str], list[str]]:
     """onloan's own words, and the program's, which argparse would not leave alone."""
     index = 1
-    while index < len(words) and words[index].startswith("-") and words[index] != "-m":
+    while index < len(words) and words[index].startswith("-"):
+        if words[index] == "--":
+            return words[:index], words[index + 1 :]
+        if words[index].startswith("-m"):
+            return words[:index], ["-m", *filter(None, [words[index][2:]]), *words[index + 1 :]]
         index += 2 if words[index] in ("--limit", "--record") else 1
     return words[:index], words[index:]
 

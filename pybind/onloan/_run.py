@@ -6,9 +6,10 @@ import os
 import pkgutil
 import runpy
 import sys
-from contextlib import nullcontext
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import ModuleType
 from typing import NoReturn
 
@@ -47,8 +48,11 @@ def record_until_exit(path: str) -> None:
     """The program's threads and exit handlers run after its last line."""
     path, process = os.path.abspath(path), os.getpid()
     try:
-        Path(path).write_bytes(b"")
+        # So that a wrong path is refused now, and an earlier trace is kept until there is another.
+        with open(path, "ab") if os.path.exists(path) else TemporaryFile(dir=os.path.dirname(path)):
+            pass
     except OSError as error:
+        error.filename = path
         give_up(error)
     recording = memory.record().__enter__()
 
@@ -57,10 +61,25 @@ def record_until_exit(path: str) -> None:
         if os.getpid() == process:
             recording.__exit__(None, None, None)
             recording.save(path)
-            say(
-                f"wrote {path}; at the peak, these held the most:",
-                *recording.by_line()[:LINES_SHOWN],
-            )
+            lines = recording.by_line()[:LINES_SHOWN]
+            say(f"wrote {path}" + "; at the peak, these held the most:" * bool(lines), *lines)
+
+
+def debug_until_exit() -> None:
+    process, scope = os.getpid(), testing.debug_allocator()
+    scope.__enter__()
+
+    @atexit.register
+    def finish() -> None:
+        try:
+            if os.getpid() == process:
+                scope.__exit__(None, None, None)
+        except AssertionError as errors:
+            say(errors)
+            for stream in sys.stdout, sys.stderr:
+                with suppress(OSError, ValueError):  # the program may have closed it
+                    stream.flush()
+            os._exit(1)  # an exit handler has no other way to set the status
 
 
 def run_as_main(program: list[str]) -> None:
@@ -90,11 +109,17 @@ def run_as_main(program: list[str]) -> None:
 
 def run(program: list[str], limit: int | None, trace: str | None, debugs: bool) -> None:
     """`program` is what would follow `python`. Its exceptions and its exit pass through."""
+    if program[0] != "-m":
+        try:
+            os.stat(program[0])
+        except OSError as error:
+            give_up(error)
     memory.set_limit(limit)
     take_numpy_arrays([], is_for_tests=False)
     sys.meta_path.insert(0, watcher := TorchWatcher())
     watcher.find_spec()
+    if debugs:
+        debug_until_exit()
     if trace is not None:
         record_until_exit(trace)
-    with testing.debug_allocator() if debugs else nullcontext():
-        run_as_main(program)
+    run_as_main(program)

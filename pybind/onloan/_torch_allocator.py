@@ -8,7 +8,8 @@ from . import _core
 from ._scope import Exits
 
 # torch promises no ABI. Raise the ceiling only once `tools/torch-headers` passes on that release.
-OLDEST, NEWEST = (2, 1), (2, 14)
+OLDEST, NEWEST = (2, 1), (2, 16)
+WITH_STREAM_INFO = (2, 16)
 
 
 def take_tensors(exits: Exits) -> None:
@@ -22,4 +23,4 @@ def take_tensors(exits: Exits) -> None:
     if not OLDEST <= release <= NEWEST:
         known = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
         raise RuntimeError(f"onloan knows the allocators of torch {known}, not that of {version}")
-    _core.open_torch_allocator(exits)
+    _core.open_torch_allocator(exits, release >= WITH_STREAM_INFO)

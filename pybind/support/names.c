@@ -2,8 +2,13 @@
 
 struct ol_py_names ol_py_names;
 
+static bool intern(PyObject **name, const char *text) {
+  *name = PyUnicode_InternFromString(text);
+  return *name != NULL;
+}
+
 static int setup(PyObject *Py_UNUSED(module)) {
-#define INTERN(name) (ol_py_names.name = PyUnicode_InternFromString(#name)) &&
+#define INTERN(name) intern(&ol_py_names.name, #name) &&
   return OL_PY_EACH_NAME(INTERN) true ? 0 : -1;
 }
 

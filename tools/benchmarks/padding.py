@@ -79,7 +79,7 @@ def data_set_row(random: np.random.Generator) -> Row:
     names = {"ours": batches(data, 32, Field("int64", pad=0), output="torch")}
     names["theirs"] = DataLoader(
         data, 32, collate_fn=transformers.DataCollatorWithPadding(tokenizer)
-    )  # type: ignore[assignment]
+    )
     peers, targets = {"DataLoader": "list(theirs)[-1]"}, {"DataLoader": 30.0}
     title = "an epoch of a tokenized Hugging Face data set"
     return Row(title, "list(ours)[-1]", peers, names, targets, same_leaves)

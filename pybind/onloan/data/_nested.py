@@ -18,7 +18,6 @@ from . import _lists
 from ._field import Field
 
 Indices = NDArray[np.int64]
-_INT64 = Field("int64")
 
 
 def _gather(rows: object, field: Field, indices: Indices, numbers: Indices) -> Indices:
@@ -32,8 +31,9 @@ class _Level:
 
     def __init__(self, lists: _lists.Lists, field: Field, axis: int, length: int | None) -> None:
         starts, ends, firsts, positions = zip(*lists.bounds, _lists.empty_rows(1), strict=True)
+        self._int64 = Field("int64")
         self._starts, self._ends = (
-            _core.open_rows(x, _INT64, False, True)[0] for x in (starts, ends)
+            _core.open_rows(x, self._int64, False, True)[0] for x in (starts, ends)
         )
         self._chunk_ends = np.cumsum([*map(len, starts)])
         self._shifts = np.subtract(positions, firsts)
@@ -47,8 +47,8 @@ class _Level:
 
     def spread(self, indices: Indices, numbers: Indices) -> Indices:
         """For each of those lists, a row with the numbers of its items."""
-        starts = _gather(self._starts, _INT64, indices, numbers)
-        lengths = _gather(self._ends, _INT64, indices, numbers) - starts
+        starts = _gather(self._starts, self._int64, indices, numbers)
+        lengths = _gather(self._ends, self._int64, indices, numbers) - starts
         if not self.is_padded and len(own := np.unique(lengths[indices != self._absent])) > 1:
             raise ValueError(
                 f"lists of {own[0]} and of {own[-1]} items lie along axis {self._axis}; "

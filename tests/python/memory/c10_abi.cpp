@@ -64,7 +64,13 @@ int check_methods() {
   IS(copy_data, void(void *, const void *, size_t));
   return SLOT(allocate, allocate) + SLOT(is_simple_data_ptr, is_simple_data_ptr) +
          SLOT(raw_deleter, raw_deleter) + SLOT(copy_data, copy_data) +
+#if STREAM_INFO
+         SLOT(allocation_stream_info, allocation_stream_info) +
          EXPECT(is_at(&Derived::first_of_its_own, sizeof(ol_c10_methods)));
+#else
+         EXPECT(
+             is_at(&Derived::first_of_its_own, offsetof(ol_c10_methods, allocation_stream_info)));
+#endif
 #else
   return SLOT(allocate, allocate) + SLOT(raw_deleter, early_raw_deleter) +
          EXPECT(is_at(&Derived::first_of_its_own, offsetof(ol_c10_methods, raw_deleter)));

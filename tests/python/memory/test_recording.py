@@ -257,6 +257,16 @@ def test_live_in_a_loop_that_leaks_describes_each_block_once(monkeypatch):
     assert sizes == sorted(sizes, reverse=True)
 
 
+def test_a_dataclass_default_is_put_down_to_the_line_that_makes_the_instance():
+    import dataclasses
+
+    default = dataclasses.field(default_factory=ol.ones(3).clone)
+    kind = dataclasses.make_dataclass("Holder", [("x", object, default)])
+    with memory.record() as recording:
+        _kept = kind()
+    assert [block.filename for block in recording.live()] == [__file__]
+
+
 def test_a_recording_keeps_nothing_alive():
     def work():
         local = ol.empty(1000)

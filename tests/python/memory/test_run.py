@@ -34,7 +34,9 @@ def python(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("program", ["app/job.py", "-m app.job", "app"])
+@pytest.mark.parametrize(
+    "program", ["app/job.py", "-m app.job", "-mapp.job", "-- app/job.py", "app"]
+)
 def test_the_program_sees_what_python_would_show_it(python, program):
     words = *program.split(), "--limit", "x y", "--", "-m", "-h"
     plain, ours = python(SURROUNDINGS, *words), python(SURROUNDINGS, *RUN, "--limit", "1G", *words)
@@ -70,10 +72,36 @@ def test_the_limit_and_the_recording_cover_threads_that_outlast_the_script(pytho
     assert [event["args"]["bytes"] for event in events if event["ph"] == "b"] == [8000]
 
 
+@pytest.mark.uninstrumented
 def test_debug_fails_a_program_that_overruns(python):
     code = "import ctypes, numpy as np\na = np.ones(9)\nctypes.memset(a.ctypes.data, 0, 73); exit()"
     done = python(code, *RUN, "--debug", "app/job.py")
     assert (done.returncode, "job.py:2" in done.stderr.partition("memory errors")[2]) == (1, True)
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize("later", ["threading.Thread(target=overrun).start", "register_overrun"])
+def test_debug_covers_what_runs_after_the_last_line(python, later):
+    code = f"""
+        import atexit, ctypes, threading, numpy as np
+        def overrun():
+            if threading.current_thread() is not threading.main_thread():
+                threading.main_thread().join()
+            array = np.ones(9)
+            ctypes.memset(array.ctypes.data, 0, 73)
+        register_overrun = lambda: atexit.register(overrun)
+        {later}()
+        print("done")
+    """
+    done = python(code, *RUN, "--debug", "app/job.py")
+    assert (done.returncode, done.stdout, "memory errors" in done.stderr) == (1, "done\n", True)
+
+
+def test_an_earlier_trace_survives_a_run_that_writes_none(python, tmp_path):
+    (trace := tmp_path / "trace.json").write_text("earlier")
+    for program in "missing.py", "app/job.py":
+        python("import signal; signal.raise_signal(9)", *RUN, "--record", trace, program)
+        assert trace.read_text() == "earlier"
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 ONLOAN_TORCH_HEADERS names a folder with those of other releases; see tools/torch-headers.
 """
 
+import importlib.metadata
 import importlib.util
 import os
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from extensions import run
 from support import ROOT, need
 
-from onloan._torch_allocator import NEWEST, OLDEST
+from onloan._torch_allocator import NEWEST, OLDEST, WITH_STREAM_INFO
 
 OTHERS = os.environ.get("ONLOAN_TORCH_HEADERS")
 RELEASES = [f"2.{minor}" for minor in range(OLDEST[1], NEWEST[1] + 1)] if OTHERS else ["installed"]
@@ -30,6 +31,8 @@ def test_the_declarations_match(release, tmp_path):
     source, plain = Path(__file__).with_name("c10_abi.cpp"), os.environ | {"LD_PRELOAD": ""}
     flags = "-std=c++20", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"
     flags += f"-DLATER_ORDER={has_later_order:d}", f"-I{ROOT}", "-isystem", include
+    version = release if OTHERS else importlib.metadata.version("torch")
+    flags += (f"-DSTREAM_INFO={tuple(map(int, version.split('.')[:2])) >= WITH_STREAM_INFO:d}",)
     run("c++", *flags, "-c", source, "-o", tmp_path / "abi.o", env=plain)
     run("c++", tmp_path / "abi.o", "-Wl,--gc-sections", "-o", tmp_path / "abi", env=plain)
     symbols = run(tmp_path / "abi").split()
