@@ -2,8 +2,6 @@
 
 #include "imperative/copy/copy.h"
 
-#include <string.h>
-
 // The rules of every way in refuse an integer that another integer dtype can't hold.
 static bool may_change_unseen(ol_dtype to, ol_dtype from) {
   if (to == from || from == OL_BOOL) return false;
@@ -11,12 +9,17 @@ static bool may_change_unseen(ol_dtype to, ol_dtype from) {
   return !ol_is_integer(to) && (ol_dtypes[from].size == 8 || ol_promote(to, from) != to);
 }
 
-// For two new host tensors with one of the dtypes that ol_check_exact compares in.
-static bool are_equal(const ol_tensor *a, const ol_tensor *b) {
-  if (!ol_is_inexact(a->dtype)) return memcmp(a->data, b->data, (size_t)ol_nbytes(a)) == 0;
+// For two new host tensors with one of the dtypes that ol_check_exact compares in. The greatest
+// integer of 64 bits rounds up to a float that saturates to it, so both only seem to come back.
+static bool came_back(const ol_tensor *a, const ol_tensor *b, ol_dtype through) {
+  const uint64_t *bits = (const uint64_t *)a->data, *other_bits = (const uint64_t *)b->data;
   const double *first = (const double *)a->data, *second = (const double *)b->data;
+  const uint64_t greatest = a->dtype == OL_UINT64 ? UINT64_MAX : INT64_MAX;
+  const double beyond = through == OL_UINT64 ? 0x1p64 : 0x1p63;
   for (int64_t i = 0; i < ol_nbytes(a) / (int64_t)sizeof(double); i++)
-    if (first[i] != second[i]) return false;
+    if (ol_is_inexact(a->dtype) ? first[i] != second[i] || first[i] >= beyond
+                                : bits[i] != other_bits[i] || bits[i] == greatest)
+      return false;
   return true;
 }
 
@@ -37,7 +40,7 @@ ol_status ol_check_exact(const ol_tensor *source, ol_dtype dtype) {
   ol_status status = ol_tensor_convert(source, real, ol_cpu_place(), &converted);
   if (status == OL_OK) status = ol_tensor_convert(converted, wide, ol_cpu_place(), &after);
   if (status == OL_OK) status = ol_tensor_convert(source, wide, ol_cpu_place(), &before);
-  if (status == OL_OK && !are_equal(before, after))
+  if (status == OL_OK && !came_back(before, after, dtype))
     status = ol_fail(OL_ERROR_VALUE, "converting %s to %s would change the values; cast them first",
                      ol_dtypes[from].name, ol_dtypes[dtype].name);
   ol_tensor_release(converted);

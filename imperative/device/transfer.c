@@ -5,6 +5,7 @@
 #include "imperative/device/pieces.h"
 #include "imperative/device/temporary.h"
 #include "imperative/tensor/overlap.h"
+#include "memory/core/device.h"
 #include "memory/core/hooks.h"
 
 enum {
@@ -103,6 +104,9 @@ static ol_status transfer(ol_placed to, ol_placed from) {
 ol_status ol_transfer_elements(ol_place destination_place, const ol_strided *destination,
                                ol_place source_place, const ol_strided *source) {
   if (ol_count_elements(destination) == 0) return OL_OK;
+  ol_allocator *unused = NULL;
+  if (!ol_place_is_host(destination_place)) OL_TRY(ol_device_open(destination_place, &unused));
+  if (!ol_place_is_host(source_place)) OL_TRY(ol_device_open(source_place, &unused));
   // Once for all the steps, each of which would otherwise queue for the GIL again.
   void *token = ol_hooks.enter_wait();
   const ol_status status =

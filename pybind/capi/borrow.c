@@ -87,7 +87,12 @@ static ol_tensor *exact_source_of(PyObject *value, const ol_requirements *wanted
     if (!PyErr_ExceptionMatches(PyExc_TypeError) && !PyErr_ExceptionMatches(PyExc_OverflowError))
       return NULL;
     PyErr_Clear();
-    return source_of(value, wanted, freezes);
+    source = source_of(value, wanted, freezes);
+    if (!source || ol_py_discard(ol_py_call("onloan._exact", "check_objects", "(ON)", value,
+                                            ol_py_variable_steal(ol_tensor_retain(source)))) == 0)
+      return source;
+    ol_tensor_release(source);
+    return NULL;
   }
   if (source->dtype == wanted->dtype && freezes) {
     ol_tensor_release(source);

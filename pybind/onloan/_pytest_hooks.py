@@ -11,6 +11,7 @@ import pytest
 
 from . import _core, testing
 from ._scope import EffectScope, Exits
+from ._torch_allocator import TorchWatcher
 from .testing._arrays import take_arrays
 from .testing._scopes import Guard, leak_report, live_blocks, still_held
 
@@ -131,6 +132,8 @@ class DebugRun:
         self._phase_errors: list[str] = []
         self._run = ExitStack()
         self._run.enter_context(testing.debug_allocator(guard))
+        # For the test that is the first to import torch. Later ones report a refusal.
+        self._run.enter_context(EffectScope(lambda exits: TorchWatcher(exits, id)))
 
     def _end(self, output: int) -> None:
         _core.swap_debug_output(output)

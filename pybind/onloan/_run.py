@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from . import memory, testing
-from ._torch_allocator import take_tensors
+from ._torch_allocator import TorchWatcher
 from .testing._arrays import take_numpy_arrays
 
 LINES_SHOWN = 10
@@ -27,21 +27,6 @@ def say(*lines: object) -> None:
 def give_up(error: OSError) -> NoReturn:
     say(f"can't open {error.filename!r}: {error.strerror}")
     sys.exit(2)
-
-
-class TorchWatcher:
-    """A finder that finds nothing. torch imports more modules once its core has been loaded."""
-
-    is_waiting = True
-
-    def find_spec(self, *_: object, **__: object) -> None:
-        torch = sys.modules.get("torch")
-        if self.is_waiting and hasattr(torch, "_C") and hasattr(torch, "__version__"):
-            self.is_waiting = False
-            try:
-                take_tensors([])
-            except RuntimeError as refusal:
-                say(f"going on without torch's tensors: {refusal}")
 
 
 def record_until_exit(path: str) -> None:
@@ -116,8 +101,7 @@ def run(program: list[str], limit: int | None, trace: str | None, debugs: bool) 
             give_up(error)
     memory.set_limit(limit)
     take_numpy_arrays([], is_for_tests=False)
-    sys.meta_path.insert(0, watcher := TorchWatcher())
-    watcher.find_spec()
+    TorchWatcher([], lambda refusal: say(f"going on without torch's tensors: {refusal}"))
     if debugs:
         debug_until_exit()
     if trace is not None:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from collections.abc import Callable
 
 from . import _core
 from ._scope import Exits
@@ -24,3 +25,25 @@ def take_tensors(exits: Exits) -> None:
         known = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
         raise RuntimeError(f"onloan knows the allocators of torch {known}, not that of {version}")
     _core.open_torch_allocator(exits, release >= WITH_STREAM_INFO)
+
+
+class TorchWatcher:
+    """Takes torch's tensors once it has been imported, until the scope of `exits` ends.
+
+    It is a finder that finds nothing: torch imports more modules after its core has been loaded.
+    """
+
+    def __init__(self, exits: Exits, on_refusal: Callable[[RuntimeError], object]) -> None:
+        self._exits, self._on_refusal, self._is_waiting = exits, on_refusal, True
+        sys.meta_path.insert(0, self)
+        exits.append(lambda *_: self in sys.meta_path and sys.meta_path.remove(self))
+        self.find_spec()
+
+    def find_spec(self, *_: object, **__: object) -> None:
+        torch = sys.modules.get("torch")
+        if self._is_waiting and hasattr(torch, "_C") and hasattr(torch, "__version__"):
+            self._is_waiting = False
+            try:
+                take_tensors(self._exits)
+            except RuntimeError as refusal:
+                self._on_refusal(refusal)

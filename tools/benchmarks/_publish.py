@@ -67,24 +67,26 @@ def area_table(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def headline_table(results: list[Result]) -> str:
+def headline_table(results: list[Result], earlier: str) -> str:
     by_title = {result.title.removesuffix(" (disturbed)"): result for result in results}
     lines = ["| Work | onloan | Against the best peer |", "|---|---|---|"]
     for title, words in HEADLINES.items():
-        result = by_title[title]
+        if not (result := by_title.get(title)):
+            lines += [line for line in earlier.splitlines() if line.startswith(f"| {words} |")]
+            continue
         ours = amount(result.ours, result.unit) + threads(result, "onloan")
         lines.append(f"| {words} | {ours} | {against_best(result)} |")
     return "\n".join(lines)
 
 
 def publish(results: list[Result]) -> None:
-    """Replaces what stands between `<!-- AREA -->` and `<!-- end -->`."""
+    """Replaces what stands between `<!-- AREA -->` and `<!-- end -->`, for the areas that ran."""
 
     def table(match: re.Match[str]) -> str:
         own = [result for result in results if result.area == match[1]]
         if not own and match[1] != "headlines":
-            raise SystemExit(f"the results have no area {match[1]}; publish a run of all areas")
-        body = area_table(own) if own else headline_table(results)
+            return match[0]
+        body = area_table(own) if own else headline_table(results, match[0])
         return f"<!-- {match[1]} -->\n{body}\n<!-- end -->"
 
     pages = {

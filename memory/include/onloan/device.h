@@ -26,7 +26,8 @@ typedef struct ol_device {
 
   // Gives the device's allocator, which lives for ever and has `zero`. onloan adds offsets to its
   // addresses, and never reads through them. This is asked on every use of the place, so it should
-  // be cheap, and it can refuse a forked child. It alone may be called with the GIL held.
+  // be cheap, and it can refuse a forked child. It and the allocator may be called with the GIL
+  // held.
   ol_status (*open)(void *context, ol_place place, ol_allocator **source);
 
   // Copies `count` rows of `size` bytes, and is complete on return. Neither number is 0, and the

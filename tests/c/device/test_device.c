@@ -21,7 +21,7 @@ static ol_place waiting, fenced;
 static struct {
   void *written; // by the kernel that is pending, or NULL
   int waits, copies, fences;
-  bool fails;
+  bool fails, is_gone;
 } state;
 
 static char *bytes_of(ol_place place, void *data) {
@@ -50,7 +50,7 @@ static ol_status open_device(void *context, ol_place place, ol_allocator **sourc
   static ol_allocator allocator = {&ops};
   CU_ASSERT(context == &state && (place.kind == waiting.kind || place.kind == fenced.kind));
   *source = &allocator;
-  return OL_OK;
+  return state.is_gone ? ol_fail(OL_ERROR_RUNTIME, "the device is the parent's") : OL_OK;
 }
 
 static ol_status copy(void *context, const ol_pitched *to, const ol_pitched *from, size_t size,
@@ -268,6 +268,18 @@ static void without_fences_it_comes_back_after_a_wait(void) {
   CU_ASSERT(!state.written && stats.reserved == 0);
 }
 
+static void a_device_that_refuses_to_open_is_asked_for_no_copy(void) {
+  ol_tensor *there = NULL, *here = NULL;
+  ASSERT_OK(ol_tensor_create(waiting, OL_UINT8, 1, (int64_t[]){4}, &there));
+  const int copies = state.copies;
+  state.is_gone = true;
+  ASSERT_FAILS(ol_tensor_convert(there, OL_DTYPE_ANY, ol_cpu_place(), &here), OL_ERROR_RUNTIME,
+               "the parent's");
+  state.is_gone = false;
+  CU_ASSERT_EQUAL(state.copies, copies);
+  ol_tensor_release(there);
+}
+
 int main(void) {
   memory = mmap(NULL, 2 * (size_t)CAPACITY, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED || mprotect(memory + CAPACITY, CAPACITY, PROT_READ | PROT_WRITE) != 0)
@@ -279,6 +291,7 @@ int main(void) {
                          TEST(a_use_waits_once_the_address_has_left),
                          TEST(a_block_comes_back_behind_a_fence_with_no_wait),
                          TEST(without_fences_it_comes_back_after_a_wait),
+                         TEST(a_device_that_refuses_to_open_is_asked_for_no_copy),
                          CU_TEST_INFO_NULL};
   return suite_run("device", tests);
 }

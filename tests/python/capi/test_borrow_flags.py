@@ -98,6 +98,24 @@ def test_an_exact_conversion_refuses_to_change_a_value(probe, value, dtype):
         probe.take(value, dtype=dtype, flags=EXACT)
 
 
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (np.array([0.5], object), "int64"),
+        (np.array([2], object), "bool"),
+        (np.array([2**24 + 1], object), "float32"),
+        ([2**70 + 1], "float64"),
+        (np.array([2.0**63]), "int64"),
+        (np.array([2.0**64]), "uint64"),
+        (np.array([2**63 - 1]), "float64"),
+        (np.uint64([2**64 - 1]), "float32"),
+    ],
+)
+def test_also_among_objects_and_at_the_ends_of_64_bits(probe, value, dtype):
+    with pytest.raises(ValueError, match="would change"):
+        probe.take(value, dtype=dtype, flags=EXACT)
+
+
 def test_and_takes_the_rest(probe):
     for value, dtype in ([2.0, -0.0], "int8"), ([0, 1], "bool"), ([2**53], "float64"), ([], "int8"):
         assert probe.take(value, dtype=dtype, flags=EXACT).tolist() == value

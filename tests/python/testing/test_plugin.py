@@ -247,6 +247,18 @@ def test_an_error_outside_the_tests_fails_the_run(run_pytest, tmp_path, options)
     assert re.search(r"at the end of the run.*\n.*48 bytes", done.stdout)
 
 
+@pytest.mark.slow
+def test_onloan_debug_covers_the_test_that_first_imports_torch(run_pytest):
+    need("torch")
+    code = """
+        def test_first():
+            import torch
+            tensor = torch.ones(9)
+            ctypes.memset(tensor.data_ptr(), 0, 37)
+    """
+    assert run_pytest(code, "--onloan-debug").outcomes == {"first": "FAILED"}
+
+
 @pytest.mark.parametrize(("side", "caught"), [("end", "after"), ("start", "before")])
 def test_onloan_guard_catches_a_read_on_its_side(run_pytest, side, caught):
     code = """
