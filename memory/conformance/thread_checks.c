@@ -50,24 +50,39 @@ void ol_check_cross_thread(ol_trial *trial) {
 // with many, the threads' caches overflow.
 typedef struct workload {
   size_t size, slots;  // fewer than BATCH
-  size_t instructions; // of allocations and frees, to single-step
+  size_t instructions; // of calls other than trims, to single-step
+  uint32_t alignment;  // if not 0, that of half the allocations
+  bool resizes;        // whether half the frees are reallocs instead
 } workload;
 
 // For each kind of call, indexed by ol_step_kind.
 typedef struct coverage {
-  size_t spent[OL_STEP_TRIM + 1];    // instructions that were single-stepped
-  size_t length[OL_STEP_TRIM + 1];   // about as many as the last call had
-  size_t shortest[OL_STEP_TRIM + 1]; // the fewest of any call, or 0
+  size_t spent[OL_STEP_REALLOCATE + 1];    // instructions that were single-stepped
+  size_t length[OL_STEP_REALLOCATE + 1];   // about as many as the last call had
+  size_t shortest[OL_STEP_REALLOCATE + 1]; // the fewest of any call, or 0
 } coverage;
+
+static size_t spent_on_blocks(const coverage *done) {
+  return done->spent[OL_STEP_ALLOCATE] + done->spent[OL_STEP_FREE] +
+         done->spent[OL_STEP_REALLOCATE];
+}
+
+// A call for a slot that has a block.
+static ol_step draw_release(ol_trial *trial, const workload *load, size_t slot) {
+  if (load->resizes && ol_random_below(&trial->random, 2))
+    return ol_reallocation_step(slot, 1 + ol_random_below(&trial->random, 2 * load->size));
+  return (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot};
+}
 
 // `allocations` and `trims` are the chances in 16.
 static ol_step draw_call(ol_trial *trial, const workload *load, size_t allocations, size_t trims) {
   const size_t choice = ol_random_below(&trial->random, 16);
   const size_t slot = ol_random_below(&trial->random, load->slots);
   if (choice < trims) return (ol_step){OL_STEP_TRIM};
-  if (choice >= trims + allocations) return (ol_step){OL_STEP_FREE, .slot = (uint16_t)slot};
+  if (choice >= trims + allocations) return draw_release(trial, load, slot);
   ol_step step = ol_allocation_step(slot, load->size);
   step.zeroed = choice % 4 == 0 && load->size < 8192;
+  if (load->alignment && choice % 2) step.alignment = load->alignment;
   return step;
 }
 
@@ -95,9 +110,8 @@ static void shuffle_state(ol_trial *trial, const workload *load) {
 // A trim, if those have had less than their share, or else whatever a random slot calls for.
 static ol_step choose_stepped_call(ol_trial *trial, const workload *load, const coverage *done) {
   ol_step step = draw_call(trial, load, 16, 0);
-  if (trial->slots[step.slot].block.data) step = (ol_step){OL_STEP_FREE, .slot = step.slot};
-  if (trial->allocator->ops->trim &&
-      3 * done->spent[OL_STEP_TRIM] < done->spent[OL_STEP_ALLOCATE] + done->spent[OL_STEP_FREE])
+  if (trial->slots[step.slot].block.data) step = draw_release(trial, load, step.slot);
+  if (trial->allocator->ops->trim && 3 * done->spent[OL_STEP_TRIM] < spent_on_blocks(done))
     step = (ol_step){OL_STEP_TRIM, .slot = OL_SLOT_COUNT - 1};
   step.is_single_stepped = true;
   return step;
@@ -152,8 +166,7 @@ static void race_in_steps(ol_trial *trial, const workload *load, unsigned watche
   coverage done = {0};
   ol_trial_begin(trial, watches);
   ol_run_step(trial, ol_allocation_step(0, load->size));
-  while (!ol_trial_has_failed(trial) &&
-         done.spent[OL_STEP_ALLOCATE] + done.spent[OL_STEP_FREE] < load->instructions) {
+  while (!ol_trial_has_failed(trial) && spent_on_blocks(&done) < load->instructions) {
     shuffle_state(trial, load);
     race_one_call(trial, load, &done);
   }
@@ -213,5 +226,9 @@ void ol_check_races(ol_trial *trial) {
   const unsigned watches = OL_WATCH_MARKS | OL_WATCH_ZEROS | OL_WATCH_COUNTS | OL_WATCH_BENEATH;
   for (size_t i = 0; i < OL_COUNT_OF(workloads); i++)
     race_in_steps(trial, &workloads[i], watches | OL_WATCH_ADDRESSES);
+  // Aligned allocation and realloc often have paths of their own, with locking of their own.
+  race_in_steps(trial, &(workload){200, 4, 8000, .alignment = 64}, watches | OL_WATCH_ADDRESSES);
+  if (trial->subject->reallocate && !trial->subject->allocates_on_one_thread)
+    race_in_steps(trial, &(workload){100, 4, 16000, .resizes = true}, watches | OL_WATCH_ADDRESSES);
   race_freely(trial, watches);
 }

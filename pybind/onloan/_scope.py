@@ -30,6 +30,10 @@ class _Decorator(BaseScope):
     def __call__(self, function: _Function) -> _Function:
         import inspect  # noqa: PLC0415 - slow to import, and only decorators need it
 
+        # Its methods would run outside the scope, and a test class would no longer be collected.
+        if inspect.isclass(function):
+            raise TypeError(f"a scope can't decorate the class {function.__name__}, only methods")
+
         def call(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return function(*args, **kwargs)
@@ -49,6 +53,8 @@ class _Decorator(BaseScope):
                             item = resume(argument)
                     except StopIteration as stop:
                         return stop.value
+                    except GeneratorExit:  # being closed is no failure, so the checks still run
+                        return None
                     try:
                         resume, argument = generator.send, (yield item)
                     except BaseException as error:
@@ -63,7 +69,7 @@ class _Decorator(BaseScope):
                     try:
                         with turns:
                             item = await resume(argument)
-                    except StopAsyncIteration:
+                    except (StopAsyncIteration, GeneratorExit):
                         return
                     try:
                         resume, argument = generator.asend, (yield item)

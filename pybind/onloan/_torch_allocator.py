@@ -36,8 +36,12 @@ class TorchWatcher:
     def __init__(self, exits: Exits, on_refusal: Callable[[RuntimeError], object]) -> None:
         self._exits, self._on_refusal, self._is_waiting = exits, on_refusal, True
         sys.meta_path.insert(0, self)
-        exits.append(lambda *_: self in sys.meta_path and sys.meta_path.remove(self))
+        exits.append(self._stop)
         self.find_spec()
+
+    def _stop(self, *_: object) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
     def find_spec(self, *_: object, **__: object) -> None:
         torch = sys.modules.get("torch")

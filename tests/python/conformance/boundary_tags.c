@@ -18,7 +18,8 @@
   X(HEADER_OVERFLOWS) X(MAPPING_HAS_32_BITS) X(FAILURE_KEEPS_LOCK) X(FREE_TAKES_NO_LOCK) \
   X(SEARCH_DROPS_LOCK) X(BAD_ALIGNMENT_IS_TAKEN) X(FAILURE_WRITES_OUTPUT) X(FAILURE_GIVES_MINUS_1) \
   X(USABLE_SIZE_IGNORES_OFFSET) X(CLEARING_HAS_32_BITS) X(REALLOC_IGNORES_OFFSET) \
-  X(REALLOC_OF_HUGE_OVERFLOWS) X(REALLOC_NEEDS_THREAD_STATE) X(FAILED_REALLOC_KEEPS_NEIGHBOUR)
+  X(REALLOC_OF_HUGE_OVERFLOWS) X(REALLOC_NEEDS_THREAD_STATE) X(FAILED_REALLOC_KEEPS_NEIGHBOUR) \
+  X(REALLOC_TAKES_NO_LOCK) X(MEMALIGN_TAKES_NO_LOCK)
 // clang-format on
 #define AS_FLAG(name) static bool name;
 #define READ_FLAG(name) name = chosen && !strcmp(chosen, #name);
@@ -46,13 +47,16 @@ static chunk *free_list;
 static chunk *_Atomic kept_mapping; // the last giant one that was freed
 static _Atomic bool is_locked, has_region;
 static _Thread_local size_t call_count, *volatile thread_state;
+static _Thread_local volatile bool skips_lock;
 static _Alignas(4096) char empty_block[1];
 
 static void lock(void) {
-  while (atomic_exchange(&is_locked, true)) sched_yield();
+  while (!skips_lock && atomic_exchange(&is_locked, true)) sched_yield();
 }
 
-static void unlock(void) { is_locked = false; }
+static void unlock(void) {
+  if (!skips_lock) is_locked = false;
+}
 
 static size_t size_of(const chunk *part) { return part->size & ~(size_t)FLAGS; }
 
@@ -176,7 +180,9 @@ void *realloc(void *data, size_t size) {
   if (REALLOC_IGNORES_OFFSET && part && part->size & IS_OFFSET) old += part->before;
   if (REALLOC_OF_HUGE_OVERFLOWS && old > 32 << 20 && size + 4096 < 4096) return data;
   if (size <= old && size > old / 2) return data;
+  skips_lock = REALLOC_TAKES_NO_LOCK;
   void *moved = malloc(size);
+  skips_lock = false;
   if (FAILED_REALLOC_KEEPS_NEIGHBOUR && !moved && size < 4096 && part && !(part->size & FLAGS) &&
       at(part, part->size)->size & IS_FREE)
     part->size += size_of(at(part, part->size));
@@ -191,7 +197,9 @@ int posix_memalign(void **data, size_t alignment, size_t size) {
       alignment & (alignment - 1))
     return EINVAL;
   if (MEMALIGN_IGNORES_PAGES && alignment > 2048) alignment = 2048;
+  skips_lock = MEMALIGN_TAKES_NO_LOCK;
   char *outer = size > PTRDIFF_MAX ? NULL : malloc(size + alignment + HEADER);
+  skips_lock = false;
   if (!outer) *data = FAILURE_WRITES_OUTPUT ? empty_block : NULL;
   if (!outer) return FAILURE_GIVES_MINUS_1 ? -1 : ENOMEM;
   const size_t offset = HEADER + (-(uintptr_t)(outer + HEADER) & (alignment - 1));

@@ -44,6 +44,8 @@ MUTANTS = {
     "REALLOC_NEEDS_THREAD_STATE": ("cross-thread release", "thread 2: p1 = realloc(p1"),
     "FREE_TAKES_NO_LOCK": ("races", "at instruction"),
     "SEARCH_DROPS_LOCK": ("races", "at instruction"),
+    "REALLOC_TAKES_NO_LOCK": ("races", "= realloc(p"),
+    "MEMALIGN_TAKES_NO_LOCK": ("races", "posix_memalign("),
 }
 
 

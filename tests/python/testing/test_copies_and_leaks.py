@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import sys
 import threading
@@ -130,6 +131,35 @@ def test_scopes_nest_and_decorate():
             work(leaks=False)
             with pytest.raises(AssertionError, match=r"held:\n.*40 bytes.*$"):
                 work(leaks=True)
+
+
+def test_a_decorated_generator_is_checked_when_it_is_closed_early():
+    @testing.no_leaks()
+    def leaking():
+        kept.append(np.ones(5))
+        yield from range(3)
+
+    @testing.no_leaks()
+    async def leaking_later():
+        kept.append(np.ones(6))
+        yield 0
+        yield 1
+
+    async def close_early(generator):
+        await anext(generator)
+        await generator.aclose()
+
+    kept, generator = [], leaking()
+    next(generator)
+    with pytest.raises(AssertionError, match="40 bytes"):
+        generator.close()
+    with pytest.raises(AssertionError, match="48 bytes"):
+        asyncio.run(close_early(leaking_later()))
+
+
+def test_a_scope_refuses_to_decorate_a_class():
+    with pytest.raises(TypeError, match="the class TestModel"):
+        testing.no_leaks()(type("TestModel", (), {}))
 
 
 def test_threads_that_start_inside_are_covered():
