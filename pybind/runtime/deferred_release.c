@@ -5,6 +5,7 @@
 #include "memory/os/thread.h"
 #include "memory/os/wait.h"
 #include "pybind/runtime/hooks.h"
+#include "pybind/support/cpython_compat.h"
 
 enum {
   IDLE_MILLISECONDS = 200,
@@ -31,6 +32,12 @@ static struct {
   releaser_phase phase;
   bool closed, forking;
 } state;
+
+static PyThreadState *_Atomic next_thread_state; // the releaser's
+
+static void reserve_thread_state(void) {
+  if (!next_thread_state) next_thread_state = ol_py_reserve_thread_state();
+}
 
 static void set_phase(releaser_phase phase) {
   pthread_mutex_lock(&lock);
@@ -79,10 +86,11 @@ void ol_py_drain_deferred_releases(void) {
 }
 
 static void attach_and_drain(void) {
-  PyThreadState *thread_state = PyThreadState_New(PyInterpreterState_Main());
+  PyThreadState *thread_state = ol_py_adopt_thread_state(atomic_exchange(&next_thread_state, NULL));
   if (!thread_state) return;
   set_phase(AWAITING_GIL);
   PyEval_RestoreThread(thread_state);
+  reserve_thread_state();
   set_phase(ATTACHED);
   ol_py_drain_deferred_releases();
   PyThreadState_Clear(thread_state);
@@ -207,11 +215,13 @@ static void reset_in_child(void) {
   state.forks++;
   state.forking = false;
   state.phase = IDLE;
+  next_thread_state = NULL; // CPython deletes it
   ol_background_reset_in_child(&releaser);
   pthread_cond_init(&progress, NULL);
 }
 
 static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
+  reserve_thread_state();
   ol_py_drain_deferred_releases();
   Py_RETURN_NONE;
 }
@@ -234,6 +244,7 @@ static int add_hook(const char *module, const char *registrar, const char *keywo
 static int add_hooks(PyObject *Py_UNUSED(module)) {
   static PyMethodDef exit_hook = {"close_onloan", at_exit, METH_NOARGS, NULL};
   static PyMethodDef fork_hook = {"drain_onloan", after_fork, METH_NOARGS, NULL};
+  reserve_thread_state();
   Py_AtExit(after_finalization);
   if (add_hook("atexit", "register", NULL, &exit_hook) < 0) return -1;
   return add_hook("os", "register_at_fork", "after_in_child", &fork_hook);

@@ -56,6 +56,32 @@ static inline bool ol_py_may_trace_memory(void) {
 #endif
 }
 
+// A thread state that an attached thread makes for another to adopt, or NULL where none is needed.
+// On 3.11, tracemalloc.stop() crashes a thread that is making its own. Later versions have a fix.
+static inline PyThreadState *ol_py_reserve_thread_state(void) {
+#if PY_VERSION_HEX < 0x030C0000
+  PyThreadState *reserved = _PyThreadState_Prealloc(PyInterpreterState_Main());
+  if (reserved) reserved->thread_id = 0; // or it would get exceptions that are sent to its maker
+  return reserved;
+#else
+  return NULL;
+#endif
+}
+
+// Gives the calling thread that state, as `_thread` does, or a new one for NULL.
+static inline PyThreadState *ol_py_adopt_thread_state(PyThreadState *reserved) {
+#if PY_VERSION_HEX < 0x030C0000
+  // NOLINTNEXTLINE(bugprone-reserved-identifier): from pycore_pystate.h
+  PyAPI_FUNC(void) _PyThreadState_SetCurrent(PyThreadState *);
+  if (reserved) {
+    reserved->thread_id = PyThread_get_thread_ident();
+    reserved->native_thread_id = PyThread_get_thread_native_id();
+    _PyThreadState_SetCurrent(reserved);
+  }
+#endif
+  return reserved ? reserved : PyThreadState_New(PyInterpreterState_Main());
+}
+
 // A number that no other type has, and that changes with the type's members. 0 if there is none.
 static inline uint32_t ol_py_type_version(PyTypeObject *type) {
   return OL_PY_USES_PRIVATE_API ? __atomic_load_n(&type->tp_version_tag, __ATOMIC_RELAXED) : 0;

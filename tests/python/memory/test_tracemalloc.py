@@ -99,6 +99,29 @@ def test_memory_that_is_allocated_without_the_gil_is_seen():
     assert traces() == []
 
 
+@pytest.mark.skipif(
+    (3, 12) <= sys.version_info < (3, 12, 9) or (3, 13) <= sys.version_info < (3, 13, 2),
+    reason="this CPython's tracemalloc.stop() can crash any native thread",
+)
+def test_tracing_may_stop_while_a_release_waits_for_the_gil():
+    run_python(
+        """
+        import os, probe, time, tracemalloc
+        child = os.fork()
+        for _ in range(50):
+            tracemalloc.start()
+            probe.drop_in_thread(probe.keep(ol.empty(100)))
+            end = time.perf_counter() + 0.002
+            while time.perf_counter() < end:
+                pass
+            tracemalloc.stop()
+            time.sleep(0.001)
+        assert not child or os.wait()[1] == 0
+    """,
+        env=extensions.with_probe(),
+    )
+
+
 def test_exit_and_fork_while_tracing():
     run_python(
         """

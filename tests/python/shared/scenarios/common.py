@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import onloan as ol
@@ -29,14 +30,21 @@ def reserved():
     return ol.memory.stats(SHARED).reserved
 
 
+def open_stores():
+    """Each store's link and status. Other threads open and close descriptors meanwhile."""
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if "memfd:onloan" in os.readlink(link):
+                yield link, link.stat()
+
+
 def store_files():
-    links = (link for link in Path("/proc/self/fd").iterdir() if link.exists())
-    return [link for link in links if "memfd:onloan" in os.readlink(link)]
+    return [link for link, _ in open_stores()]
 
 
 def store_bytes():
     """What the kernel says that the whole family uses."""
-    return sum(file.stat().st_blocks * 512 for file in store_files())
+    return sum({status.st_ino: status.st_blocks * 512 for _, status in open_stores()}.values())
 
 
 def wait_until(condition, seconds=30):
