@@ -1,4 +1,5 @@
 # Installs the build under a fresh prefix, and builds against that alone.
+include(GNUInstallDirs)
 set(flags ${CMAKE_C_FLAGS} -Wall -Wextra -Wpedantic -Werror)
 if(ONLOAN_SANITIZE)
   list(APPEND flags -fsanitize=${ONLOAN_SANITIZE})
