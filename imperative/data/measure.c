@@ -109,7 +109,7 @@ static ol_status measure_axis(const measurer *self, int axis) {
     if (sample->ndim != batch->slot.ndim) continue; // an empty list
     const int64_t own = sample->shape[axis];
     if (own < least) least = own, shortest = sample;
-    if (own >= most) most = own, longest = sample;
+    if (own > most) most = own, longest = sample;
     if (__builtin_add_overflow(total, OL_MIN(own, limit), &total)) total = INT64_MAX;
   }
   batch->is_ragged |= least != most || (asked && asked != most);
