@@ -77,6 +77,7 @@ def test_the_users_line_comes_before_the_librarys(name):
     assert injection.filename == f"/home/{name}".encode(errors="backslashreplace").decode()
 
 
+@pytest.mark.uninstrumented
 def test_a_memory_error_names_both_lines():
     make = library_function("/venv/site-packages/lib.py")
     lines = rf"allocated at {__file__}:\d+ \(in /venv/site-packages/lib.py:2\)"
