@@ -39,7 +39,8 @@ def against_best(result: Result) -> str:
 def misses(result: Result) -> str:
     peers = ["best"] if "best" in result.misses() else result.misses()
     return ", ".join(
-        f"{round(result.targets[peer], 2):g}x" + f" {text(peer)}" * (peer != "best") for peer in peers
+        f"{round(result.targets[peer], 2):g}x" + f" {text(peer)}" * (peer != "best")
+        for peer in peers
     )
 
 
