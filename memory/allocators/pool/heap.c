@@ -178,10 +178,9 @@ static void absorb_right(ol_heap *heap, ol_span *span) {
   free_descriptor(heap, right);
 }
 
-void ol_heap_free(ol_heap *heap, ol_span *span) {
+static void merge_and_link(ol_heap *heap, ol_span *span) {
   assert(!span->is_free && span->size <= heap->in_use);
   heap->in_use -= span->size;
-  span->cached = span->size;
   if (span->right && span->right->is_free) {
     unlink_span(heap, span->right);
     absorb_right(heap, span);
@@ -195,6 +194,11 @@ void ol_heap_free(ol_heap *heap, ol_span *span) {
     remove_chunk(heap, span);
   else
     link_span(heap, span, NULL);
+}
+
+void ol_heap_free(ol_heap *heap, ol_span *span) {
+  span->cached = span->size;
+  merge_and_link(heap, span);
 }
 
 // Discards the dirty grains of [first, end) from the end, which best fit reuses last, until
@@ -212,6 +216,13 @@ static void discard(ol_heap *heap, ol_span *span, size_t first, size_t end, size
   ol_pages_discard(base + from * OL_SPAN_GRAIN, (end - from) * OL_SPAN_GRAIN);
   span->cached -= released;
   heap->held -= released;
+}
+
+void ol_heap_free_and_discard(ol_heap *heap, ol_span *span) {
+  const size_t first = first_grain(span);
+  span->cached = span->size;
+  discard(heap, span, first, first + span->size / OL_SPAN_GRAIN, SIZE_MAX);
+  merge_and_link(heap, span);
 }
 
 // A huge page that is discarded in part comes back as hundreds of small faults, so a wide span

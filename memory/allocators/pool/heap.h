@@ -80,6 +80,9 @@ bool ol_heap_allocate(ol_heap *heap, ol_span *span, size_t size);
 
 void ol_heap_free(ol_heap *heap, ol_span *span);
 
+// The same for a span of a pageable heap, whose pages need not all be committed.
+void ol_heap_free_and_discard(ol_heap *heap, ol_span *span);
+
 // Releases at least `amount` cached bytes, or all there are, starting with the oldest.
 void ol_heap_purge(ol_heap *heap, size_t amount);
 

@@ -108,12 +108,14 @@ static __attribute__((noinline)) ol_status clear(ol_pool *pool, const ol_request
   if (!discards) return memset(data, 0, size), OL_OK;
   const size_t huge = (size - before) / OL_HUGE_PAGE * OL_HUGE_PAGE;
   memset(data, 0, before);
-  ol_pages_discard(data + before, huge);
-  // The heap takes these pages for committed, so if they aren't, it must never get them back.
-  if (!ol_pages_commit(data + before, huge))
-    return ol_fail(OL_ERROR_MEMORY, "the system can't provide %zu bytes", size);
   memset(data + before + huge, 0, size - before - huge);
-  return OL_OK;
+  ol_pages_discard(data + before, huge);
+  if (OL_LIKELY(ol_pages_commit(data + before, huge))) return OL_OK;
+  if (pool->poisons) ol_poison(data, size);
+  ol_shards_lock(&pool->caches);
+  ol_heap_free_and_discard(&pool->heap, ol_token_span(block->token));
+  ol_pool_unlock(pool);
+  return ol_fail(OL_ERROR_MEMORY, "the system can't provide %zu bytes", size);
 }
 
 static inline ol_status finish_block(ol_pool *pool, const ol_request *request, ol_small_block small,

@@ -1,7 +1,11 @@
 if(WIN32)
-  onloan_skip_suites("they need fork, and the linker's --wrap" test_first_use test_public_calls)
+  onloan_skip_suites("they need fork, and the linker's --wrap" test_commit_limit test_first_use
+                     test_public_calls)
   return()
 endif()
+
+onloan_add_suite(test_commit_limit allocator_fixtures)
+target_link_options(test_commit_limit PRIVATE LINKER:--wrap=ol_pages_commit)
 
 add_library(scarce_heap STATIC scarce_heap.c)
 target_link_libraries(scarce_heap PUBLIC onloan)
