@@ -19,7 +19,10 @@ typedef struct ol_stream_hooks {
 
 enum { OL_DLPACK_CUDA = 2, OL_DLPACK_CUDA_HOST = 3 };
 
-// memory/cuda defines these, or memory/facade/absent.c in a build without it.
+// memory/cuda defines these, or memory/facade/absent.c in a build without it. Both begin them so.
+#define OL_CUDA_IDENTITY                                                                           \
+  .name = "CUDAPlace", .dlpack_type = OL_DLPACK_CUDA, .count = OL_MAX_CUDA_DEVICES
+#define OL_PINNED_IDENTITY .name = "CUDAPinnedPlace", .dlpack_type = OL_DLPACK_CUDA_HOST, .count = 1
 extern const ol_device ol_cuda_device, ol_pinned_device;
 extern const ol_stream_hooks ol_cuda_streams;
 

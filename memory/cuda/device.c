@@ -33,22 +33,16 @@ static ol_status copy(void *unused, const ol_pitched *to, const ol_pitched *from
   return ol_stream_context_finish(context, ol_cuda_check(result, "start a copy"));
 }
 
-const ol_device ol_cuda_device = {.name = "CUDAPlace",
-                                  .dlpack_type = OL_DLPACK_CUDA,
-                                  .count = OL_MAX_CUDA_DEVICES,
+const ol_device ol_cuda_device = {OL_CUDA_IDENTITY,
                                   .open = open_place,
                                   .copy = copy,
                                   .create_fence = ol_cuda_create_fence,
                                   .poll_fence = ol_cuda_poll_fence,
                                   .destroy_fence = ol_cuda_destroy_fence};
 
-const ol_device ol_pinned_device = {.name = "CUDAPinnedPlace",
-                                    .dlpack_type = OL_DLPACK_CUDA_HOST,
-                                    .count = 1,
-                                    .open = open_place,
-                                    .create_fence = ol_cuda_create_fence,
-                                    .poll_fence = ol_cuda_poll_fence,
-                                    .destroy_fence = ol_cuda_destroy_fence};
+const ol_device ol_pinned_device = {
+    OL_PINNED_IDENTITY, .open = open_place, .create_fence = ol_cuda_create_fence,
+    .poll_fence = ol_cuda_poll_fence, .destroy_fence = ol_cuda_destroy_fence};
 
 ol_status ol_cuda_locate(const void *address, ol_place *place) {
   int device = 0;

@@ -25,16 +25,8 @@ static ol_status refuse_stream(ol_allocation *allocation, intptr_t stream) {
 }
 
 // Memory that a caller has wrapped gets as far as the gate, which waits.
-const ol_device ol_cuda_device = {.name = "CUDAPlace",
-                                  .dlpack_type = OL_DLPACK_CUDA,
-                                  .count = OL_MAX_CUDA_DEVICES,
-                                  .open = refuse_cuda,
-                                  .wait = refuse_wait};
-const ol_device ol_pinned_device = {.name = "CUDAPinnedPlace",
-                                    .dlpack_type = OL_DLPACK_CUDA_HOST,
-                                    .count = 1,
-                                    .open = refuse_cuda,
-                                    .wait = refuse_wait};
+const ol_device ol_cuda_device = {OL_CUDA_IDENTITY, .open = refuse_cuda, .wait = refuse_wait};
+const ol_device ol_pinned_device = {OL_PINNED_IDENTITY, .open = refuse_cuda, .wait = refuse_wait};
 const ol_stream_hooks ol_cuda_streams = {.hand_over = refuse_stream};
 
 // The rest is for the bindings, which may be handed another library's device memory.
