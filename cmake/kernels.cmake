@@ -1,6 +1,3 @@
-include(CheckSymbolExists)
-
-check_symbol_exists(__x86_64__ "" ONLOAN_X86_64)
 set(onloan_all_levels baseline)
 if(ONLOAN_X86_64)
   list(APPEND onloan_all_levels avx2 avx512)

@@ -22,6 +22,9 @@ else()
   set(onloan_system_folders posix ${ONLOAN_SYSTEM})
 endif()
 
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" ONLOAN_X86_64)
+
 # onloan_keep_system_sources(LIST) drops the files in os/ that are for other systems.
 function(onloan_keep_system_sources list)
   set(others posix linux portable windows)
