@@ -53,6 +53,8 @@ def publish(run: list[Result]) -> None:
         raise SystemExit(f"The figures must come from one run with --published. It lacks {missing}")
     tables = {name: plain_table(rows, results) for name, rows in TABLES.items()}
     tables |= {"headlines": plain_table(HEADLINES, results), "programs": programs_table(results)}
+    gain = results["whole programs against torch"].ratio()
+    tables["gain"] = f"The ten programs run {gain:.2f}x as fast on the pool as on torch alone."
 
     def replace(match: re.Match[str]) -> str:
         return f"<!-- {match[1]} -->\n{tables[match[1]]}\n<!-- end -->"

@@ -80,8 +80,7 @@ TABLES = {
 
 # The README's rows and the chart's bars. Their words must do without a table around them.
 HEADLINES = {
-    "whole programs against torch": "ten torch programs on the pool, against torch alone",
-    "whole programs against each one's best peer": "the same against the best other allocator",
+    "whole programs against each one's best peer": "ten torch programs on the pool",
     "a DataLoader of decoded images": "a DataLoader with no decoding and no model",
     "JPEG into ResNet-18, NCHW": "the same with JPEG decoding and ResNet-18",
     "training a recommender from Parquet": "training a recommender from Parquet",
