@@ -29,6 +29,38 @@ need_cpython() {
   [[ -x $cpython ]] || micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$package"
 }
 
+# private_apt FOLDER ARGUMENT...: apt-get with package lists of its own, and nothing installed.
+private_apt() {
+  mkdir -p "$1"/{lists,archives}/partial
+  apt-get -qq -o Dir::State="$1" -o Dir::State::status=/dev/null -o Dir::Cache="$1" "${@:2}"
+}
+
+# folder_of PACKAGE: where that Python package is installed.
+folder_of() {
+  python -c 'import importlib.util as u, sys; print(*u.find_spec(sys.argv[1]).submodule_search_locations)' "$1"
+}
+
+# need_toolchain FOLDER ARCHITECTURE: conda-forge's GCC with glibc 2.28, for manylinux wheels.
+need_toolchain() {
+  [[ -d $1 ]] || micromamba create --quiet --yes --prefix "$1" --channel conda-forge \
+    "gcc_linux-$2=14" "sysroot_linux-$2=2.28"
+  # With these headers, the pool tells Valgrind what is free.
+  need_packages valgrind
+  ln -sfn /usr/include/valgrind "$1"/*-conda-linux-gnu/sysroot/usr/include/
+  # With that file, GCC would write the toolchain's folder into the wheel's library search path.
+  rm -f "$1"/lib/gcc/*/*/specs
+}
+
+# check_needs_only_glibc SITE_PACKAGES: fails if the onloan installed there brings or seeks libraries.
+check_needs_only_glibc() {
+  local dynamic
+  dynamic=$(readelf --dynamic "$1"/onloan/{_core.*.so,testing/_runner})
+  if grep -E 'RPATH|RUNPATH' <<<"$dynamic" || [[ -e $1/onloan.libs ]]; then
+    echo "The wheel needs more than glibc" >&2
+    return 1
+  fi
+}
+
 # Makes the virtual environment if need be, and activates it.
 enter_venv() {
   command -v cc >/dev/null || need_packages build-essential

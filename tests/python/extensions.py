@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import IS_WINDOWS, ROOT
+from support import IS_WINDOWS, IS_WINE, ROOT
 
 import onloan as ol
 
@@ -86,7 +86,7 @@ def with_path(folder):
 @functools.cache
 def build_example(name):
     """Builds the CMake project in examples/`name`, and returns the folder with the results."""
-    if os.environ.get("ONLOAN_EMULATED") == "wine":
+    if IS_WINE:
         pytest.skip("CMake can't drive a compiler under Wine")
     folder = scratch() / name
     packages = f"-Donloan_DIR={ol.get_cmake_dir()}", f"-DPython_EXECUTABLE={sys.executable}"

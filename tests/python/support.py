@@ -23,7 +23,8 @@ NUMPY_DTYPES = [np.dtype(code) for code in ["?", *(k + n for k in "iu" for n in 
 
 PAGE_SIZE = int(os.environ.get("ONLOAN_TEST_PAGE_SIZE", mmap.PAGESIZE))  # as onloan sees it
 IS_WINDOWS = sys.platform == "win32"
-IS_EMULATED = "ONLOAN_EMULATOR" in os.environ  # by tools/targets/arm.sh
+IS_QEMU = "ONLOAN_QEMU" in os.environ  # set by tools/targets/arm.sh
+IS_WINE = IS_WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 IS_LINUX = ol._core.HAS_LINUX_PARTS  # false too in the build that stands in for macOS
 
 
@@ -39,17 +40,17 @@ def not_on_windows(what):
     return pytest.mark.skipif(IS_WINDOWS, reason=f"Windows has no {what}")
 
 
-def not_emulated(why):
-    return pytest.mark.skipif(IS_EMULATED, reason=f"qemu-user {why}")
+def not_under_qemu(why):
+    return pytest.mark.skipif(IS_QEMU, reason=f"qemu-user {why}")
 
 
 def not_under_wine(why):
-    return pytest.mark.skipif(os.environ.get("ONLOAN_EMULATED") == "wine", reason=f"Wine {why}")
+    return pytest.mark.skipif(IS_WINE, reason=f"Wine {why}")
 
 
-counts_memory = not_emulated("adds its own memory to the process's")
-counts_threads = not_emulated("adds a thread of its own")
-limits_address_space = not_emulated("ignores RLIMIT_AS")
+counts_memory = not_under_qemu("adds its own memory to the process's")
+counts_threads = not_under_qemu("adds a thread of its own")
+limits_address_space = not_under_qemu("ignores RLIMIT_AS")
 needs_long_double = pytest.mark.skipif(
     np.dtype("g").itemsize == 8, reason="longdouble is float64 here"
 )

@@ -12,7 +12,7 @@ __attribute__((constructor)) static void hide_from_children(void) { unsetenv("LD
 
 int execve(const char *path, char *const words[], char *const variables[]) {
   syscall(SYS_execve, path, words, variables);
-  const char *emulator = getenv("ONLOAN_EMULATOR");
+  const char *emulator = getenv("ONLOAN_QEMU");
   if (errno != ENOEXEC || !emulator) return -1;
   size_t count = 1;
   while (words[count]) count++;

@@ -4,8 +4,8 @@
 
 toolchain=$folder/toolchain debian=$folder/debian user=$folder/user
 packages=$user/lib/python3.11/site-packages
-dlpack=$(python -c 'import importlib.util as u; print(*u.find_spec("tvm_ffi").submodule_search_locations)')/include
-export ONLOAN_EMULATOR=$folder/qemu/usr/bin/qemu-aarch64-static QEMU_LD_PREFIX=$debian
+dlpack=$(folder_of tvm_ffi)/include
+export ONLOAN_QEMU=$folder/qemu/usr/bin/qemu-aarch64-static QEMU_LD_PREFIX=$debian
 # The oldest kind of core, so that a newer instruction fails.
 export QEMU_CPU=cortex-a53
 # The emulator is slow to compile what each process imports, and has few of the peers.
@@ -14,9 +14,7 @@ unset PYTHONDONTWRITEBYTECODE ONLOAN_REQUIRE_PEERS
 # With package lists of its own, since adding an architecture would change the whole machine.
 unpack_debian() {
   local state=$folder/apt package
-  mkdir -p "$state"/{lists,archives}/partial
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-    -o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state")
+  local apt=(private_apt "$state" -o APT::Architecture=arm64 -o APT::Architectures=arm64)
   "${apt[@]}" update
   "${apt[@]}" install --download-only --no-install-recommends \
     python3.11 libpython3.11-dev libstdc++6 libcunit1-dev
@@ -46,10 +44,10 @@ add_script() {
 
 make_user() {
   local cpython=$debian/usr/bin/python3.11
-  "$ONLOAN_EMULATOR" "$cpython" -m venv --clear --without-pip "$user"
+  "$ONLOAN_QEMU" "$cpython" -m venv --clear --without-pip "$user"
   aarch64-linux-gnu-gcc -D_GNU_SOURCE -O2 -Wall -Werror -shared -fPIC -o "$user/lib/exec.so" \
     "$root/tests/support/emulated_exec.c"
-  add_script python "'$ONLOAN_EMULATOR' -E LD_PRELOAD='$user/lib/exec.so' -0 \"\$0\" '$cpython'"
+  add_script python "'$ONLOAN_QEMU' -E LD_PRELOAD='$user/lib/exec.so' -0 \"\$0\" '$cpython'"
   add_script cc aarch64-linux-gnu-gcc
   add_script c++ aarch64-linux-gnu-g++
   rm "$user"/bin/python3*
@@ -80,12 +78,8 @@ run_c_suites() {
 }
 
 build_wheel() {
-  [[ -d $toolchain ]] || micromamba create --quiet --yes --prefix "$toolchain" --channel conda-forge \
-    gcc_linux-aarch64=14 sysroot_linux-aarch64=2.28
-  # With these headers, the pool tells Valgrind what is free.
-  ln -sfn /usr/include/valgrind "$toolchain/aarch64-conda-linux-gnu/sysroot/usr/include/valgrind"
-  # With that file, GCC would write the toolchain's folder into the wheel's library search path.
-  rm -rf "$toolchain"/lib/gcc/*/*/specs "$folder"/{built,repaired}
+  need_toolchain "$toolchain" aarch64
+  rm -rf "$folder"/{built,repaired}
   # Only pip is emulated. It names the wheel for Arm, and starts this machine's CMake and compiler.
   CC=$toolchain/bin/aarch64-conda-linux-gnu-gcc CFLAGS=-Werror "$user/bin/python" -m pip wheel \
     --quiet --no-build-isolation --no-deps --wheel-dir "$folder/built" "-Cbuild-dir=$folder/wheel" \
@@ -94,11 +88,7 @@ build_wheel() {
   "$user/bin/python" -m auditwheel repair --plat manylinux_2_28_aarch64 --only-plat \
     --wheel-dir "$folder/repaired" "$folder"/built/*.whl
   install_for_arm --no-deps "$folder"/repaired/*.whl
-  readelf --dynamic "$packages"/onloan/{_core.*.so,testing/_runner} >"$folder/dynamic"
-  if grep -E 'RPATH|RUNPATH' "$folder/dynamic" || [[ -e $packages/onloan.libs ]]; then
-    echo "The wheel needs more than glibc" >&2
-    return 1
-  fi
+  check_needs_only_glibc "$packages"
 }
 
 # in_user COMMAND...: runs it as a user of an Arm machine would.
@@ -107,9 +97,9 @@ in_user() (
   PATH=$user/bin:$PATH CC=cc CXX=c++ "$@"
 )
 
-need_packages g{cc,++}-aarch64-linux-gnu valgrind
+need_packages g{cc,++}-aarch64-linux-gnu
 need_groups release
-[[ -x $ONLOAN_EMULATOR ]] || unpack_qemu
+[[ -x $ONLOAN_QEMU ]] || unpack_qemu
 [[ -e $debian/proc ]] || unpack_debian
 make_user
 run_c_suites

@@ -37,7 +37,7 @@ python-zig cc -target aarch64-macos -o "$folder/plain_c" "$root/examples/plain_c
 echo "Linked $folder/plain_c"
 
 # zig has Apple's list of what libSystem exports.
-system=$(python -c 'import ziglang; print(*ziglang.__path__)')/lib/libc/darwin/libSystem.tbd
+system=$(folder_of ziglang)/lib/libc/darwin/libSystem.tbd
 {
   symbols --defined-only "$cpython/lib/libpython3.11.dylib"
   tr -s "', []" '\n' <"$system"

@@ -3,7 +3,7 @@
 # of each. Needs micromamba. Sourced by tools/cross.
 
 windows_python=$folder/python packages=$folder/python/Lib/site-packages
-export WINEPREFIX=$folder/prefix WINEDEBUG=-all ONLOAN_EMULATED=wine KMP_AFFINITY=disabled
+export WINEPREFIX=$folder/prefix WINEDEBUG=-all KMP_AFFINITY=disabled
 export WINEPATH="Z:$windows_python;Z:$windows_python/Library/bin"
 # Wine's own C library lacks what NumPy needs, and its C++ exceptions corrupt the heap.
 export WINEDLLOVERRIDES='ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe=d'
@@ -31,11 +31,10 @@ make_windows() {
 
 # From Debian's source, with package lists of its own.
 build_cunit() (
-  mkdir -p "$folder"/cunit/{lists/partial,sources,lib,include}
+  mkdir -p "$folder"/cunit/{sources,lib,include}
   cd "$folder/cunit"
   sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources >sources/debian.sources
-  local apt=(apt-get -qq -o Dir::State="$PWD" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD"
-    -o Dir::Etc::SourceParts="$PWD/sources" -o Dir::Etc::SourceList=/dev/null)
+  local apt=(private_apt "$PWD" -o Dir::Etc::SourceParts="$PWD/sources" -o Dir::Etc::SourceList=/dev/null)
   "${apt[@]}" update
   "${apt[@]}" source --download-only cunit
   tar --extract --strip-components 1 --file cunit_*.orig.tar.gz
@@ -68,7 +67,7 @@ build_wheel() {
 # MSVC can't run here. clang in its mode has the same rules for `inline` and for layouts.
 check_msvc_extension() {
   local probe=$root/tests/python/probe zig source
-  zig=$(python -c 'import ziglang; print(*ziglang.__path__)')
+  zig=$(folder_of ziglang)
   for source in probe.c work.cpp; do
     clang --target=x86_64-pc-windows-msvc -fgnuc-version=12 -D__MINGW32__ -D__MINGW64__ \
       -D__MSVCRT_VERSION__=0xE00 -isystem "$zig/lib/libc/include/any-windows-any" \

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 from allocator_libraries import C_LIBRARY, SUFFIX, build
-from support import IS_LINUX, IS_WINDOWS, not_emulated, run_python
+from support import IS_LINUX, IS_WINDOWS, IS_WINE, not_under_qemu, run_python
 
 CAN_STEP = (IS_LINUX or IS_WINDOWS) and platform.machine() in ("x86_64", "AMD64")
 # Wine and qemu ignore a limit on memory, and macOS may.
-CAN_STARVE = sys.platform != "darwin" and not os.environ.get("ONLOAN_EMULATED")
+CAN_STARVE = sys.platform != "darwin" and not IS_WINE
 CAN_PRELOAD = sys.platform == "linux"
 needs_preload = pytest.mark.skipif(not CAN_PRELOAD, reason="only Linux has LD_PRELOAD")
 
@@ -80,7 +80,7 @@ def library(tmp_path_factory):
     return build(path.read_text(), tmp_path_factory.mktemp("with space") / "libtags", *exports)
 
 
-@not_emulated("can't start threads with the runner's static TLS")
+@not_under_qemu("can't start threads with the runner's static TLS")
 def test_a_sound_library_passes_every_check(library):
     for seed in range(1, max(SEEDS, 1) + 1):
         done = check(library.name, "--seed", seed, cwd=library.parent)
@@ -247,7 +247,7 @@ def test_real_allocators_are_not_accused(stem, prefix, tmp_path):
         assert verdicts(done) == all_ok(done) | faults, done.stdout + done.stderr
 
 
-@not_emulated("can't start threads with the runner's static TLS")
+@not_under_qemu("can't start threads with the runner's static TLS")
 def test_malloc_and_free_are_enough(tmp_path):
     source = """
         #include <stdlib.h>

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from extensions import build_example, run, with_path
-from support import ROOT, needs_cuda_places, not_emulated
+from support import ROOT, needs_cuda_places, not_under_qemu
 
 import onloan as ol
 
@@ -28,7 +28,7 @@ def python(folder, *arguments):
 
 
 @pytest.mark.uninstrumented
-@not_emulated("is given no OpenCL driver")
+@not_under_qemu("is given no OpenCL driver")
 def test_the_example(folder):
     output = python(folder, ROOT / "examples/opencl_place/main.py")
     assert output == "OpenCLPlace(0) [[0.0, 6.0], [2.0, 8.0], [4.0, 10.0]]\n24 bytes\n"
@@ -41,7 +41,7 @@ def test_the_kit_passes_it(folder):
 
 
 @pytest.mark.uninstrumented
-@not_emulated("is given no OpenCL driver")
+@not_under_qemu("is given no OpenCL driver")
 def test_all_that_a_registered_place_gets(folder):
     suite = Path(__file__).with_name("check_opencl.py")
     print(python(folder, "-m", "pytest", "-q", "-p", "no:cacheprovider", suite))

@@ -9,7 +9,7 @@ import sysconfig
 
 import numpy as np
 import pytest
-from support import IS_EMULATED, IS_LINUX, ROOT, need, run_python
+from support import IS_LINUX, IS_QEMU, ROOT, need, run_python
 
 import onloan as ol
 
@@ -50,7 +50,7 @@ def code_of(page):
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_manuals_code_runs(page, tmp_path):
-    if IS_EMULATED and page.name == "profiling.md":
+    if IS_QEMU and page.name == "profiling.md":
         pytest.skip("qemu-user takes over a minute for this page's matrix products")
     code = code_of(page)
     for call, what in LINUX_ONLY.items():

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import need, run_python
+from support import PEAK_RESIDENT, need, run_python
 
 import onloan as ol
 from onloan import to_variable
@@ -159,25 +159,20 @@ def test_public_calls_serve_without_a_data_sets_private_names(monkeypatch):
     assert uses
 
 
-PEAK = """
-import sys, psutil, pyarrow as pa
+GROWTH = f"""{PEAK_RESIDENT}
+import pyarrow as pa
 from onloan.data import batches
-def peak():
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
 def growth(action):
-    before = peak()
+    before = peak_resident()
     action()
-    return peak() - before
+    return peak_resident() - before
 """
 
 
 @pytest.mark.uninstrumented
 def test_a_split_data_set_takes_memory_in_proportion():
     need("datasets")
-    run_python(f"""{PEAK}
+    run_python(f"""{GROWTH}
 import datasets
 table = pa.table({{f"c{{n}}": np.arange(40_000) for n in range(18)}})
 split = datasets.Dataset(table).train_test_split(0.1, seed=0)["train"]
@@ -187,7 +182,7 @@ assert growth(lambda: (ol.to_variable(split), list(batches(split, 512)))) < 80 <
 
 @pytest.mark.uninstrumented
 def test_columns_that_are_cut_at_different_rows_take_memory_in_proportion():
-    run_python(f"""{PEAK}
+    run_python(f"""{GROWTH}
 column = pa.array(np.arange(501.0))
 table = pa.table({{str(n): pa.chunked_array([column[:n], column[n:]]) for n in range(1, 501)}})
 assert growth(lambda: (ol.to_variable(table), list(batches(table, 64)))) < 30 << 20

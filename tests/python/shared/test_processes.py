@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import IS_EMULATED, IS_LINUX, need, needs_shared_place, run_python
+from support import IS_LINUX, IS_QEMU, need, needs_shared_place, run_python
 
 pytestmark = needs_shared_place
 
@@ -65,7 +65,7 @@ def run(command, folder):
     + [(scenario, "fork") for scenario in WITH_FORK],
 )
 def test_scenario(scenario, method, tmp_path):
-    if IS_EMULATED and scenario == "deaths:a_loader_survives_random_kills":
+    if IS_QEMU and scenario == "deaths:a_loader_survives_random_kills":
         pytest.skip("qemu-user can take minutes for these 10,000 batches")
     run(command_for(scenario, method), tmp_path)
 
