@@ -187,6 +187,10 @@ static PyObject *to_variable_in_full(PyObject *const *args, Py_ssize_t nargs, Py
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
       parse_options(values, &options) < 0)
     return NULL;
+  if (nargs > 1 && ol_py_is_dtype_name(args[1]))
+    return PyErr_Format(PyExc_TypeError,
+                        "to_variable's second argument is a name; write dtype=%R, or name=%R",
+                        args[1], args[1]);
   const bool named = ol_py_is_given(values[1]);
   // First, since the conversion may use up a capsule, or queue a copy that keeps an array frozen.
   if (named && ol_py_check_name(values[1]) < 0) return NULL;

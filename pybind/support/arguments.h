@@ -36,6 +36,11 @@ static inline bool ol_py_is_given(const PyObject *value) { return value && value
 
 static inline int ol_py_parse_flag(PyObject *value, bool *flag) {
   if (!ol_py_is_given(value)) return 0;
+  // A string or a type is in the wrong position, and would count as true.
+  if (OL_UNLIKELY(!PyBool_Check(value) && !PyNumber_Check(value))) {
+    PyErr_Format(PyExc_TypeError, "a flag must be True or False, not %R", value);
+    return -1;
+  }
   const int truth = PyObject_IsTrue(value);
   *flag = truth > 0;
   return truth < 0 ? -1 : 0;

@@ -76,6 +76,10 @@ PyArray_Descr *ol_py_import_descr(ol_dtype dtype) {
   return descr;
 }
 
+bool ol_py_is_dtype_name(PyObject *value) {
+  return PyUnicode_CheckExact(value) && PyDict_Contains(dtypes_by_spelling, value) > 0;
+}
+
 int ol_py_parse_dtype(PyObject *value, ol_dtype *dtype) {
   if (!value || value == Py_None) return 0;
   if (PyUnicode_CheckExact(value) || PyType_CheckExact(value)) {

@@ -27,5 +27,8 @@ static inline PyArray_Descr *ol_py_descr_of(ol_dtype dtype) {
   return OL_LIKELY(descr) ? descr : ol_py_import_descr(dtype);
 }
 
+// Whether the value is the full name of one of onloan's dtypes, such as "float32".
+bool ol_py_is_dtype_name(PyObject *value);
+
 // Anything that np.dtype takes. Leaves `dtype` alone if `value` is NULL or None.
 int ol_py_parse_dtype(PyObject *value, ol_dtype *dtype);

@@ -316,6 +316,8 @@ def test_read_only_memory_stays_so(tmp_path):
         ({"dtype": "U2"}, TypeError, "U2"),
         ({"dtype": "f4", "zero_copy": True}, ValueError, "dtype"),
         ({"place": "cpu"}, TypeError, "CPUPlace"),
+        ({"zero_copy": "float32"}, TypeError, "True or False, not 'float32'"),
+        ({"non_blocking": np.float32}, TypeError, "True or False"),
         ({"colour": 1}, TypeError, "colour"),
         ({"value": 1}, TypeError, "multiple values"),
     ],
@@ -327,6 +329,14 @@ def test_a_failed_call_changes_nothing(arguments, error, words):
         to_variable(a, freeze=True, **arguments)
     assert (sys.getrefcount(a), ol.memory.stats().live_borrows) == before
     assert a.flags.writeable
+
+
+def test_a_dtype_in_the_place_of_the_name_is_refused():
+    a = np.ones(2)
+    with pytest.raises(TypeError, match="write dtype='float32', or name='float32'"):
+        to_variable(a, "float32")
+    assert to_variable(a, name="float32").name == "float32"
+    assert to_variable(a, "b", np.True_).name == "b"
 
 
 def scatter(random, values):
