@@ -8,6 +8,8 @@
 // Even lists and tuples are walked in a loop. Only other mixtures nest calls, and use up the stack.
 enum { MAX_NESTING = 8 };
 
+#define HOW_TO_PAD ". In onloan.data, Field(pad=0) pads rows, and pad_axes names lists inside them"
+
 static void *refuse_depth(void) {
   PyErr_SetString(PyExc_ValueError, "the sequence holds itself, or has too many dimensions");
   return NULL;
@@ -43,7 +45,7 @@ static int add_items(flattening *self, PyObject *sequence, int axis) {
   int result = self->ndim;
   if (PyTuple_GET_SIZE(row) != self->shape[axis]) {
     PyErr_Format(PyExc_ValueError,
-                 "the sequence is ragged: it has lengths %zd and %zd along dimension %d",
+                 "the sequence is ragged: it has lengths %zd and %zd along dimension %d" HOW_TO_PAD,
                  (Py_ssize_t)self->shape[axis], PyTuple_GET_SIZE(row), axis);
     result = -1;
   }
@@ -92,7 +94,8 @@ static ol_status stack_items(ol_py_items *items, const ol_py_conversion *self, o
   const ol_strided *first = items->sources.layouts;
   for (const ol_strided *item = first; item < first + ol_layout_count(&items->sources); item++)
     if (!ol_same_shape(item->ndim, item->shape, first->ndim, first->shape))
-      return ol_fail(OL_ERROR_VALUE, "the sequence is ragged: it has items of shapes %s and %s",
+      return ol_fail(OL_ERROR_VALUE,
+                     "the sequence is ragged: it has items of shapes %s and %s" HOW_TO_PAD,
                      ol_shape_text(first->ndim, first->shape).text,
                      ol_shape_text(item->ndim, item->shape).text);
   OL_TRY(ol_py_join_items(items, true, 0, self->place, true, result));

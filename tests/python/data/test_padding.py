@@ -8,7 +8,7 @@ import pytest
 from support import need
 
 import onloan as ol
-from onloan.data import Field, collate, gather
+from onloan.data import Field, batches, collate, gather
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 ROWS = [[1, 2, 3], [4], []]
@@ -204,3 +204,11 @@ def test_a_mapping_or_a_table_is_no_list_of_values():
                 way(value)
     with pytest.raises(TypeError, match="not supported"):
         ol.to_variable(collections.UserDict({0: 5}))
+
+
+@pytest.mark.parametrize("rows", [[[1], [2, 3]], [[1], np.array([2, 3])]])
+def test_the_advice_for_ragged_lists_works(rows):
+    with pytest.raises(ValueError, match=r"ragged.*Field\(pad=0\)"):
+        batches({"ids": rows}, 2)
+    (batch,) = batches({"ids": rows}, 2, Field(pad=0))
+    assert batch["ids"].tolist() == [[1, 0], [2, 3]]
