@@ -39,9 +39,11 @@ def _changes(events: list[Event], splits_by_library: bool) -> list[tuple[_Site, 
     """Each allocation and its free, with the bytes by which it changes what its line holds."""
     changes = []
     live: dict[BlockKey, _Site] = {}
+    functions: dict[tuple[str | None, int], str | None] = {}  # a line may also hold a lambda
     for e in events:
         if e.kind == "allocate":
-            live[e.key] = e.filename, e.lineno, e.function, e.library if splits_by_library else None
+            function = functions.setdefault((e.filename, e.lineno), e.function)
+            live[e.key] = e.filename, e.lineno, function, e.library if splits_by_library else None
             changes.append((live[e.key], e.nbytes))
         elif e.kind == "free" and (site := live.pop(e.key, None)) and e.nbytes:
             changes.append((site, -e.nbytes))

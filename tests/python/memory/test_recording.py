@@ -115,6 +115,12 @@ def test_a_caller_that_has_released_the_gil_keeps_its_line():
     assert run_python(code.replace("LIBRARY", repr(str(library)))) == "[(100, 7)]\n"
 
 
+def test_a_line_with_two_functions_has_one_entry():
+    with memory.record() as recording:
+        kept = ol.empty(64, "uint8"), (lambda: ol.empty(128, "uint8"))()
+    assert [usage.total for usage in recording.by_line()] == [sum(v.nbytes for v in kept)]
+
+
 def test_by_line_adds_up_the_peak_the_total_and_the_rest():
     make, earlier = library_function(LIBRARY_FILE), ol.ones(10**4)
     with memory.record() as recording:
