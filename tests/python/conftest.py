@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import importlib.metadata
 import signal
 
 import numpy as np
@@ -8,6 +10,11 @@ import onloan as ol
 
 # A shell's background job starts with Ctrl-C ignored, and the tests that send it would hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# This release's import keeps the locals of all its callers for good, which would look like a leak.
+with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+    if importlib.metadata.version("torch").startswith("2.1."):
+        importlib.import_module("torch")
 
 
 @pytest.fixture

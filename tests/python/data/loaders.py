@@ -96,7 +96,7 @@ def main(method):
     to_torch = partial(collate, fields=FIELDS, output="torch")
     loader = load(Samples(), collate_fn=to_torch, persistent_workers=True, pin_memory=True)
     for _ in range(2):
-        check(loader, torch.Tensor, is_shared=not torch.accelerator.is_available())
+        check(loader, torch.Tensor, is_shared=not torch.cuda.is_available())
     assert not HAS_SHARED_PLACE or ol.memory.stats(ol.SharedPlace()).copied == 0
     assert ol.memory.stats().copied == 0
     if method != "fork" and "fork" in get_all_start_methods():  # the rest is slow with the others
