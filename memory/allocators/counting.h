@@ -19,9 +19,6 @@ typedef struct ol_counting {
   ol_account *account;
 } ol_counting;
 
-// `place` may be NULL.
-void ol_account_init(ol_account *account, const ol_place *place);
-
 // The place's `allocated` bytes and its limit. Lives for ever. Any thread.
 ol_account *ol_place_account(ol_place place);
 

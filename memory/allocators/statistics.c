@@ -9,7 +9,8 @@ typedef struct standalone {
   ol_account account;
 } standalone;
 
-void ol_account_init(ol_account *account, const ol_place *place) {
+// `place` may be NULL.
+static void init_account(ol_account *account, const ol_place *place) {
   atomic_init(&account->limit, OL_NO_LIMIT);
   account->is_of_place = place != NULL;
   if (place) account->place = *place;
@@ -33,7 +34,7 @@ ol_status ol_counting_create(const ol_allocator_ops *ops, ol_allocator *beneath,
   OL_TRY(ol_decorator_create(ops, beneath, sizeof(standalone), counting));
   standalone *self = (standalone *)*counting;
   self->counting.account = &self->account;
-  ol_account_init(&self->account, NULL);
+  init_account(&self->account, NULL);
   return OL_OK;
 }
 
@@ -68,7 +69,7 @@ static ol_account accounts[OL_PLACE_COUNT];
 static void open_accounts(void) {
   for (int index = 0; index < OL_PLACE_COUNT; index++) {
     const ol_place place = ol_place_at(index);
-    ol_account_init(&accounts[index], &place);
+    init_account(&accounts[index], &place);
   }
 }
 

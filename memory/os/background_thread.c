@@ -3,7 +3,8 @@
 #include "memory/os/thread.h"
 #include "memory/os/wait.h"
 
-bool ol_background_is_caller(const ol_background_thread *self) {
+// Whether the caller is the thread. One whose `is_running` was cleared no longer is.
+static bool is_caller(const ol_background_thread *self) {
   return self->is_running && pthread_equal(self->id, pthread_self());
 }
 
@@ -12,7 +13,7 @@ static void *run_thread(void *argument) {
   ol_thread_set_name(self->name);
   pthread_mutex_lock(self->mutex);
   self->run(self);
-  const bool is_current = ol_background_is_caller(self);
+  const bool is_current = is_caller(self);
   if (is_current) self->is_running = false;
   if (is_current && self->is_awaited)
     ol_background_wake(self);
@@ -49,7 +50,7 @@ void ol_background_join(ol_background_thread *self) {
 }
 
 void ol_background_reset_in_child(ol_background_thread *self) {
-  self->is_running = ol_background_is_caller(self);
+  self->is_running = is_caller(self);
   self->is_awaited = false;
   if (self->has_signal) pthread_cond_init(&self->signal, NULL);
 }

@@ -29,8 +29,5 @@ void ol_background_wake(ol_background_thread *self);
 // Nobody may start it meanwhile.
 void ol_background_join(ol_background_thread *self);
 
-// Whether the caller is the thread. One whose `is_running` was cleared no longer is.
-bool ol_background_is_caller(const ol_background_thread *self);
-
 // For a fork's child, which has the thread only if that is the one that forked.
 void ol_background_reset_in_child(ol_background_thread *self);

@@ -1,7 +1,7 @@
 #include "pybind/dlpack/capsule.h"
 
 #include "imperative/dlpack/export.h"
-#include "pybind/dlpack/dlpack.h"
+#include "pybind/numpy_allocator/pins.h"
 #include "pybind/support/locks.h"
 #include "pybind/support/names.h"
 
@@ -71,7 +71,9 @@ PyObject *ol_py_exporting_array(ol_dlpack managed) {
   return exporter && PyArray_Check(exporter) ? exporter : NULL; // scalars export too
 }
 
-void ol_py_look_inside_capsule(PyObject *capsule, PyObject **array, ol_allocation **allocation) {
+// For the capsule that np.from_dlpack leaves as an array's base. Sets `array` if NumPy exported the
+// memory, or `allocation` if onloan did; the capsule keeps either alive. Never fails.
+static void look_inside(PyObject *capsule, PyObject **array, ol_allocation **allocation) {
   const ol_dlpack managed = open_capsule(capsule, "numpy_dltensor_versioned", "numpy_dltensor");
   *array = ol_py_exporting_array(managed);
   *allocation = ol_dlpack_exported_allocation(managed);
@@ -121,6 +123,7 @@ PyObject *ol_py_ask_for_capsule(PyObject *producer, bool never_copy, bool on_cpu
 }
 
 static int setup(PyObject *module) {
+  ol_py_pin_hooks.look_inside_capsule = look_inside;
   our_version = Py_BuildValue("(ii)", OL_DLPACK_MAJOR, OL_DLPACK_MINOR);
   cpu_device = Py_BuildValue("(ii)", kDLCPU, 0);
   all_keywords =

@@ -18,7 +18,3 @@ int ol_py_keep_import(const ol_tensor *tensor, bool insists);
 // A Variable on the struct's memory, or on a copy if that is unaligned. Steals the struct only
 // on success.
 PyObject *ol_py_variable_from_dlpack(struct DLManagedTensorVersioned *managed);
-
-// For the capsule that np.from_dlpack leaves as an array's base. Sets `array` if NumPy exported the
-// memory, or `allocation` if onloan did; the capsule keeps either alive. Never fails.
-void ol_py_look_inside_capsule(PyObject *capsule, PyObject **array, ol_allocation **allocation);

@@ -300,9 +300,4 @@ static PyMethodDef functions[] = {
      "copy: True always copies; False raises CopyNeededError instead of copying."},
     {0}};
 
-static int setup(PyObject *Py_UNUSED(module)) {
-  ol_py_pin_hooks.look_inside_capsule = ol_py_look_inside_capsule;
-  return 0;
-}
-
-const ol_py_part ol_py_dlpack_import_part = {.functions = functions, .setup = setup};
+const ol_py_part ol_py_dlpack_import_part = {.functions = functions};
