@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 static bool has_fill(const ol_target *target) { return target->fill.dtype != OL_DTYPE_ANY; }
 

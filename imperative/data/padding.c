@@ -6,8 +6,6 @@
 
 #include "imperative/engine/writer.h"
 
-#include <string.h>
-
 enum { LONG_RUN_BYTES = 32 << 10 }; // which the engine may stream, or share between threads
 
 typedef struct painter {

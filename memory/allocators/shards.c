@@ -5,18 +5,17 @@
 #include "memory/os/fork.h"
 #include "memory/os/pages.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum { SLOT_COUNT = OL_SHARD_SLOTS, CACHE_LINE = 64, SPINS = 200 };
+enum { CACHE_LINE = 64, SPINS = 200 };
 
-static ol_shard *no_shards[SLOT_COUNT]; // never written; spares the hot path a test for NULL
+static ol_shard *no_shards[OL_SHARD_SLOTS]; // never written; spares the hot path a test for NULL
 OL_THREAD_LOCAL ol_shard **ol_shard_table = no_shards;
 
 // Taken before any allocator's own lock.
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static ol_list registry;
-static ol_shards *owners[SLOT_COUNT];
+static ol_shards *owners[OL_SHARD_SLOTS];
 
 static void destroy_shard(ol_shards *shards, ol_shard *shard) {
   shards->merge(shards, shard);
@@ -30,7 +29,7 @@ static void merge_ended_thread(ol_thread *thread) {
   ol_shard **table = thread->shards;
   ol_shard_table = no_shards;
   pthread_mutex_lock(&registry_lock);
-  for (size_t slot = 1; slot < SLOT_COUNT; slot++) {
+  for (size_t slot = 1; slot < OL_SHARD_SLOTS; slot++) {
     if (!table[slot]) continue;
     ol_shards_lock(owners[slot]);
     destroy_shard(owners[slot], table[slot]);
@@ -40,7 +39,7 @@ static void merge_ended_thread(ol_thread *thread) {
 }
 
 static size_t claim_slot(ol_shards *shards) {
-  for (size_t slot = 1; slot < SLOT_COUNT; slot++) {
+  for (size_t slot = 1; slot < OL_SHARD_SLOTS; slot++) {
     if (owners[slot]) continue;
     owners[slot] = shards;
     return slot;
@@ -120,7 +119,7 @@ static void unlock_all(void) {
 // A shard is whole after each single store of its thread, so one whose thread is gone can be
 // merged like any other.
 static void reset_in_child(void) {
-  for (size_t slot = 1; slot < SLOT_COUNT; slot++)
+  for (size_t slot = 1; slot < OL_SHARD_SLOTS; slot++)
     if (owners[slot]) destroy_all_but(owners[slot], ol_shard_table[slot]);
   unlock_all();
 }

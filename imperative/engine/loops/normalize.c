@@ -3,7 +3,6 @@
 #include "imperative/engine/loops/vector.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define NORMALIZE(name, type, operation)                                                           \
   static void name(char *restrict to, const char *restrict from, int64_t count,                    \
