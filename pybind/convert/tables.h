@@ -5,7 +5,7 @@
 
 #include "imperative/arrow/data.h"
 
-// Arrow data that `open_table` has read. In Python it is a capsule, which the conversion takes.
+// Arrow data that `read_column` has read. In Python it is a capsule, which the conversion takes.
 typedef struct ol_py_column {
   ol_arrow_data *data; // the capsule's
   int64_t field;       // or OL_ARROW_WHOLE

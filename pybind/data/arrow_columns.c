@@ -1,4 +1,4 @@
-// What onloan.data asks of a column that `open_table` has read.
+// What onloan.data asks of a column that `read_column` has read.
 #include "pybind/arrow/arrow.h"
 #include "pybind/convert/tables.h"
 #include "pybind/variable/variable.h"
