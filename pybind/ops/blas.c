@@ -49,10 +49,5 @@ int ol_py_use_numpy_blas(PyObject *Py_UNUSED(module)) {
   if (loops[0].function && loops[1].function) ol_hooks.multiply_matrices = multiply_matrices;
 
   static PyMethodDef exit_hook = {"close_blas", close_blas, METH_NOARGS, NULL};
-  PyObject *at_exit = ol_py_import("atexit", "register");
-  PyObject *result =
-      at_exit ? PyObject_CallFunction(at_exit, "N", PyCFunction_New(&exit_hook, NULL)) : NULL;
-  Py_XDECREF(at_exit);
-  Py_XDECREF(result);
-  return result ? 0 : -1;
+  return ol_py_at_exit(&exit_hook);
 }

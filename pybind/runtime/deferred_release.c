@@ -226,19 +226,16 @@ static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignor
   Py_RETURN_NONE;
 }
 
-// Calls `module.registrar(hook)`, or `module.registrar(keyword=hook)`.
-static int add_hook(const char *module, const char *registrar, const char *keyword,
-                    PyMethodDef *definition) {
-  PyObject *function = ol_py_import(module, registrar);
+// Calls `os.register_at_fork(after_in_child=hook)`.
+static int add_fork_hook(PyMethodDef *definition) {
+  PyObject *function = ol_py_import("os", "register_at_fork");
   PyObject *hook = function ? PyCFunction_New(definition, NULL) : NULL;
-  PyObject *kwnames = hook && keyword ? Py_BuildValue("(s)", keyword) : NULL;
-  PyObject *result =
-      PyErr_Occurred() ? NULL : PyObject_Vectorcall(function, &hook, !keyword, kwnames);
+  PyObject *kwnames = hook ? Py_BuildValue("(s)", "after_in_child") : NULL;
+  PyObject *result = kwnames ? PyObject_Vectorcall(function, &hook, 0, kwnames) : NULL;
   Py_XDECREF(function);
   Py_XDECREF(hook);
   Py_XDECREF(kwnames);
-  Py_XDECREF(result);
-  return result ? 0 : -1;
+  return ol_py_discard(result);
 }
 
 #ifdef HAVE_FORK // from pyconfig.h, and what the os module goes by
@@ -252,8 +249,8 @@ static int add_hooks(PyObject *Py_UNUSED(module)) {
   static PyMethodDef fork_hook = {"drain_onloan", after_fork, METH_NOARGS, NULL};
   reserve_thread_state();
   Py_AtExit(after_finalization);
-  if (add_hook("atexit", "register", NULL, &exit_hook) < 0) return -1;
-  return CAN_FORK ? add_hook("os", "register_at_fork", "after_in_child", &fork_hook) : 0;
+  if (ol_py_at_exit(&exit_hook) < 0) return -1;
+  return CAN_FORK ? add_fork_hook(&fork_hook) : 0;
 }
 
 static PyMethodDef functions[] = {

@@ -98,6 +98,10 @@ PyObject *ol_py_import(const char *module, const char *name) {
   return attribute;
 }
 
+int ol_py_at_exit(PyMethodDef *hook) {
+  return ol_py_discard(ol_py_call("atexit", "register", "(N)", PyCFunction_New(hook, NULL)));
+}
+
 PyObject *ol_py_dereference(PyObject *weak) {
 #if PY_VERSION_HEX >= 0x030D0000
   PyObject *object = NULL;

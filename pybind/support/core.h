@@ -89,5 +89,8 @@ PyObject *ol_py_import(const char *module, const char *name);
 // Calls `module.name` with the tuple that Py_BuildValue makes.
 PyObject *ol_py_call(const char *module, const char *name, const char *format, ...);
 
+// Registers a function without arguments with Python's `atexit`. `hook` must live for ever.
+int ol_py_at_exit(PyMethodDef *hook);
+
 // A weak reference's object as a new reference, or NULL with no exception if it's gone.
 PyObject *ol_py_dereference(PyObject *weak);

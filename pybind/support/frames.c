@@ -53,7 +53,7 @@ static PyObject *close_at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ig
 
 static int setup(PyObject *Py_UNUSED(module)) {
   static PyMethodDef hook = {"close_onloan_frames", close_at_exit, METH_NOARGS};
-  return ol_py_discard(ol_py_call("atexit", "register", "(N)", PyCFunction_New(&hook, NULL)));
+  return ol_py_at_exit(&hook);
 }
 
 const ol_py_part ol_py_frames_part = {.setup = setup};
