@@ -15,8 +15,8 @@ static ol_status view_reach(const ol_tensor *value, ol_reach reach, ol_tensor **
 // `value` without the axes along which it only repeats.
 static ol_status view_distinct(const ol_tensor *value, ol_tensor **distinct) {
   int64_t shape[OL_MAX_RANK];
-  for (int axis = 0; axis < value->ndim; axis++)
-    shape[axis] = ol_strides(value)[axis] || !value->shape[axis] ? value->shape[axis] : 1;
+  const ol_strided elements = ol_elements(value);
+  ol_without_repeats(&elements, shape);
   return ol_tensor_restride(value, 0, value->ndim, shape, ol_strides(value), distinct);
 }
 

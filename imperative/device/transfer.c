@@ -82,10 +82,7 @@ static ol_status copy_by_snapshot(ol_placed to, ol_place source_place, const ol_
 static ol_status transfer(ol_placed to, ol_placed from) {
   if (ol_place_is_host(to.place)) return cross(to, from);
   int64_t shape[OL_MAX_RANK];
-  ol_strided distinct = *from.elements;
-  distinct.shape = shape;
-  for (int axis = 0; axis < distinct.ndim; axis++)
-    shape[axis] = distinct.strides[axis] ? to.elements->shape[axis] : 1;
+  const ol_strided distinct = ol_without_repeats(from.elements, shape);
   const ol_device_kernels *kernels = ol_kernels_of(to.place);
   ol_status status = OL_OK;
   if (kernels && ol_place_is_host(from.place) && ol_count_elements(&distinct) == 1 &&

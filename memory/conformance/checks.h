@@ -3,6 +3,8 @@
 
 #include "memory/conformance/generator.h"
 
+enum { OL_DEFAULT_DEADLINE = 30 }; // in seconds
+
 // A check has rounds. The first runs `sweep`, and each of the others explores a random space.
 typedef struct ol_check_entry {
   ol_check check;

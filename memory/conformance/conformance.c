@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { DEFAULT_SEED = 1, DEFAULT_DEADLINE = 30, LEAST_CAPACITY = 1024 };
+enum { DEFAULT_SEED = 1, LEAST_CAPACITY = 1024 };
 
 // A heap has more calls and states than an ol_allocator, and no allocator beneath that would show a
 // fault at once.
@@ -37,7 +37,7 @@ static ol_status read_variable(const char *name, double *value) {
 }
 
 static ol_status complete(ol_conformance_options *options) {
-  double seed = DEFAULT_SEED, deadline = DEFAULT_DEADLINE, in_process = 0;
+  double seed = DEFAULT_SEED, deadline = OL_DEFAULT_DEADLINE, in_process = 0;
   OL_TRY(read_variable("ONLOAN_CONFORMANCE_SEED", &seed));
   OL_TRY(read_variable("ONLOAN_CONFORMANCE_DEADLINE", &deadline));
   OL_TRY(read_variable("ONLOAN_CONFORMANCE_IN_PROCESS", &in_process));

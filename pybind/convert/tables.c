@@ -28,7 +28,7 @@ static const char *module_for(PyObject *value) {
 }
 
 static int take_arrow(PyObject *value, ol_py_conversion *self, ol_tensor **tensor) {
-  const bool is_column = PyCapsule_IsValid(value, column_name);
+  const bool is_column = ol_py_is_column(value);
   if (!is_column && !ol_py_has(value, OL_PY_IS_ARROW)) return 0;
   const ol_dtype wanted = ol_arrow_wanted(&self->target);
   ol_arrow_data *data = is_column ? ol_arrow_data_retain(PyCapsule_GetPointer(value, column_name))

@@ -94,10 +94,7 @@ PyObject *ol_py_variable_format(PyObject *self, PyObject *specification) {
 }
 
 PyObject *ol_py_variable_repr(PyObject *self) {
-  PyObject *describe = ol_py_import("onloan._text", "describe");
-  PyObject *text = describe ? PyObject_CallOneArg(describe, self) : NULL;
-  Py_XDECREF(describe);
-  return text;
+  return ol_py_call("onloan._text", "describe", "(O)", self);
 }
 
 static PyObject *values_of(PyObject *Py_UNUSED(module), PyObject *variable) {

@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SMALLEST_HEAP = 1024, UNBOUNDED = 1 << 30, DEFAULT_DEADLINE = 30 };
+enum { SMALLEST_HEAP = 1024, UNBOUNDED = 1 << 30 };
 
 // In the order of the command's words.
 enum {
@@ -104,7 +104,7 @@ static const findings *probe(double deadline) {
   ol_child child;
   if (ol_child_start(&child, examine, found) != OL_OK) return ol_complain(), NULL;
   const double end =
-      (double)ol_nanoseconds() + ((deadline ? deadline : DEFAULT_DEADLINE) + 1) * 1e9;
+      (double)ol_nanoseconds() + ((deadline ? deadline : OL_DEFAULT_DEADLINE) + 1) * 1e9;
   bool has_hung = false;
   while (!has_hung && !ol_child_await(&child, 100)) has_hung = (double)ol_nanoseconds() > end;
   const bool has_crashed = ol_child_finish(&child, has_hung).crash;
