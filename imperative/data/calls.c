@@ -54,7 +54,7 @@ static ol_status gather(const ol_tensor *source, const ol_tensor *offsets, int64
   ol_rows *rows = NULL;
   OL_TRY(ol_batch_spec_init(&spec, field, padding, mask));
   OL_TRY(create_rows(source, offsets, &rows));
-  const ol_status status = ol_batch_gather_rows(rows, (ol_selection){count, indices, indices},
+  const ol_status status = ol_batch_gather_rows(rows, (ol_row_selection){count, indices, indices},
                                                 &spec, place, queues, batch, mask);
   ol_rows_release(rows);
   return status;

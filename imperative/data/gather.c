@@ -11,7 +11,7 @@ enum { LEAST_QUEUED_WORK = 256 << 10 };
 typedef struct gathering {
   ol_batch batch;
   ol_rows *rows;
-  ol_selection selection;
+  ol_row_selection selection;
   ol_sources samples;
   // These follow the struct. Rows of one layout need only the first of `layouts` and of `shapes`.
   int64_t *offsets, *shapes;
@@ -115,7 +115,7 @@ static bool have_one_layout(const ol_rows *rows) {
   return rows->are_alike && !rows->chunks->starts;
 }
 
-static gathering *create(ol_rows *rows, ol_selection selection) {
+static gathering *create(ol_rows *rows, ol_row_selection selection) {
   const size_t count = (size_t)selection.count, listed = have_one_layout(rows) ? 1 : count + 1;
   const size_t lengths = rows->chunks->starts ? listed * rows->chunks->values->ndim : 0;
   gathering *self = count > PTRDIFF_MAX / 1024
@@ -204,7 +204,7 @@ static bool can_queue(const gathering *self) {
   return can;
 }
 
-ol_status ol_batch_gather_rows(ol_rows *rows, ol_selection selection, const ol_batch_spec *spec,
+ol_status ol_batch_gather_rows(ol_rows *rows, ol_row_selection selection, const ol_batch_spec *spec,
                                ol_place place, bool queues, ol_tensor **batch,
                                ol_tensor **companion) {
   ol_rules rules;

@@ -49,9 +49,9 @@ static PyObject *gather_batch(PyObject *Py_UNUSED(module), PyObject *const *args
   const ol_py_field *field =
       rows && ol_py_parse_place(args[PLACE], &place) == 0 ? ol_py_parse_field(args[FIELD]) : NULL;
   if (!field) return NULL;
-  const ol_selection selection = {PyBytes_GET_SIZE(args[INDICES]) / (Py_ssize_t)sizeof(int64_t),
-                                  (const int64_t *)PyBytes_AS_STRING(args[INDICES]),
-                                  (const int64_t *)PyBytes_AS_STRING(args[NUMBERS])};
+  const ol_row_selection selection = {PyBytes_GET_SIZE(args[INDICES]) / (Py_ssize_t)sizeof(int64_t),
+                                      (const int64_t *)PyBytes_AS_STRING(args[INDICES]),
+                                      (const int64_t *)PyBytes_AS_STRING(args[NUMBERS])};
   ol_tensor *values = NULL, *companion = NULL;
   ol_py_check(ol_batch_gather_rows(rows, selection, &field->spec, place, args[QUEUES] == Py_True,
                                    &values, &companion));
