@@ -7,6 +7,7 @@ from support import at_instruction_set, run_with_small_stacks
 
 PROGRAM = """
 import threading
+import numpy.random  # whose first import needs more stack than the thread has
 
 def operands(shape, dtype):
     rows, columns = shape
