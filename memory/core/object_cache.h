@@ -6,7 +6,8 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-enum { OL_OBJECT_GRAIN = 16, OL_CACHED_OBJECTS = 256 };
+// Enough for the Variables of a large batch. All the lists of a thread hold 4.3 MiB at most.
+enum { OL_OBJECT_GRAIN = 16, OL_CACHED_OBJECTS = 2048 };
 
 void *ol_object_allocate_fresh(size_t size);
 

@@ -58,6 +58,7 @@ TABLES = {
         "x[3, 4] += 1, 16 by 16": "`x[3, 4] += 1`",
         "np.concatenate([x, x]), 16 by 16": "`np.concatenate([x, x])`, 16 by 16",
         "list(x[3]), 1000 by 1000": "`list(row)`, 1,000 elements",
+        "list(x[:100].ravel()), 1000 by 1000": "the same with 100,000",
     },
     "allocators": {
         "replay of MiniLM: first pass": "MiniLM's allocations, the first pass",

@@ -17,6 +17,7 @@ READS = [
     "x[mask]",
     "list(x)",
     "list(x[3])",
+    "list(x[:100].ravel())",
     "x.ravel()",
     "x.flatten()",
     "x.T.copy()",
