@@ -12,7 +12,7 @@
 #include "imperative/engine/scratch.h"
 
 enum {
-  SMALL_COPY = 1024, // don't repay the planning of vector loops
+  SMALL_COPY = 1024, // elements; so few don't repay the planning of vector loops
   SHORT_RUN = 32,
   LONG_RUN = 256,
   // What any processor of the last ten years has.

@@ -10,9 +10,9 @@ enum {
   MIN_CONVERTED_PLANE = 192,
   SIDE_BYTES = 1024,
   TILE_BYTES = 64 << 10,
-  SMALL_TILE =
-      1024, // elements; fewer don't repay a tile's overhead
-            // Rows that are a multiple of this apart compete for a few of the cache's sets.
+  SMALL_TILE = 1024, // elements; fewer don't repay a tile's overhead
+
+  // Rows that are a multiple of this apart compete for a few of the cache's sets.
   COLLIDING_BYTES = 2048,
   CACHED_WORK = 512 << 10,
 };
@@ -208,7 +208,6 @@ static void limit_loads(tiling *plan, uintptr_t source_end) {
 }
 
 static void plan_tiles(tiling *plan, const ol_copy_plan *copy, int column_axes) {
-
   const ol_group *columns = &plan->blocks.columns, *rows = &plan->blocks.rows;
   plan->delivery = copy->delivery;
   plan->size = copy->delivery.converter.from_size;
