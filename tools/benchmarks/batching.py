@@ -13,7 +13,6 @@ from harness import Row, same_values
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
-import onloan as ol
 from onloan.data import Field, batches, collate
 
 MEAN, STD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], "f4")
@@ -197,7 +196,6 @@ def rows() -> Iterator[Row]:
 
 
 NAMES: dict[str, Any] = {
-    "ol": ol,
     "collate": collate,
     "default_collate": default_collate,
 } | globals()
