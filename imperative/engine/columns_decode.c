@@ -169,10 +169,32 @@ static double decimal_to_float(const char *from, int64_t size, double divisor, w
   return multiply_integer(from, size, unit);
 }
 
+// Long division of a two's complement integer. Returns whether it left no remainder.
+static bool divide_by_ten(uint64_t *words, int count) {
+  uint128 rest = (int64_t)words[count - 1] < 0 ? 9 : 0; // that of the sign's endless ones
+  for (int i = count - 1; i >= 0; i--) {
+    rest = rest << 64 | words[i];
+    words[i] = (uint64_t)(rest / 10);
+    rest %= 10;
+  }
+  return !rest;
+}
+
+// Drops the zeros of a 256-bit decimal's fraction until 128 bits hold it, if they ever do.
+static OL_COLD bool read_wide_decimal(const char *from, int *scale, int128 *value) {
+  uint64_t words[4];
+  memcpy(words, from, sizeof words);
+  while ((*scale)-- > 0 && divide_by_ten(words, OL_COUNT_OF(words)))
+    if (read_integer((const char *)words, sizeof words, value)) return true;
+  return false;
+}
+
 // Returns false unless the decimal is whole, and int64 holds it.
 static bool decimal_to_integer(const char *from, int64_t size, int scale, int64_t *integer) {
   int128 value = 0;
-  bool is_whole = read_integer(from, size, &value);
+  if (!read_integer(from, size, &value) && !read_wide_decimal(from, &scale, &value))
+    return *integer = 0, false;
+  bool is_whole = true;
   for (; scale > 0 && is_whole && value; scale--, value /= 10) is_whole = value % 10 == 0;
   for (; scale < 0 && value == (int64_t)value; scale++) value *= 10;
   *integer = (int64_t)value;

@@ -213,6 +213,19 @@ def test_decimals_with_a_float_dtype(bits, digits):
     assert_holds(to_variable(column[3:], dtype="i8", fill=1), [0, -7, 1], "i8")
 
 
+@pytest.mark.parametrize("scale", [20, 30, 38, 50])
+def test_whole_decimals_of_256_bits_become_integers(scale):
+    def convert(*texts):
+        column = pa.array(map(Decimal, texts), pa.decimal256(76, scale))
+        return to_variable(column, dtype="int64").tolist()
+
+    wholes = [0, 2, -2, 10**9, -123456789012345678, 2**63 - 1, -(2**63)]
+    assert convert(*wholes) == wholes
+    for other in 2**63, -(2**63) - 1, 10**25, "12345678901234.5", f"-{10**18}.{1:0{scale}}":
+        with pytest.raises(ValueError, match="aren't whole numbers of 64 bits"):
+            convert(other)
+
+
 def test_large_decimals():
     values = [Decimal(10**37 + 1), Decimal(-(10**25)), Decimal(2**63), Decimal(-(2**64))]
     v = to_variable(pa.array(values, pa.decimal128(38, 0)), dtype="f8")
