@@ -66,8 +66,6 @@ PyObject *ol_py_variable_is_contiguous(PyObject *self, PyObject *Py_UNUSED(ignor
 
 Py_ssize_t ol_py_variable_length(PyObject *self) {
   if (ol_py_tensor(self)->ndim) return ol_py_tensor(self)->shape[0];
-  // torch asks this of the elements of an index that it doesn't know.
-  PyErr_SetString(PyExc_TypeError, "a Variable of rank 0 has no length. To index another library's "
-                                   "tensor with a Variable, pass its numpy()");
+  PyErr_SetString(PyExc_TypeError, "a Variable of rank 0 has no length");
   return -1;
 }

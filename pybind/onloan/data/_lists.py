@@ -95,8 +95,8 @@ def open_lists(
         if type(opened) is int and allows_ragged(field):
             what = f"a list {depth} deep inside a row" if depth else f"row {size + opened}"
             raise ValueError(
-                f"{what} is null, and has no length. Drop it; or if the column is of lists, make "
-                "it an empty one, as column.fill_null([]) does"
+                f"{what} is null or a number, and has no length. Drop it, or make it a list, as "
+                "column.fill_null([]) does for nulls"
             )
         if not isinstance(opened, tuple):
             return None
