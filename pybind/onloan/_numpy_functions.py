@@ -26,6 +26,9 @@ _ANY_ARRAY = np.empty(0)
 
 def run_as_for_arrays(function: Callable[..., Any], /, *inputs: Any, **options: Any) -> Any:
     """NumPy's own code for the function, which doesn't ask the arguments again."""
+    # A function that was given `like` asks nobody else, and NumPy 1.26's arrays can't run it.
+    if not hasattr(function, "__wrapped__"):
+        return function(*inputs, **options)
     return _ANY_ARRAY.__array_function__(function, (np.ndarray,), inputs, options)
 
 
