@@ -39,6 +39,11 @@ def interrupt(*_):
     is_armed = False
     raise KeyboardInterrupt
 
+# A function of its own, since CPython 3.13 leaves a loop's jump back outside the `try` around it.
+def repeat_while_armed(action):
+    while is_armed:
+        action()
+
 def count_interrupts(action, check, rounds):
     global is_armed
     caught = 0
@@ -48,8 +53,7 @@ def count_interrupts(action, check, rounds):
         try:
             is_armed = True
             alarm(random.uniform(1e-6, 2e-4))
-            while is_armed:
-                action()
+            repeat_while_armed(action)
         except KeyboardInterrupt:
             caught += 1
         check()
