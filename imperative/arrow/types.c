@@ -200,7 +200,7 @@ static ol_status read_decimal(const char *format, ol_dtype wanted, ol_arrow_type
   if (wanted == OL_DTYPE_ANY)
     return ol_fail(OL_ERROR_TYPE, "type decimal needs a dtype: a float, or an integer if its "
                                   "values are whole");
-  column->dtype = ol_is_integer(wanted) ? OL_INT64 : OL_FLOAT64;
+  column->dtype = wanted == OL_UINT64 ? OL_UINT64 : ol_is_integer(wanted) ? OL_INT64 : OL_FLOAT64;
   column->encoding = OL_ENCODING_DECIMAL;
   column->scale = (int)scale;
   type->value_size = bits / 8;

@@ -124,8 +124,8 @@ static ol_status check_decoding(const ol_column *column) {
                    (int64_t)column->bad_codes);
   if (!column->bad_decimals) return OL_OK;
   return ol_fail(OL_ERROR_VALUE,
-                 "%" PRId64 " of its decimals aren't whole numbers of 64 bits; pass a float dtype",
-                 (int64_t)column->bad_decimals);
+                 "%" PRId64 " of its decimals have a fraction or don't fit %s; pass a float dtype",
+                 (int64_t)column->bad_decimals, ol_dtypes[column->dtype].name);
 }
 
 // Broken rules don't say by which column, so each is converted again by itself, into `room`.

@@ -27,7 +27,7 @@ typedef struct ol_chunk {
 typedef enum ol_encoding {
   OL_ENCODING_PLAIN,
   OL_ENCODING_BITS,    // of dtype bool
-  OL_ENCODING_DECIMAL, // of dtype float64 or int64: integers of `stride` bytes, divided by 10^scale
+  OL_ENCODING_DECIMAL, // float64, int64 or uint64: integers of `stride` bytes, over 10^scale
 } ol_encoding;
 
 typedef struct ol_column {

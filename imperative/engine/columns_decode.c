@@ -189,29 +189,32 @@ static OL_COLD bool read_wide_decimal(const char *from, int *scale, int128 *valu
   return false;
 }
 
-// Returns false unless the decimal is whole, and int64 holds it.
-static bool decimal_to_integer(const char *from, int64_t size, int scale, int64_t *integer) {
+// Returns false unless the decimal is whole, and `dtype`, int64 or uint64, holds it.
+static bool decimal_to_integer(const char *from, int64_t size, int scale, ol_dtype dtype,
+                               int64_t *integer) {
   int128 value = 0;
   if (!read_integer(from, size, &value) && !read_wide_decimal(from, &scale, &value))
     return *integer = 0, false;
   bool is_whole = true;
   for (; scale > 0 && is_whole && value; scale--, value /= 10) is_whole = value % 10 == 0;
-  for (; scale < 0 && value == (int64_t)value; scale++) value *= 10;
+  const int128 least = dtype == OL_UINT64 ? 0 : INT64_MIN, most = least + UINT64_MAX;
+  for (; scale < 0 && least <= value && value <= most; scale++) value *= 10;
   *integer = (int64_t)value;
-  return is_whole && value == *integer;
+  return is_whole && least <= value && value <= most;
 }
 
 static void decode_decimals(ol_column_block *block, char *to, const ol_buffer *items,
                             const int64_t *codes) {
   const int scale = block->column->scale;
+  const ol_dtype dtype = block->column->dtype;
   const wide_float unit = power_of_ten(-scale);
   double divisor = scale >= 0 && scale <= 22 ? 1 : 0; // 0 if no double is exactly 10^scale
   for (int i = 0; i < scale; i++) divisor *= 10;
   for (int64_t i = 0; i < block->count; i++) {
     const char *from = address_of(items, codes ? codes[i] : block->first + i);
-    if (block->column->dtype == OL_FLOAT64)
+    if (dtype == OL_FLOAT64)
       ((double *)to)[i] = decimal_to_float(from, items->stride, divisor, unit);
-    else if (!decimal_to_integer(from, items->stride, scale, (int64_t *)to + i))
+    else if (!decimal_to_integer(from, items->stride, scale, dtype, (int64_t *)to + i))
       block->bad_decimals += !bit_at(block->missing.words, i);
   }
 }

@@ -10,7 +10,7 @@ typedef struct ol_column_block {
   int64_t *codes;       // room for as many
   ol_block_set missing;
   int64_t bad_codes;    // outside the dictionary; they count as missing too
-  int64_t bad_decimals; // that were to become int64, and aren't whole or don't fit
+  int64_t bad_decimals; // that were to become integers, and aren't whole or don't fit
 } ol_column_block;
 
 // Adds to `missing`, and fills `codes` if there is a dictionary. Returns false only if no

@@ -222,8 +222,24 @@ def test_whole_decimals_of_256_bits_become_integers(scale):
     wholes = [0, 2, -2, 10**9, -123456789012345678, 2**63 - 1, -(2**63)]
     assert convert(*wholes) == wholes
     for other in 2**63, -(2**63) - 1, 10**25, "12345678901234.5", f"-{10**18}.{1:0{scale}}":
-        with pytest.raises(ValueError, match="aren't whole numbers of 64 bits"):
+        with pytest.raises(ValueError, match="have a fraction or don't fit int64"):
             convert(other)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.decimal128(22, 0), pa.decimal256(76, 40), pa.decimal128(9, -18)]
+)
+def test_whole_decimals_reach_all_of_uint64(kind):
+    def column(*values):
+        return pa.array(map(Decimal, values), kind)
+
+    ids = [0, 10**18, 10**19, 18 * 10**18] + [2**63, 2**64 - 1] * (kind.scale >= 0)
+    assert_holds(to_variable(column(*ids), dtype="u8"), ids, "u8")
+    table = pa.table({"id": column(*ids), "count": [1] * len(ids)})
+    assert to_variable(table, dtype="u8").tolist() == [[value, 1] for value in ids]
+    for other in -(10**18), 19 * 10**18 if kind.scale < 0 else 2**64:
+        with pytest.raises(ValueError, match="don't fit uint64"):
+            to_variable(column(other), dtype="u8")
 
 
 def test_large_decimals():
