@@ -163,11 +163,11 @@ ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {
 
 static int parse_options(PyObject *const *values, ol_py_options *options) {
   bool zero_copy = false;
-  if (ol_py_parse_flag(values[2], &zero_copy) < 0 ||
+  if (ol_py_parse_flag("zero_copy", values[2], &zero_copy) < 0 ||
       ol_py_parse_dtype(values[3], &options->dtype) < 0 ||
       ol_py_parse_place(values[4], &options->place) < 0 ||
-      ol_py_parse_flag(values[5], &options->freeze) < 0 ||
-      ol_py_parse_flag(values[6], &options->non_blocking) < 0)
+      ol_py_parse_flag("freeze", values[5], &options->freeze) < 0 ||
+      ol_py_parse_flag("non_blocking", values[6], &options->non_blocking) < 0)
     return -1;
   if (ol_py_is_given(values[2])) options->copy = zero_copy ? OL_COPY_NEVER : OL_COPY_ALWAYS;
   options->place_is_default = !ol_py_is_given(values[4]);

@@ -20,7 +20,7 @@ void ol_py_return_capsule(PyObject *capsule, ol_dlpack managed);
 // DLPack's `copy` argument. Leaves `rule` alone if `value` is NULL or None.
 static inline int ol_py_parse_copy(PyObject *value, ol_copy_rule *rule) {
   bool copy = false;
-  if (ol_py_parse_flag(value, &copy) < 0) return -1;
+  if (ol_py_parse_flag("copy", value, &copy) < 0) return -1;
   if (ol_py_is_given(value)) *rule = copy ? OL_COPY_ALWAYS : OL_COPY_NEVER;
   return 0;
 }

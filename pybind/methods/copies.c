@@ -117,7 +117,7 @@ PyObject *ol_py_variable_to(PyObject *self, PyObject *const *args, Py_ssize_t na
   bool non_blocking = false;
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
       refuse_torch_device(values[0]) < 0 || ol_py_parse_place(values[0], &place) < 0 ||
-      ol_py_parse_flag(values[1], &non_blocking) < 0)
+      ol_py_parse_flag("non_blocking", values[1], &non_blocking) < 0)
     return NULL;
   return move_to(self, place, non_blocking);
 }
@@ -129,7 +129,7 @@ PyObject *ol_py_variable_copy_from(PyObject *self, PyObject *const *args, Py_ssi
   PyObject *values[2] = {0};
   bool non_blocking = false;
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
-      ol_py_parse_flag(values[1], &non_blocking) < 0 ||
+      ol_py_parse_flag("non_blocking", values[1], &non_blocking) < 0 ||
       ol_py_assign(ol_py_tensor(self), values[0], non_blocking) < 0)
     return NULL;
   return Py_NewRef(self);

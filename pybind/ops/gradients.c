@@ -53,7 +53,7 @@ PyObject *ol_py_variable_backward(PyObject *self, PyObject *const *args, Py_ssiz
   PyObject *values[2] = {0};
   bool retain_graph = false;
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
-      ol_py_parse_flag(values[1], &retain_graph) < 0)
+      ol_py_parse_flag("retain_graph", values[1], &retain_graph) < 0)
     return NULL;
   if (values[0] && PyBool_Check(values[0]))
     return PyErr_Format(PyExc_TypeError, "backward() takes a gradient first; name retain_graph=%R",

@@ -52,7 +52,7 @@ static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   if (ol_py_parse_either(signatures[kind], self, args, nargs, kwnames, values) < 0 ||
       ol_py_parse_integers(values[1], "axis", &axes) < 0 ||
       (has_dtype && ol_py_parse_dtype(values[2], &dtype) < 0) ||
-      ol_py_parse_flag(values[3 + has_dtype], &over.keepdims) < 0)
+      ol_py_parse_flag("keepdims", values[3 + has_dtype], &over.keepdims) < 0)
     return NULL;
   over.count = axes.count;
   over.axes = axes.count < 0 ? NULL : axes.values;

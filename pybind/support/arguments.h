@@ -34,11 +34,11 @@ static inline bool ol_py_is_given(const PyObject *value) { return value && value
 
 // Each parser below leaves its output alone if `value` is NULL or None.
 
-static inline int ol_py_parse_flag(PyObject *value, bool *flag) {
+static inline int ol_py_parse_flag(const char *name, PyObject *value, bool *flag) {
   if (!ol_py_is_given(value)) return 0;
   // A string or a type is in the wrong position, and would count as true.
   if (OL_UNLIKELY(!PyBool_Check(value) && !PyNumber_Check(value))) {
-    PyErr_Format(PyExc_TypeError, "a flag must be True or False, not %R", value);
+    PyErr_Format(PyExc_TypeError, "%s must be True or False, not %R", name, value);
     return -1;
   }
   const int truth = PyObject_IsTrue(value);

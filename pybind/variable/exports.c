@@ -100,7 +100,7 @@ PyObject *ol_py_variable_to_array(PyObject *self, PyObject *const *args, Py_ssiz
   PyObject *values[2] = {0};
   bool copy = false;
   if (ol_py_parse(&signature, args, nargs, kwnames, values) < 0 ||
-      ol_py_parse_flag(values[1], &copy) < 0 ||
+      ol_py_parse_flag("copy", values[1], &copy) < 0 ||
       ol_py_check_implicit_export(self, PyExc_RuntimeError) < 0)
     return NULL;
   // The copy is NumPy's, since the wanted dtype may be one that onloan lacks.

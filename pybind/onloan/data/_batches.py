@@ -13,6 +13,7 @@ from .. import _core
 from .._peers import torch
 from . import _state, _travel
 from ._data import Data
+from ._field import flag
 from ._gather import check_indices
 from ._outputs import Output, output_function
 from ._sources import keep_stream
@@ -67,6 +68,8 @@ class batches:
         place: _core.Place | None = None,
         output: Output = "variable",
     ) -> None:
+        self._shuffle, self._drop_last = flag("shuffle", shuffle), flag("drop_last", drop_last)
+        self._even = flag("even", even)
         if batch_size is None and (sampler is None or drop_last):
             raise ValueError("batch_size=None needs a sampler of whole batches, and no drop_last")
         self._batch_size = 0 if batch_size is None else _integer("batch_size", batch_size, 1)
@@ -79,7 +82,6 @@ class batches:
         if seed is None:  # ranks that drew seeds of their own would overlap
             seed = int.from_bytes(os.urandom(6)) if world_size == 1 else 0
         self._seed = _integer("seed", seed, 0, 2**64)
-        self._shuffle, self._drop_last, self._even = bool(shuffle), bool(drop_last), bool(even)
         self._sampler, self._place, self._output = sampler, place, output
         output_function(output)  # refuses an unknown one
         if not isinstance(place, _core.Place | None):

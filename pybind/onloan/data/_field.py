@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -35,6 +36,13 @@ def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> int:
     if value not in choices:
         raise ValueError(f"{name} must be one of {choices}, not {value!r}")
     return choices.index(value)
+
+
+def flag(name: str, value: bool) -> bool:
+    """Refuses a string, since "False" from a command line would count as true."""
+    if not isinstance(value, Number | np.bool_ | None):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def _lengths(length: Any, count: int) -> tuple[int, ...] | None:
@@ -124,6 +132,7 @@ class Field:
         for name in ("mask", "offsets"):
             if not isinstance(value := getattr(self, name), str | bool | None):
                 raise TypeError(f"{name} must be a name or True, not {value!r}")
+        assign("optional", flag("optional", self.optional))
         companions = [value for value in (self.mask, self.offsets) if value not in (None, False)]
         if len(companions) > 1:
             raise ValueError("samples with offsets have no padding, so they take no mask")

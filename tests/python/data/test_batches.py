@@ -211,6 +211,9 @@ def holds_itself():
         (np.ones(3), {"prefetch": -1}, ValueError, "prefetch"),
         (np.ones(3), {"place": "cpu"}, TypeError, "expected a place"),
         (np.ones(3), {"output": "jax"}, ValueError, "output must be"),
+        (np.ones(3), {"shuffle": "False"}, TypeError, "shuffle must be True or False"),
+        (np.ones(3), {"drop_last": "False"}, TypeError, "drop_last must be True or False"),
+        (np.ones(3), {"even": "no"}, TypeError, "even must be True or False"),
     ],
 )
 def test_bad_input_is_refused_at_once(data, options, error, words):

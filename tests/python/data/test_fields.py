@@ -134,6 +134,7 @@ def test_a_field_that_does_not_suit_the_samples(field, error, words):
         {"order": "F"},
         {"length": 0},
         {"mask": 1},
+        {"optional": "False"},
         {"pad": [0, 1]},
         {"mean": "a"},
         {"axes": [0.5]},
