@@ -110,6 +110,9 @@ static ol_tensor *import_struct(ol_dlpack managed, const origin *from, const opt
   if (OL_UNLIKELY(!view)) return NULL;
   const bool was_copied = from->producer && is_a_copy(managed);
   const int in_storage = lies_in_storage(view, from);
+  // An older torch's capsule can't say that it is writable, as every torch storage is.
+  if (OL_UNLIKELY(managed.legacy) && from->storage && (in_storage > 0 || !view->size))
+    view->readonly = false;
   const bool succeeded = in_storage >= 0 && order_after_producer(view, from) == 0 &&
                          copy_if_needed(view, wanted, &copy) == 0;
   if (OL_LIKELY(succeeded)) {
@@ -295,7 +298,7 @@ static PyMethodDef functions[] = {
     {"from_dlpack", OL_PY_FUNCTION(from_dlpack), OL_PY_KEYWORDS,
      "from_dlpack($module, x, /, *, device=None, copy=None)\n--\n\n"
      "A Variable on the memory of a DLPack producer or capsule, outside any graph.\n\n"
-     "It is read-only if the producer says so, or is too old to say otherwise.\n\n"
+     "It is read-only if the producer says so, or is too old to say and isn't torch.\n\n"
      "device: the place for the result; by default the memory stays where it is.\n"
      "copy: True always copies; False raises CopyNeededError instead of copying."},
     {0}};

@@ -200,6 +200,25 @@ def test_a_torch_subclass_may_export_other_memory_than_its_own(torch):
     assert (owners[0]() is None, variable.tolist()) == (False, [0, 2, 4])
 
 
+def test_a_torch_storage_is_writable_through_a_capsule_that_cannot_say_so(torch):
+    class Old(torch.Tensor):
+        def __dlpack__(self, stream=None):
+            return torch.utils.dlpack.to_dlpack(self)
+
+    class Foreign(torch.Tensor):
+        def __dlpack__(self, stream=None):
+            return torch.utils.dlpack.to_dlpack(torch.ones(3))
+
+    for size in 0, 3:
+        for tensor in torch.zeros(size), torch.zeros(size).as_subclass(Old):
+            ol.from_dlpack(tensor, copy=False)[...] = 1
+            shared = ol.to_variable(tensor, zero_copy=True)
+            shared += 1
+            assert tensor.tolist() == [2] * size
+    assert ol.from_dlpack(torch.zeros(3).as_subclass(Foreign), copy=False).readonly
+    assert ol.from_dlpack(torch.utils.dlpack.to_dlpack(torch.zeros(3))).readonly
+
+
 @pytest.mark.usefixtures("shares_by_default")
 def test_a_long_chain_through_torch_is_released_without_overflowing_the_stack(torch):
     variable = ol.ones(2)
