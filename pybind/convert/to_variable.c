@@ -15,12 +15,14 @@
 
 // Borrows anew, through an array, foreign memory that lies on the place that is wanted. Steals the
 // tensor.
-static ol_tensor *reborrow_on_place(ol_tensor *tensor, ol_place wanted) {
-  const ol_place place = ol_py_place_to_borrow_on(tensor->data, wanted);
+static ol_tensor *reborrow_on_place(ol_tensor *tensor, const ol_py_options *options) {
+  const ol_place place = ol_py_place_to_borrow_on(tensor->data, options->place);
   if (place.kind == OL_PLACE_CPU || tensor->allocation->place.kind != OL_PLACE_CPU) return tensor;
   if (tensor->needs_copy || !ol_py_descrs[tensor->dtype])
     return tensor; // no array can stand for it
-  PyObject *array = ol_py_keep_import(tensor, true) < 0 ? NULL : ol_py_to_array(tensor, true);
+  const int is_kept = ol_py_keep_import(tensor, options->copy == OL_COPY_NEVER);
+  if (is_kept == 0) return tensor;
+  PyObject *array = is_kept < 0 ? NULL : ol_py_to_array(tensor, true);
   ol_tensor *borrowed = array ? ol_py_borrow((PyArrayObject *)array, place, false) : NULL;
   Py_XDECREF(array);
   ol_tensor_release(tensor);
@@ -143,7 +145,7 @@ static ol_tensor *take(PyObject *value, const ol_py_options *options,
     ol_tensor_release(tensor);
     return NULL;
   }
-  return ol_py_is_variable(value) ? tensor : reborrow_on_place(tensor, options->place);
+  return ol_py_is_variable(value) ? tensor : reborrow_on_place(tensor, options);
 }
 
 ol_tensor *ol_py_as_tensor(PyObject *value, const ol_py_options *options) {

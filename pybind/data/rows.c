@@ -29,6 +29,7 @@ typedef struct opener {
   const ol_batch_spec *spec;
   int are_items; // of lists, so the first axis of a value is that of a sample
   int lasts;     // beyond the call that opens them, so their memory needs a pin
+  bool lacks_pin;
   bool has_copy;
   ol_tensor **tensors;
   int64_t count, capacity;
@@ -76,7 +77,9 @@ static int take_whole(opener *self, PyObject *value, ol_dtype_set *dtypes) {
   if (ol_tensor_needs_gradient(tensor) && !ol_py_context().no_grad)
     return ol_py_check(
         ol_fail(OL_ERROR_TYPE, "the batches would lose its gradient; pass its detach()"));
-  return self->lasts && ol_py_keep_import(tensor, true) < 0 ? -1 : 0;
+  const int is_kept = self->lasts ? ol_py_keep_import(tensor, false) : 1;
+  self->lacks_pin |= is_kept == 0;
+  return is_kept < 0 ? -1 : 0;
 }
 
 static ol_status compare_shards(const opener *self, Py_ssize_t shard, const ol_tensor *tensor,
@@ -126,7 +129,7 @@ static PyObject *open_shards(opener *self, PyObject *values) {
   for (int64_t i = 0; i < count; i++) chunks[i] = (ol_row_chunk){self->tensors[self->model + i]};
   PyObject *rows = create_rows(count, chunks);
   PyMem_Free(chunks);
-  return rows ? Py_BuildValue("NLN", rows, (long long)ol_py_rows(rows)->count,
+  return rows ? Py_BuildValue("NNN", rows, PyBool_FromLong(self->lacks_pin),
                               PyBool_FromLong(self->has_copy))
               : NULL;
 }
@@ -181,7 +184,8 @@ static PyObject *group_rows(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"open_rows", open_rows, METH_VARARGS,
      "open_rows($module, values, field, are_items, lasts, /)\n--\n\n"
-     "The values as rows for gather_batch, their number, and whether any had to be converted."},
+     "The values as rows for gather_batch, whether any lacks the pin that `lasts` asks for, and\n"
+     "whether any had to be converted."},
     {"group_rows", group_rows, METH_VARARGS,
      "group_rows($module, items, bounds, /)\n--\n\n"
      "Rows that are lists of those items. A chunk's bounds are its starts and its ends, the least\n"

@@ -164,11 +164,14 @@ static outcome ask_producer(PyObject *producer, const options *wanted, ol_tensor
   if (offers <= 0) return offers ? FAILED : NO_PRODUCER;
   origin from = {producer};
   const bool on_cpu = wanted->place && wanted->place->kind == OL_PLACE_CPU;
-  PyObject *capsule = NULL;
+  PyObject *exporter = NULL, *capsule = NULL;
   if (ol_py_torch_storage_of(producer, true, &from.storage) == 0 &&
       (!from.storage || ol_py_torch_read_storage(from.storage, &from.block) == 0))
-    capsule = ol_py_ask_for_capsule(producer, wanted->copy == OL_COPY_NEVER, on_cpu);
+    exporter = from.storage ? ol_py_torch_bools_as_bytes(producer) : Py_NewRef(producer);
+  if (exporter) capsule = ol_py_ask_for_capsule(exporter, wanted->copy == OL_COPY_NEVER, on_cpu);
   if (capsule) *tensor = import_capsule(capsule, &from, wanted);
+  if (capsule && *tensor && exporter != producer) (*tensor)->dtype = OL_BOOL;
+  if (exporter) ol_py_release_quietly(exporter);
   if (capsule) ol_py_release_quietly(capsule);
   Py_XDECREF(from.storage);
   return !capsule ? REFUSED : *tensor ? IMPORTED : FAILED;

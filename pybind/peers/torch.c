@@ -79,6 +79,10 @@ bool ol_py_torch_lacks_memory(PyObject *value) {
   return true;
 }
 
+PyObject *ol_py_torch_bools_as_bytes(PyObject *tensor) {
+  return ol_py_call("onloan._peers.torch", "bools_as_bytes", "(O)", tensor);
+}
+
 // A view of a storage with no memory has its offset for an address. Real memory is seldom so low.
 static bool may_be_unallocated(const void *data) { return (uintptr_t)data < (uintptr_t)1 << 40; }
 

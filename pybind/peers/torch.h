@@ -20,6 +20,10 @@ int ol_py_torch_read_storage(PyObject *storage, ol_block *block);
 // export all the same. Leaves a pending exception as it is.
 bool ol_py_torch_lacks_memory(PyObject *value);
 
+// A new reference to the tensor, or to a view of it as uint8 if this torch exports no bools. Its
+// `__array__` would take over otherwise, and share them with no pin.
+PyObject *ol_py_torch_bools_as_bytes(PyObject *tensor);
+
 // Raises BufferError if `data`, which an export gave, is no real address.
 int ol_py_torch_check_address(PyObject *storage, const void *data);
 

@@ -45,10 +45,20 @@ def protect(storage: Any, insists: bool) -> Any:
 
 
 @functools.cache
+def _exchanges_bools() -> bool:
+    return bool(importlib.import_module("torch").__version__ >= "2.3")
+
+
+def bools_as_bytes(tensor: Any) -> Any:
+    torch = sys.modules["torch"]
+    return tensor if _exchanges_bools() or tensor.dtype != torch.bool else tensor.view(torch.uint8)
+
+
+@functools.cache
 def from_variable() -> Callable[[Variable], Any]:
     torch = importlib.import_module("torch")
     share: Callable[[Variable], Any] = torch.from_dlpack
-    if torch.__version__ >= "2.3":
+    if _exchanges_bools():
         return share
 
     def share_without_bools(variable: Variable) -> Any:

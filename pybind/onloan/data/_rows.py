@@ -21,7 +21,7 @@ Reader = Callable[[bytes, bytes, Place | None, bool], Any]
 
 class Opened(NamedTuple):
     read: Reader
-    rows: object  # for `_core.gather_batch`; None if they are ragged inside
+    rows: object  # for `_core.gather_batch`; None if they are ragged inside, or lack a pin
     has_copy: bool  # a value had to be converted, so this is worth keeping
 
 
@@ -36,8 +36,20 @@ def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
     if lists:
         rows, has_copy = _lists.group(lists, field)
     else:
-        rows, _, has_copy = _core.open_rows(_lists.conversion_inputs(values), field, False, lasts)
+        inputs = _lists.conversion_inputs(values)
+        rows, lacks_pin, has_copy = _core.open_rows(inputs, field, False, lasts)
+        if lacks_pin:
+            return Opened(_reopening_reader(values, field), None, False)
     return Opened(functools.partial(_core.gather_batch, rows, field), rows, has_copy or is_python)
+
+
+def _reopening_reader(values: list[Any], field: Field | None) -> Reader:
+    """For an older torch's tensors, which may move between batches. A copy could be too large."""
+
+    def read(indices: bytes, numbers: bytes, place: Place | None, queues: bool) -> Any:
+        return open_reader(values, field, False).read(indices, numbers, place, False)
+
+    return read
 
 
 def deliver(leaf: Any, function: Function | None) -> Any:

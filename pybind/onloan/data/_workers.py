@@ -24,6 +24,14 @@ def _receive(load: Any, arguments: Any, place: Place | None, output: Output) -> 
     return _arrive(load(*arguments), place, output)
 
 
+def _on_shared_place(value: Any) -> Variable:
+    """An older torch's tensor is shared only on request. Nothing moves it while it is sent."""
+    try:
+        return _core.to_variable(value, zero_copy=True, place=SharedPlace())
+    except _core.CopyNeededError:  # the user's code gave it other memory
+        return _core.to_variable(value, place=SharedPlace())
+
+
 @functools.cache
 def _send_as_handles(kind: type, output: Output) -> None:
     """Other objects of that type travel as before, since their memory may be written again."""
@@ -37,7 +45,7 @@ def _send_as_handles(kind: type, output: Output) -> None:
     def reduce(value: Any) -> Any:
         if id(value) not in _places or getattr(value, "requires_grad", False):
             return usual(value)
-        shared = value if kind is Variable else _core.to_variable(value, place=SharedPlace())
+        shared = value if kind is Variable else _on_shared_place(value)
         return _receive, (*_handles.reduce(shared), _places[id(value)], output)
 
     ForkingPickler.register(kind, reduce)

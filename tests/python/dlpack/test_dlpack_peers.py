@@ -4,15 +4,25 @@ import copy
 import gc
 import importlib.util
 import io
+import mmap
 import pickle
 import weakref
 
 import numpy as np
 import pytest
 from dlpack_structs import Producer
-from support import NUMPY_DTYPES, address, need, random_layout, random_values, run_python
+from support import (
+    NUMPY_DTYPES,
+    address,
+    need,
+    needs_shared_place,
+    random_layout,
+    random_values,
+    run_python,
+)
 
 import onloan as ol
+from onloan.data import batches
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
@@ -155,6 +165,42 @@ def test_the_memory_outlives_share_memory_and_no_longer(torch, route):
     after = TORCH_ROUTES[route](tensor)
     del tensor
     assert after.tolist() == [0, 1, 2, 3]
+
+
+def tensor_that_unmaps(torch, dtype):
+    """Rows of 0 and 1, and their values. A read of this memory once it is freed would crash."""
+    values = (np.arange(4096).reshape(64, 64) % 3 == 0).astype(dtype)
+    array = np.frombuffer(mmap.mmap(-1, values.nbytes), dtype).reshape(values.shape)
+    array[:] = values
+    return torch.from_numpy(array), values
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+@pytest.mark.parametrize("route", ["to_variable", "from_dlpack", "a view", "a proxy"])
+def test_no_torch_frees_a_tensor_that_came_in_by_default(torch, route, dtype):
+    tensor, values = tensor_that_unmaps(torch, dtype)
+    variable = TORCH_ROUTES[route](tensor)
+    tensor.share_memory_()
+    np.testing.assert_array_equal(variable.numpy(), values, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+def test_no_torch_frees_the_data_of_an_epoch(torch, dtype):
+    tensor, values = tensor_that_unmaps(torch, dtype)
+    epoch = iter(batches(tensor, 8, output="numpy"))
+    first = next(epoch)
+    tensor.share_memory_()
+    np.testing.assert_array_equal(np.concatenate([first, *epoch]), values, strict=True)
+
+
+@needs_shared_place
+def test_no_torch_frees_a_tensor_that_came_back_to_shared_place(torch):
+    tensor = torch.from_dlpack(ol.to_variable(np.ones(1000), place=ol.SharedPlace()))
+    variable = ol.to_variable(tensor, place=ol.SharedPlace())
+    tensor.share_memory_()
+    others = [ol.to_variable(np.zeros(1000), place=ol.SharedPlace()) for _ in range(70)]
+    assert variable.data_ptr() not in [other.data_ptr() for other in others]
+    assert variable.tolist() == [1] * 1000
 
 
 @pytest.mark.usefixtures("shares_by_default")
