@@ -3,6 +3,7 @@
 import itertools
 import operator
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -200,6 +201,7 @@ class batches:
         readers = data.open(lasts=True)
         ahead: deque[list[Any]] = deque()
         depth = self._prefetch
+        is_finalizing = sys.is_finalizing  # by then, this module's names may be gone
         try:
             while True:
                 while len(ahead) <= depth and (chosen := next(indices, None)) is not None:
@@ -217,6 +219,6 @@ class batches:
         finally:
             # A traceback may keep this frame, and with it whatever these still hold.
             readers.clear()
-            while ahead:
+            while ahead and not is_finalizing():
                 with suppress(RuntimeError, MemoryError):  # nobody will read these batches
                     data.finish(ahead.pop(), None)

@@ -226,3 +226,16 @@ def test_a_gradient_is_not_dropped():
     weight.stop_gradient = False
     with pytest.raises(TypeError, match="lose its gradient"):
         batches(weight, 2, shuffle=True)
+
+
+def test_an_epoch_that_outlives_its_module_ends_quietly():
+    printed = run_python("""
+        import os, sys
+        from onloan.data import _batches, batches
+
+        os.dup2(1, 2)
+        os.kept = _batches, iter(batches(np.zeros((100, 100_000)), 10))
+        sys.kept = os
+        next(os.kept[1])
+        """)
+    assert printed == ""
