@@ -129,8 +129,8 @@ static PyObject *open_shards(opener *self, PyObject *values) {
   for (int64_t i = 0; i < count; i++) chunks[i] = (ol_row_chunk){self->tensors[self->model + i]};
   PyObject *rows = create_rows(count, chunks);
   PyMem_Free(chunks);
-  return rows ? Py_BuildValue("NNN", rows, PyBool_FromLong(self->lacks_pin),
-                              PyBool_FromLong(self->has_copy))
+  return rows ? Py_BuildValue("NLNN", rows, (long long)ol_py_rows(rows)->count,
+                              PyBool_FromLong(self->has_copy), PyBool_FromLong(self->lacks_pin))
               : NULL;
 }
 
@@ -184,8 +184,8 @@ static PyObject *group_rows(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"open_rows", open_rows, METH_VARARGS,
      "open_rows($module, values, field, are_items, lasts, /)\n--\n\n"
-     "The values as rows for gather_batch, whether any lacks the pin that `lasts` asks for, and\n"
-     "whether any had to be converted."},
+     "The values as rows for gather_batch, their number, whether any had to be converted, and\n"
+     "whether any lacks the pin that `lasts` asks for."},
     {"group_rows", group_rows, METH_VARARGS,
      "group_rows($module, items, bounds, /)\n--\n\n"
      "Rows that are lists of those items. A chunk's bounds are its starts and its ends, the least\n"

@@ -1,6 +1,7 @@
 """A column with its field, over any number of shards."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -64,12 +65,17 @@ class Column:
             start += source.stored_size
         return joined[0] if len(joined) == 1 else np.concatenate(joined)
 
+    @functools.cached_property
+    def _starts(self) -> Indices:
+        return np.cumsum([0, *(source.size for source in self.sources)])
+
     def _by_shard(self, indices: Indices) -> Iterator[tuple[int, Indices]]:
         """Each shard that has some of these ascending indices, and its own numbers for them."""
-        starts = np.cumsum([0, *(source.size for source in self.sources)])
-        cuts = np.searchsorted(indices, starts)
-        for shard in np.flatnonzero(np.diff(cuts)).tolist():
-            yield shard, indices[cuts[shard] : cuts[shard + 1]] - starts[shard]
+        owners = self._starts.searchsorted(indices, "right") - 1
+        own, first = indices - self._starts[owners], 0
+        for shard, count in Counter(owners.tolist()).items():
+            yield shard, own[first : first + count]
+            first += count
 
 
 class StoredColumn(Column):

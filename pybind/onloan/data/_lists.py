@@ -114,7 +114,7 @@ def conversion_inputs(values: list[Any]) -> tuple[Any, ...]:
 
 def group(lists: Lists, field: Field | None, *more: Bounds) -> tuple[object, bool]:
     """Rows for `_core.gather_batch`, and whether anything had to be converted for them."""
-    items, _, has_copy = _core.open_rows(conversion_inputs(lists.items), field, True, True)
+    items, _, has_copy, _ = _core.open_rows(conversion_inputs(lists.items), field, True, True)
     return _core.group_rows(items, (*lists.bounds, *more)), has_copy
 
 

@@ -37,17 +37,36 @@ def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
         rows, has_copy = _lists.group(lists, field)
     else:
         inputs = _lists.conversion_inputs(values)
-        rows, lacks_pin, has_copy = _core.open_rows(inputs, field, False, lasts)
+        rows, _, has_copy, lacks_pin = _core.open_rows(inputs, field, False, lasts)
+        if lacks_pin and has_copy:  # converting again for each batch would be too slow
+            copies = [_copy_if_torch(value) for value in inputs]
+            rows = _core.open_rows(tuple(copies), field, False, lasts)[0]
+            return Opened(functools.partial(_core.gather_batch, rows, field), rows, False)
         if lacks_pin:
-            return Opened(_reopening_reader(values, field), None, False)
+            return Opened(_reopening_reader(inputs, field), None, False)
     return Opened(functools.partial(_core.gather_batch, rows, field), rows, has_copy or is_python)
 
 
-def _reopening_reader(values: list[Any], field: Field | None) -> Reader:
+def _copy_if_torch(value: Any) -> Any:
+    is_torch = hasattr(value, "untyped_storage")
+    return _core.to_variable(value, place=_core.CPUPlace()) if is_torch else value
+
+
+def _reopening_reader(shards: tuple[Any, ...], field: Field | None) -> Reader:
     """For an older torch's tensors, which may move between batches. A copy could be too large."""
+    sizes = np.array([_core.open_rows((shard,), field, False, False)[1] for shard in shards])
+    ends = sizes.cumsum()
 
     def read(indices: bytes, numbers: bytes, place: Place | None, queues: bool) -> Any:
-        return open_reader(values, field, False).read(indices, numbers, place, False)
+        needed = shards
+        if indices and len(shards) > 1:
+            wanted = _lists.as_array(indices)
+            chosen, inverse = np.unique(ends.searchsorted(wanted, "right"), return_inverse=True)
+            skipped = ends[chosen] - sizes[chosen].cumsum()
+            needed = tuple([shards[at] for at in chosen.tolist()])
+            indices = (wanted - skipped[inverse]).tobytes()
+        rows = _core.open_rows(needed, field, False, False)[0]
+        return _core.gather_batch(rows, field, indices, numbers, place, False)
 
     return read
 

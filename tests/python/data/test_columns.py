@@ -253,6 +253,60 @@ def test_shards_of_any_layout_are_read_in_place(random, tmp_path, prefetch):
     assert ol.memory.stats().peak_allocated - before < 5 * rows.nbytes
 
 
+@pytest.fixture
+def unpinned(monkeypatch):
+    """Makes tensors that can't be pinned, as with an older torch, and lists the looks at their storage."""
+    torch, looks = need("torch"), []
+    monkeypatch.setattr("onloan._peers.torch.protect", lambda storage, insists: False)
+
+    class Unpinned:
+        def __init__(self, values):
+            self.tensor = torch.tensor(values)
+
+        def __getattr__(self, name):
+            if name == "untyped_storage":
+                looks.append(name)
+            return getattr(self.tensor, name)
+
+    return Unpinned, looks
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_batch_reopens_only_the_unpinned_shards_that_it_reads(random, unpinned, shuffle):
+    tensor, looks = unpinned
+    whole = random.random((400, 3))
+    parts = np.split(whole, np.sort(random.integers(0, 400, 200)))
+    shards = Shards([tensor(part) if at % 3 else part for at, part in enumerate(parts)])
+    epoch = iter(batches((shards, np.arange(400)), 4, shuffle=shuffle, prefetch=0))
+    first = next(epoch)
+    looks.clear()
+    for rows, numbers in first, *epoch:
+        np.testing.assert_array_equal(rows, whole[numbers.numpy()], strict=True)
+    assert 0 < len(looks) <= 2 * len(whole)
+
+
+def test_a_shard_beside_an_unpinned_one_is_converted_once_for_an_epoch(unpinned):
+    tensor, looks = unpinned
+    shard = tensor(np.arange(3))
+    loader = batches(Shards([shard, pa.array([3, None]), [5]]), 2, Field(fill=-1), prefetch=0)
+    for start in 0, 10:
+        shard.tensor[0] = start
+        epoch = iter(loader)
+        first = next(epoch)
+        looks.clear()
+        shard.tensor.share_memory_()
+        assert [batch.tolist() for batch in (first, *epoch)] == [[start, 1], [2, 3], [-1, 5]]
+        assert not looks
+
+
+@pytest.mark.parametrize("protocol", ["__array__", "__array_interface__", "__dlpack__"])
+def test_a_column_with_no_len_has_all_its_rows(protocol):
+    values = np.arange(10).reshape(5, 2)
+    column = type("Column", (), {protocol: getattr(values, protocol)})()
+    assert [batch.tolist() for batch in batches(column, 5)] == [values.tolist()]
+    assert gather(Shards([column, column]), [9, 0]).tolist() == [[8, 9], [0, 1]]
+
+
 def test_shards_have_one_dtype_though_only_some_have_nulls():
     loader = batches(Shards([pa.array([1, 2]), pa.array([3, None])]), 2, output="numpy")
     np.testing.assert_array_equal(list(loader), [[1, 2], [3, np.nan]], strict=True)
