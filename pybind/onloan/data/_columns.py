@@ -14,7 +14,7 @@ from .._peers import Decoded
 from . import _structure
 from ._field import Field
 from ._lists import as_array
-from ._rows import Opened, Reader, open_reader
+from ._rows import Opened, Reader, open_reader, refuse_null_lists
 from ._sources import Source
 from ._structure import Keys
 
@@ -82,6 +82,7 @@ class StoredColumn(Column):
     """Arrays on disk, which are read a batch at a time."""
 
     def open(self, lasts: bool) -> Reader:
+        refuse_null_lists(self._values, self.field)
         readers = [self._block_reader(source, lasts) for source in self.sources]
         firsts = [
             read(np.arange(min(s.size, 1))) for read, s in zip(readers, self.sources, strict=True)

@@ -36,6 +36,8 @@ def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
     if lists:
         rows, has_copy = _lists.group(lists, field)
     else:
+        if len(values) > 1:
+            refuse_null_lists(values, field)
         inputs = _lists.conversion_inputs(values)
         rows, _, has_copy, lacks_pin = _core.open_rows(inputs, field, False, lasts)
         if lacks_pin and has_copy:  # converting again for each batch would be too slow
@@ -45,6 +47,18 @@ def open_reader(values: list[Any], field: Field | None, lasts: bool) -> Opened:
         if lacks_pin:
             return Opened(_reopening_reader(inputs, field), None, False)
     return Opened(functools.partial(_core.gather_batch, rows, field), rows, has_copy or is_python)
+
+
+def refuse_null_lists(shards: list[Any], field: Field | None) -> None:
+    """Beside an array, lists are read as one too, and a null list would pass for a row of data."""
+    if not _lists.allows_ragged(field):
+        return
+    for number, shard in enumerate(shards):
+        try:
+            if not open_nested([shard], field):
+                _lists.open_lists([shard], field)
+        except ValueError as error:
+            raise ValueError(f"shard {number}: {error}") from None
 
 
 def _copy_if_torch(value: Any) -> Any:

@@ -147,6 +147,8 @@ def _holds_numbers(value: Any, has_dtype: bool) -> bool:
         return dtype.kind not in "USMmT" and not dtype.names
     if not is_python_list(value):
         return True  # or else the conversion says why not
+    if isinstance(value, np.ndarray) and not value.size:
+        return has_dtype  # of objects, as an empty column of text is
     item = first_item(value)[0]
     if item is None or isinstance(item, int | float | complex):
         return True

@@ -197,6 +197,13 @@ def test_empty_rows_and_shards_change_nothing():
         assert (batch.shape, batch.dtype) == ((2, *shape), "f4")
 
 
+def test_an_empty_column_of_objects_has_no_batches(tmp_path):
+    with need("h5py").File(tmp_path / "text.h5", "w") as file:
+        stored = file.create_dataset("text", (0,), need("h5py").string_dtype())
+        for empty in np.array([], object), stored:
+            assert list(batches(Shards([empty, empty]), 2)) == gather(empty, []) == []
+
+
 def test_a_data_sets_images_are_decoded():
     datasets, pictures = need("datasets"), need("PIL.Image")
     images = [pictures.new("RGB", (2, height), (height, 0, 0)) for height in (1, 2)]
@@ -239,6 +246,18 @@ def test_arrays_on_disk_are_read_a_batch_at_a_time(on_disk, monkeypatch):
         gather(stored, [1, 150], Field("u1"))
 
 
+@pytest.mark.parametrize("kind", [list, pa.array])
+def test_a_null_list_is_refused_beside_an_array_too(on_disk, kind):
+    for store in np.asarray, need("torch").tensor, on_disk:
+        rows, inner = store(np.ones((1, 2))), store(np.ones((1, 2, 2)))
+        for field in PAD, Field(offsets=True):
+            with pytest.raises(ValueError, match="shard 1: row 1 is null"):
+                gather({"x": Shards([rows, kind([[2.0, 3.0], None])])}, [0], field)
+        with pytest.raises(ValueError, match="shard 1: a list 1 deep inside a row is null"):
+            gather(Shards([inner, kind([[[2.0, 3.0], None]])]), [0], Field(pad=0, pad_axes=(0, 1)))
+        assert gather(Shards([rows, kind([[2.0]])]), [1, 0], PAD).tolist() == [[2, 0], [1, 1]]
+
+
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_shards_of_any_layout_are_read_in_place(random, tmp_path, prefetch):
     whole = random.random((3000, 700), "f4")
@@ -255,7 +274,7 @@ def test_shards_of_any_layout_are_read_in_place(random, tmp_path, prefetch):
 
 @pytest.fixture
 def unpinned(monkeypatch):
-    """Makes tensors that can't be pinned, as with an older torch, and lists the looks at their storage."""
+    """Makes tensors that can't be pinned, as an older torch's, and lists looks at their storage."""
     torch, looks = need("torch"), []
     monkeypatch.setattr("onloan._peers.torch.protect", lambda storage, insists: False)
 
