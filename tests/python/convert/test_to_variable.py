@@ -378,7 +378,7 @@ def test_borrowing_a_gibibyte_touches_no_page():
     before = resident_bytes()
     v = to_variable(a)
     assert (v.T.numpy().nbytes, v.is_borrowed) == (2**30, True)
-    assert resident_bytes() - before < 2**20
+    assert resident_bytes() - before < 2**24  # the rest of the process may take a huge page
 
 
 @pytest.mark.uninstrumented

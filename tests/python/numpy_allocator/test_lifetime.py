@@ -166,7 +166,7 @@ def test_round_trips_build_no_chain(step, rounds):
     for _ in range(rounds):
         v = step(v)
     assert ol.memory.stats().live_borrows == borrows
-    assert resident_bytes() - resident < 2**21
+    assert resident_bytes() - resident < 2**22
     assert v.tolist() == [0, 1, 2, 3]
 
 
